@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+weft-objects = $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(addprefix $(src)/,$(1)))))
+
+obj-m += weft.o
+weft-y := $(call weft-objects,kernel/*.c kernel/wire/*.c)
+
+ifdef CONFIG_KUNIT
+weft-kunit-y := $(call weft-objects,kernel/tests/*.c)
+obj-m += $(if $(weft-kunit-y),weft-kunit.o)
+endif
+
+ccflags-y += -I$(src) -I$(src)/kernel
+
+# Feature probes for kernel/compat.h, since version numbers say little about a
+# kernel with backports. $(call weft-probe,X,HEADER,REGEX) defines HAVE_X if
+# include/HEADER matches the extended REGEX, in which "." must stand for a
+# comma or a parenthesis.
+weft-probe = $(shell grep -Eqs '$(3)' $(srctree)/include/$(2) && echo -DHAVE_$(1))
+
+ccflags-y += $(call weft-probe,VM_FLAGS_SET,linux/mm.h,void vm_flags_set.struct)

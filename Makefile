@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+
+define help
+make              the module (for the running kernel, or KDIR=), libraries and tools
+make deps         install the Debian packages that all of this needs
+make demo         weft beside TCP, between two guests
+make check        the tests: on the host, on Linux 6.1 and 6.12, and on two guests
+make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
+make lint         the linters
+make clean        remove the build folder
+
+Parts:      lib provider tools tests module module-6.1 module-6.12 module-debug
+Variables:  B=folder (build), V=1, CC, CFLAGS, CPPFLAGS, LDFLAGS
+endef
+
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+
+ifneq ($(filter deps,$(MAKECMDGOALS)),)
+
+# The other goals get a make of their own, which sees what was installed.
+.NOTPARALLEL:
+.PHONY: $(MAKECMDGOALS)
+deps:
+	@tools/mk/deps
+$(filter-out deps,$(MAKECMDGOALS)): deps
+	@$(MAKE) $@
+
+else
+
+# One spelling for each folder, because dependency files record it.
+B := $(or $(WEFT_BUILD),build)
+override B := $(patsubst $(CURDIR)/%,%,$(abspath $(B)))
+export WEFT_BUILD := $(abspath $(B))
+ifneq ($(filter $(WEFT_BUILD:/=)/%,$(CURDIR)/),)
+$(error the build folder must not contain the sources)
+endif
+
+Q := $(if $(V),,@)
+say = @printf '  %-7s %s\n' $(1) $(or $(2),$@); mkdir -p $(@D)
+
+# A recipe that writes $(1) to the target, unless it holds that already
+record = @mkdir -p $(@D); new=$(1) && \
+	{ [ "$$new" = "$$(cat $@ 2>/dev/null)" ] || echo "$$new" >$@; }
+
+.PHONY: all demo check check-debug clean help FORCE
+all: module lib provider tools
+
+include tools/mk/module.mk tools/mk/user.mk tools/mk/tests.mk tools/mk/lint.mk
+
+demo:
+	@tools/vm/demo
+
+check:
+	@selftests/run
+
+check-debug:
+	@selftests/run --kernel debug
+
+clean:
+	rm -rf $(B)
+
+help:
+	@:$(info $(help))
+
+endif

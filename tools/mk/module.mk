@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# The module, in $(B)/module/KERNEL/. Before Linux 6.13 Kbuild writes objects
+# beside their sources, so that folder gets a link to each source.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+
+guest_kernels := 6.1 6.12 debug
+module_files := Kbuild $(wildcard uapi/*.h kernel/*.[ch] kernel/*/*.[ch])
+
+.PHONY: module $(guest_kernels:%=module-%)
+ifneq ($(wildcard kernel/*.c),)
+$(guest_kernels:%=module-%): module-%: $(B)/module/%/weft.ko
+ifneq ($(wildcard $(KDIR)/Makefile),)
+module: $(B)/weft.ko
+else
+module:
+	@echo "No kernel headers in $(KDIR): not building the module (set KDIR=)."
+endif
+endif
+
+$(B)/weft.ko: $(B)/module/host/weft.ko
+	$(Q)cp $< $@
+
+$(B)/module/host/kdir: FORCE
+	$(call record,$(realpath $(KDIR)))
+
+$(guest_kernels:%=$(B)/module/%/kdir): $(B)/module/%/kdir: FORCE
+	$(call record,$$(tools/vm/kernel $*)/build)
+
+$(B)/module/files: FORCE
+	$(call record,'$(abspath $(module_files))')
+
+# BTF would need pahole and the kernel's own vmlinux.
+$(B)/module/%/weft.ko: $(B)/module/%/kdir $(B)/module/files $(module_files)
+	$(call say,KBUILD)
+	$(Q)$(if $(filter $<,$?),rm -rf $(@D)/kernel;) find $(@D) -type l -delete
+	$(Q)mkdir -p $(addprefix $(@D)/,$(sort $(dir $(module_files))))
+	$(Q)for file in $(module_files); do ln -s $(CURDIR)/$$file $(@D)/$$file; done
+	$(Q)$(MAKE) $(if $(V),,-s) -C "$$(cat $<)" M=$(abspath $(@D)) \
+		CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_ARGS) modules
+	$(Q)touch $@

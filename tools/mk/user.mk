@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# The library, the provider and the tools.
+
+CFLAGS ?= -O2 -g
+cppflags = -D_GNU_SOURCE -I. -Ilib $(CPPFLAGS)
+cflags = -std=gnu11 -Wall -Wextra -Wno-unused-parameter $(WERROR) -pthread -fPIC \
+	 -fno-semantic-interposition $(CFLAGS)
+
+# A source may be compiled in several flavours, each in $(B)/obj/FLAVOUR/.
+flavours := plain lto sanitized host
+flags_lto := -flto
+flags_sanitized := -fsanitize=address,undefined -fno-sanitize-recover=all \
+		   -fno-omit-frame-pointer
+flags_host := $(flags_sanitized) -Iselftests/host/include -Ikernel
+
+# $(call objects,FLAVOUR,PATTERNS)
+objects = $(patsubst %.c,$(B)/obj/$(1)/%.o,$(sort $(wildcard $(2))))
+
+define compile_rule
+$(B)/obj/$(1)/%.o: %.c $(B)/obj/flags
+	$$(call say,CC)
+	$$(Q)$$(CC) $$(flags_$(1)) $$(cppflags) $$(cflags) -MMD -MP -c -o $$@ $$<
+endef
+$(foreach flavour,$(flavours),$(eval $(call compile_rule,$(flavour))))
+-include $(shell find $(B)/obj -name '*.d' 2>/dev/null)
+
+build_flags := $(CC) $(cppflags) $(cflags) $(LDFLAGS)
+$(B)/obj/flags: FORCE
+	$(call record,'$(subst ','\'',$(build_flags))')
+
+# $(call link,FLAGS)
+define link
+$(call say,LD)
+$(Q)$(CC) $(cflags) $(LDFLAGS) -o $@ $(filter %.o,$^) $(1) -lm
+endef
+
+# $(call link_libweft,PATH FROM THE PROGRAM TO THE BUILD FOLDER)
+link_libweft = $(if $(libweft),-L$(B)/lib -lweft -Xlinker -rpath='$$ORIGIN/$(1)/lib')
+
+have_fabric := $(shell $(CC) $(CPPFLAGS) -E -include rdma/fabric.h -xc /dev/null \
+		 >/dev/null 2>&1 && echo y)
+
+.PHONY: lib provider tools vm-tools
+.SECONDEXPANSION:
+
+# The library. Depending on a source folder relinks when a file leaves it.
+
+libweft := $(if $(wildcard lib/*.c),$(B)/lib/libweft.so)
+lib: $(libweft) $(libweft:.so=.a)
+
+$(B)/lib/libweft.so.1: $(call objects,plain,lib/*.c) lib/libweft.map lib/.
+	$(call link,-shared -z defs -Xlinker -soname=$(@F) -Xlinker --version-script=lib/libweft.map)
+
+$(B)/lib/libweft.so: $(B)/lib/libweft.so.1
+	$(Q)ln -sf $(<F) $@
+
+$(B)/lib/libweft.a: $(call objects,plain,lib/*.c) lib/.
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
+
+# The provider
+
+provider := $(if $(have_fabric),$(if $(wildcard lib/fabric/*.c),lib/libweft-fi.so))
+provider_ldflags := -shared -z defs -Wl,--version-script=tools/mk/provider.map -lfabric
+
+provider: $(provider:%=$(B)/%)
+ifndef have_fabric
+	@echo "No libfabric headers: not building the provider or weft-perf."
+endif
+
+$(B)/lib/libweft-fi.so: $(call objects,lto,lib/*.c lib/fabric/*.c) lib/. lib/fabric/.
+	$(call link,-flto=auto $(provider_ldflags))
+
+# The tools
+
+tool_names := $(patsubst tools/%/,%,$(sort $(dir $(wildcard tools/weft*/*.c))))
+native_tools := $(addprefix $(B)/bin/,$(filter-out weft-perf,$(tool_names)))
+fabric_tools := $(if $(have_fabric),$(addprefix $(B)/bin/,$(filter weft-perf,$(tool_names))))
+script_tools := $(filter-out $(native_tools), \
+		  $(if $(wildcard tools/weft-run/weft-run),$(B)/bin/weft-run))
+examples := $(patsubst tools/%.c,$(B)/bin/%,$(wildcard tools/examples/*.c))
+
+tools: $(native_tools) $(fabric_tools) $(script_tools) $(examples)
+
+$(native_tools): $(B)/bin/%: $$(call objects,plain,tools/$$*/*.c) $(libweft)
+	$(call link,$(call link_libweft,..))
+
+$(fabric_tools): $(B)/bin/%: $$(call objects,plain,tools/$$*/*.c)
+	$(call link,-lfabric)
+
+$(script_tools): $(B)/bin/%: tools/$$*/$$*
+	$(call say,COPY)
+	$(Q)install $< $@
+
+$(examples): $(B)/bin/%: $(B)/obj/plain/tools/%.o $(libweft)
+	$(call link,$(call link_libweft,../..))
+
+# For tools/vm/run
+
+vm-tools: $(B)/vm/on
+
+$(B)/vm/on: $(B)/obj/plain/tools/vm/on.o
+	$(call link)
