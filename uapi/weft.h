@@ -1,0 +1,387 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The ioctls of /dev/weft. The mapped layouts are in weft_queues.h and the
+ * administrator's calls in weft_admin.h.
+ *
+ * Every call returns 0 or fails with an errno, having changed nothing.
+ * Reserved fields and unknown flags must be zero (EINVAL). Structures may grow
+ * at the end: the size in the command says which the caller has, and a tail
+ * that the module does not know must be zero (E2BIG).
+ *
+ * The calls in this file, but for ATTACH, need an attached file (ENOTCONN),
+ * come from the address space that attached it (EPERM), and fail once the CDM
+ * is dead (ESHUTDOWN). EDQUOT means that the job is at a quota, which
+ * weft_ctl.quota_hit then names.
+ */
+#ifndef _UAPI_WEFT_H
+#define _UAPI_WEFT_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define WEFT_ABI_VERSION	1
+#define WEFT_DEVICE		"/dev/weft"
+#define WEFT_IOC_TYPE		0xd7
+
+/* An IPv4 address is written ::ffff:a.b.c.d. Link-local IPv6 is refused. */
+struct weft_addr {
+	__u8 ip[16];
+	__u32 id;
+	__u32 reserved;
+};
+
+/* CDMs */
+
+#define WEFT_PTAG_DEFAULT	0	/* the job of the caller's effective user id */
+
+#define WEFT_RING_MIN		(64U << 10)
+#define WEFT_RING_MAX		(16U << 20)
+#define WEFT_CQ_MIN		16U
+#define WEFT_CQ_MAX		65536U
+
+/*
+ * Makes the file a CDM and maps its queues into the caller. The CDM dies when
+ * the file is closed, the mapping goes or the job is deleted. The mapping is
+ * not inherited, cannot be split or moved, and is the caller's to munmap.
+ *
+ * EPROTONOSUPPORT: @abi is newer than the module. ENOENT: no such job.
+ * EACCES: the caller is not one of its users. EISCONN: already attached.
+ */
+struct weft_attach {
+	__u32 abi;		/* in: the caller's version; out: the module's */
+	__u32 flags;
+	__u32 ptag;
+	__u32 sq_size;		/* bytes; all three are powers of two */
+	__u32 rx_size;
+	__u32 cq_entries;
+	__aligned_u64 node;	/* out: this node's identity */
+	__aligned_u64 map;	/* out: address of the mapping, and of struct weft_ctl */
+	__aligned_u64 map_size;	/* out */
+	__u32 bell_offset;	/* out: offsets into the mapping */
+	__u32 cq_offset;
+	__u32 sq_offset;
+	__u32 rx_offset;
+};
+
+/* CDM ids */
+
+#define WEFT_ID_AUTO		0U
+#define WEFT_ID_ANY		0xffffffffU
+#define WEFT_ID_AUTO_MIN	32768U
+#define WEFT_ID_AUTO_MAX	65535U
+#define WEFT_ID_BLOCK_MAX	4096U
+
+/*
+ * ID_ALLOC takes @count ids from @base, or from a base that it chooses and
+ * returns if @base is WEFT_ID_AUTO. EADDRINUSE: one is taken. ENOSPC: no
+ * automatic range is free.
+ *
+ * ID_FREE returns them, all of which must be this CDM's (ENOENT). Their
+ * datagrams end as terminated. Their VCs are closed as by VC_CLOSE.
+ */
+struct weft_id_range {
+	__u32 base;
+	__u32 count;
+};
+
+#define WEFT_COUNTER_NONE	0xffffffffU
+
+/*
+ * Leaves a standing accept: from now on the kernel completes any connect to
+ * @id from the same job, and reports it with WEFT_RX_OPEN. Before, connects to
+ * the id are refused.
+ */
+struct weft_id_enable {
+	__u32 id;
+	__u32 counter;		/* index into weft_ctl.remote, or WEFT_COUNTER_NONE */
+	__u8 name[16];		/* the IP address that the id is known by, or zeros */
+};
+
+/* Datagrams */
+
+#define WEFT_DGRAM_MAX		128
+
+#define WEFT_DGRAM_WILDCARD	(1U << 0)
+
+/*
+ * A wildcard has a zero @peer, and may have WEFT_ID_ANY as @id to serve every
+ * id of the CDM.
+ *
+ * ENOENT: @id is not this CDM's. EEXIST: @post is in use. EBUSY: @id has an
+ * uncollected exchange with @peer. EMSGSIZE: @len is too large.
+ * ENETUNREACH: there is no route to @peer.
+ */
+struct weft_dgram_post {
+	__aligned_u64 post;	/* the caller's name for this post */
+	__u32 id;
+	__u16 flags;
+	__u16 len;
+	struct weft_addr peer;
+	__u8 data[WEFT_DGRAM_MAX];
+};
+
+#define WEFT_DGRAM_PENDING	0
+#define WEFT_DGRAM_COMPLETED	1
+#define WEFT_DGRAM_TIMED_OUT	2
+#define WEFT_DGRAM_REFUSED	3
+#define WEFT_DGRAM_TERMINATED	4
+
+#define WEFT_DGRAM_ANY		(1U << 0)	/* whichever ended first; @post is out */
+#define WEFT_DGRAM_PROBE	(1U << 1)	/* leave it uncollected */
+
+/*
+ * Collects a post that has ended, waiting up to @timeout_ms for it (negative:
+ * for ever). EAGAIN: it has not ended and the timeout is 0. ETIMEDOUT, EINTR.
+ * ENOENT: no such post.
+ *
+ * @error gives the cause of any state but completed, as a positive errno:
+ *	timed out	ETIMEDOUT, ENOMEM
+ *	refused		ECONNREFUSED (no such id in this job), ENOPROTOOPT (no
+ *			weft on that node), EPROTONOSUPPORT (no common version),
+ *			EKEYREJECTED (the cluster keys differ)
+ *	terminated	ECANCELED (cancelled, or its id freed), ECONNRESET (the
+ *			peer closed, or its node restarted)
+ */
+struct weft_dgram_test {
+	__aligned_u64 post;
+	__u32 flags;
+	__s32 timeout_ms;
+	/* out */
+	__u32 id;		/* the local id that took part */
+	__u16 state;
+	__u16 len;
+	__u32 error;
+	__u32 reserved;
+	__aligned_u64 node;	/* the peer's node, or 0 if it was never reached */
+	struct weft_addr peer;
+	__u8 data[WEFT_DGRAM_MAX];
+};
+
+/* Ends a pending post, which must still be collected. EALREADY: it had ended. */
+struct weft_dgram_cancel {
+	__aligned_u64 post;
+};
+
+/* Virtual channels */
+
+#define WEFT_PATH_ANY		0
+#define WEFT_PATH_LOCAL		1
+#define WEFT_PATH_WIRE		2
+#define WEFT_PATH_VERBS		3	/* the library's own; the module refuses it */
+
+/* A handle is never 0. Its low bits are a small index, the rest a generation. */
+#define WEFT_VC_INDEX_BITS	20
+#define WEFT_VC_INDEX(vc)	((vc) & ((1U << WEFT_VC_INDEX_BITS) - 1))
+
+/*
+ * Starts a connect from the enabled id @id (else ENOENT) and returns a handle.
+ * The outcome arrives in the receive ring: WEFT_RX_OPEN, or WEFT_RX_CLOSE with
+ * one of the errors that a datagram can have, EDQUOT from the peer's node, or
+ * EALREADY. That last says that the two ids have a VC by another handle, whose
+ * WEFT_RX_OPEN came earlier or, if that is this CDM's own connect to another
+ * address of the node, is yet to come.
+ *
+ * EXDEV: WEFT_PATH_LOCAL was asked for and @peer is on another node.
+ * ENETUNREACH: there is no route to @peer.
+ */
+struct weft_vc_connect {
+	__u32 id;
+	__u32 path;
+	struct weft_addr peer;
+	__u32 vc;		/* out */
+	__u32 reserved;
+};
+
+/*
+ * Names a VC for VC_CLOSE and VC_WAKE. EBADF: no such handle.
+ *
+ * VC_CLOSE frees the handle, and is needed after WEFT_RX_CLOSE too. Bytes that
+ * were accepted, in the send queue as well, still reach the peer. Unfinished
+ * operations complete with ECANCELED and their buffers are not touched again.
+ *
+ * VC_WAKE wakes whoever polls the CDM at the other end of a local VC or, with
+ * handle 0, this CDM.
+ */
+struct weft_vc_handle {
+	__u32 vc;
+	__u32 reserved;
+};
+
+#define WEFT_MAILBOX_SIZE	(32U << 10)
+
+/*
+ * Maps a local VC's mailbox, which starts as zeros and which only the two ends
+ * interpret, followed by the peer's struct weft_bell. It works after the peer
+ * has gone. The mapping outlives the handle and is the caller's to munmap.
+ * EOPNOTSUPP: the VC is not an opened local one. EEXIST: it was mapped before.
+ */
+struct weft_vc_map {
+	__u32 vc;
+	__u32 bell_offset;	/* out */
+	__aligned_u64 map;	/* out */
+	__aligned_u64 map_size;	/* out */
+};
+
+/*
+ * A wire VC carries one stream of bytes each way, whose framing is the ends'
+ * own. At most WEFT_VC_WINDOW bytes of it may be unacknowledged; a sender
+ * learns of acknowledgements by asking for completions.
+ */
+#define WEFT_VC_WINDOW		(512U << 10)
+#define WEFT_SEND_MAX		(128U << 10)
+#define WEFT_IOV_MAX		16
+
+#define WEFT_SEND_SIGNAL	(1U << 0)	/* complete once the peer's ring has the bytes */
+
+struct weft_iov {
+	__aligned_u64 base;
+	__aligned_u64 len;
+};
+
+/*
+ * Drains the send queue, then adds the bytes of @iov, all or none, to the
+ * stream. EAGAIN: the queue would not drain, or there is no room in the window
+ * or the CQ. EPIPE: the VC is not open. EOPNOTSUPP: it is local.
+ */
+struct weft_vc_send {
+	__u32 vc;
+	__u16 flags;
+	__u16 iov_count;
+	__aligned_u64 iov;
+	__aligned_u64 cookie;
+};
+
+/* KICK drains the send queue. Its argument is these flags, by value. */
+#define WEFT_KICK_WATCH		(1U << 0)	/* see WEFT_SQ_WATCHED */
+
+/* Memory regions */
+
+#define WEFT_MR_READ		(1U << 0)	/* peers may read it */
+#define WEFT_MR_WRITE		(1U << 1)	/* peers may write it */
+#define WEFT_MR_LOCAL_WRITE	(1U << 2)	/* its pages must be writable */
+#define WEFT_MR_KEY		(1U << 3)	/* the caller chooses the key */
+#define WEFT_MR_WINDOW		(1U << 4)	/* short-lived, see below */
+
+#define WEFT_MR_MAX		(1ULL << 38)
+
+/*
+ * Pins the buffers of @iov as one region, which any VC of the CDM reaches by
+ * @key at the addresses from @base on. A region counts against RLIMIT_MEMLOCK
+ * (EPERM) and WEFT_QUOTA_PINNED. A window holds a message's buffer while it is
+ * moved, and counts against WEFT_QUOTA_WINDOWS alone.
+ *
+ * EFAULT: a page is missing, or read-only though it may be written.
+ * EEXIST: the chosen key is in use.
+ */
+struct weft_mr_pin {
+	__aligned_u64 iov;
+	__u32 iov_count;
+	__u32 flags;
+	__aligned_u64 base;
+	__aligned_u64 key;	/* out, unless WEFT_MR_KEY */
+};
+
+/* When this returns, nothing touches the region. ENOKEY: no such region. */
+struct weft_mr_key {
+	__aligned_u64 key;
+};
+
+/* One-sided operations */
+
+#define WEFT_RMA_PUT		1
+#define WEFT_RMA_GET		2
+#define WEFT_RMA_ATOMIC		3	/* needs WEFT_MR_WRITE */
+#define WEFT_RMA_FETCH		4	/* needs WEFT_MR_READ and, unless it only reads, WRITE */
+
+#define WEFT_RMA_COUNT		(1U << 0)	/* advance the target id's counter */
+#define WEFT_RMA_NOTIFY		(1U << 1)	/* a put: raise WEFT_RX_WRITE at the target */
+
+#define WEFT_RMA_MAX		(256U << 10)	/* bytes in one put or get */
+#define WEFT_OPERANDS_MAX	1024U		/* bytes of operands in one atomic */
+#define WEFT_RMA_WINDOW		(2U << 20)	/* sum of @len unfinished on a wire VC */
+
+#define WEFT_TYPE_INT32		0
+#define WEFT_TYPE_UINT32	1
+#define WEFT_TYPE_INT64		2
+#define WEFT_TYPE_UINT64	3
+#define WEFT_TYPE_FLOAT		4
+#define WEFT_TYPE_DOUBLE	5
+
+/*
+ * As in fi_atomic(3). The CSWAPs store if "compare OP target" holds. Floating
+ * types have MIN, MAX, SUM, READ, WRITE and the CSWAPs. READ and the ones from
+ * CSWAP on need WEFT_RMA_FETCH.
+ */
+#define WEFT_ATOMIC_MIN		0
+#define WEFT_ATOMIC_MAX		1
+#define WEFT_ATOMIC_SUM		2
+#define WEFT_ATOMIC_PROD	3
+#define WEFT_ATOMIC_LOR		4
+#define WEFT_ATOMIC_LAND	5
+#define WEFT_ATOMIC_BOR		6
+#define WEFT_ATOMIC_BAND	7
+#define WEFT_ATOMIC_LXOR	8
+#define WEFT_ATOMIC_BXOR	9
+#define WEFT_ATOMIC_READ	10
+#define WEFT_ATOMIC_WRITE	11
+#define WEFT_ATOMIC_CSWAP	12
+#define WEFT_ATOMIC_CSWAP_NE	13
+#define WEFT_ATOMIC_CSWAP_LE	14
+#define WEFT_ATOMIC_CSWAP_LT	15
+#define WEFT_ATOMIC_CSWAP_GE	16
+#define WEFT_ATOMIC_CSWAP_GT	17
+#define WEFT_ATOMIC_MSWAP	18
+
+/*
+ * One piece of an operation on [@addr, @addr + @span) of the peer's region:
+ * the @len bytes from @offset. Every piece checks the whole span, so that an
+ * operation which is out of bounds changes nothing. A VC's pieces take effect
+ * in order. @source and @compare are free again when the call returns.
+ *
+ * On a local VC the call does the work, returns the outcome and writes no
+ * completion; EAGAIN says that the target's ring has no room for the notice.
+ * On a wire VC a call that succeeds is followed by one completion, once the
+ * target has done the work and @result is written; EAGAIN says that the window
+ * or the CQ is full. @result is pinned meanwhile, as a window is.
+ *
+ * The target's refusals are ENOKEY, EACCES (rights), ERANGE (bounds) and
+ * EINVAL (an atomic that is not naturally aligned in memory). They leave the
+ * VC usable. EPIPE: the VC is not open. EOPNOTSUPP: no such atomic.
+ */
+struct weft_rma {
+	__u32 vc;
+	__u8 op;
+	__u8 flags;
+	__u8 atomic;
+	__u8 type;
+	__aligned_u64 key;
+	__aligned_u64 addr;
+	__aligned_u64 span;
+	__aligned_u64 offset;
+	__u32 len;
+	__u32 reserved;
+	__aligned_u64 source;	/* a put's data, an atomic's operands */
+	__aligned_u64 compare;
+	__aligned_u64 result;	/* where a get or a fetch lands */
+	__aligned_u64 data;	/* for WEFT_RMA_NOTIFY */
+	__aligned_u64 cookie;
+};
+
+#define WEFT_IOC_ATTACH		_IOWR(WEFT_IOC_TYPE, 0x00, struct weft_attach)
+#define WEFT_IOC_KICK		_IO(WEFT_IOC_TYPE, 0x01)
+#define WEFT_IOC_ID_ALLOC	_IOWR(WEFT_IOC_TYPE, 0x02, struct weft_id_range)
+#define WEFT_IOC_ID_FREE	_IOW(WEFT_IOC_TYPE, 0x03, struct weft_id_range)
+#define WEFT_IOC_ID_ENABLE	_IOW(WEFT_IOC_TYPE, 0x04, struct weft_id_enable)
+#define WEFT_IOC_DGRAM_POST	_IOW(WEFT_IOC_TYPE, 0x05, struct weft_dgram_post)
+#define WEFT_IOC_DGRAM_TEST	_IOWR(WEFT_IOC_TYPE, 0x06, struct weft_dgram_test)
+#define WEFT_IOC_DGRAM_CANCEL	_IOW(WEFT_IOC_TYPE, 0x07, struct weft_dgram_cancel)
+#define WEFT_IOC_VC_CONNECT	_IOWR(WEFT_IOC_TYPE, 0x08, struct weft_vc_connect)
+#define WEFT_IOC_VC_CLOSE	_IOW(WEFT_IOC_TYPE, 0x09, struct weft_vc_handle)
+#define WEFT_IOC_VC_MAP		_IOWR(WEFT_IOC_TYPE, 0x0a, struct weft_vc_map)
+#define WEFT_IOC_VC_WAKE	_IOW(WEFT_IOC_TYPE, 0x0b, struct weft_vc_handle)
+#define WEFT_IOC_VC_SEND	_IOW(WEFT_IOC_TYPE, 0x0c, struct weft_vc_send)
+#define WEFT_IOC_MR_REG		_IOWR(WEFT_IOC_TYPE, 0x0d, struct weft_mr_pin)
+#define WEFT_IOC_MR_CLOSE	_IOW(WEFT_IOC_TYPE, 0x0e, struct weft_mr_key)
+#define WEFT_IOC_RMA		_IOW(WEFT_IOC_TYPE, 0x0f, struct weft_rma)
+
+#endif /* _UAPI_WEFT_H */

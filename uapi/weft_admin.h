@@ -1,0 +1,199 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Looking at a node and configuring it. These calls work on any open
+ * /dev/weft, attached or not, and concern the network namespace in which it was
+ * opened. Those that change something need CAP_NET_ADMIN in the initial user
+ * namespace (EPERM).
+ */
+#ifndef _UAPI_WEFT_ADMIN_H
+#define _UAPI_WEFT_ADMIN_H
+
+#include "weft_queues.h"
+
+#define WEFT_QUOTA_CDMS		0	/* each has one send queue, receive ring and CQ */
+#define WEFT_QUOTA_IDS		1
+#define WEFT_QUOTA_CQES		2	/* entries in the CDMs' completion queues */
+#define WEFT_QUOTA_MRS		3	/* regions and windows */
+#define WEFT_QUOTA_VCS		4
+#define WEFT_QUOTA_DGRAMS	5	/* uncollected posts */
+#define WEFT_QUOTA_PARKED	6	/* datagrams that arrived and wait for a post */
+#define WEFT_QUOTA_BYTES	7	/* queues, mailboxes and data in transit */
+#define WEFT_QUOTA_PINNED	8	/* bytes of regions */
+#define WEFT_QUOTA_WINDOWS	9	/* bytes of windows */
+#define WEFT_QUOTAS		10
+#define WEFT_QUOTA_SLOTS	16	/* the rest are reserved */
+
+#define WEFT_STAT_TX_PACKETS	0
+#define WEFT_STAT_TX_BYTES	1
+#define WEFT_STAT_RX_PACKETS	2
+#define WEFT_STAT_RX_BYTES	3
+#define WEFT_STAT_RETRANSMITS	4
+#define WEFT_STAT_TIMEOUTS	5
+#define WEFT_STAT_NOT_READY	6
+#define WEFT_STAT_KICKS		7
+#define WEFT_STAT_POLLED	8	/* send queue entries that the poller took */
+#define WEFT_STAT_DGRAMS	9	/* posts that completed */
+#define WEFT_STAT_PUTS		10	/* pieces that this node executed, as the target, */
+#define WEFT_STAT_GETS		11	/* on regions that are not windows */
+#define WEFT_STAT_ATOMICS	12
+#define WEFT_STAT_DROP_MALFORMED 13
+#define WEFT_STAT_DROP_CHECKSUM	14
+#define WEFT_STAT_DROP_PORT	15	/* not from a privileged port */
+#define WEFT_STAT_DROP_KEY	16
+#define WEFT_STAT_DROP_TOKEN	17	/* for no known connection */
+#define WEFT_STAT_DROP_STALE	18	/* duplicate, replayed or outside the window */
+#define WEFT_STAT_DROP_MEMORY	19
+#define WEFT_STAT_DROP_ROUTE	20
+#define WEFT_STAT_DROP_RATE	21	/* replies held back by the rate limit */
+#define WEFT_STATS		22
+#define WEFT_STAT_SLOTS		32
+
+#define WEFT_IFACE_MAX		64
+
+#define WEFT_TIMEOUT_MIN_MS	200U
+#define WEFT_TIMEOUT_MAX_MS	3600000U
+
+/* NODE_SET replaces all of these, so read them with NODE_INFO first. */
+struct weft_tunables {
+	__u32 death_ms;		/* a node that is silent for this long is dead */
+	__u32 linger_ms;	/* how long sends outlive their VC's close */
+	char iface[WEFT_IFACE_MAX];	/* the library's default for WEFT_IFACE; ends in NUL */
+	/* The limits of each user's default jobs, summed over all namespaces. */
+	__aligned_u64 user_limit[WEFT_QUOTA_SLOTS];
+};
+
+struct weft_node_info {
+	__u32 abi;
+	__u16 wire_version;
+	__u16 port;
+	__aligned_u64 features;	/* none is defined */
+	__aligned_u64 node;
+	__u32 keys;		/* cluster keys set: 0 to 2 */
+	__u32 links;
+	__aligned_u64 stat[WEFT_STAT_SLOTS];
+	struct weft_traffic traffic[WEFT_PATHS];	/* of all CDMs, dead ones too */
+	struct weft_tunables tunables;
+};
+
+#define WEFT_KEY_SIZE		16
+
+/* The first key signs; either is accepted. A count of 0 removes them. */
+struct weft_keys {
+	__u32 count;
+	__u32 reserved;
+	__u8 key[2][WEFT_KEY_SIZE];
+};
+
+#define WEFT_JOB_USERS_MAX	16
+#define WEFT_JOBS_MAX		4096
+
+/*
+ * JOB_ADD creates a job. Adding it again with the same cookie replaces its
+ * users and limits; with another cookie that is EEXIST. A limit of 0 takes the
+ * value in user_limit. ENOSPC: the node has WEFT_JOBS_MAX such jobs.
+ */
+struct weft_job_spec {
+	__u32 ptag;		/* not WEFT_PTAG_DEFAULT */
+	__u32 user_count;	/* at least 1 */
+	__aligned_u64 cookie;
+	__u32 users[WEFT_JOB_USERS_MAX];
+	__aligned_u64 limit[WEFT_QUOTA_SLOTS];
+};
+
+/* JOB_DEL kills the job's CDMs and removes it. ENOENT: no such job. */
+struct weft_job_name {
+	__u32 ptag;
+	__u32 reserved;
+};
+
+#define WEFT_LIST_JOBS		0	/* struct weft_job_info */
+#define WEFT_LIST_CDMS		1	/* struct weft_cdm_info */
+#define WEFT_LIST_VCS		2	/* struct weft_vc_info */
+#define WEFT_LIST_LINKS		3	/* struct weft_link_info */
+
+#define WEFT_LIST_MAX		256
+
+/*
+ * Copies up to @count entries, having skipped the first @skip. Each is cut or
+ * padded with zeros to @entry_size. Without CAP_NET_ADMIN only the caller's
+ * own jobs, and their CDMs and VCs, are listed, and cookies read as 0.
+ */
+struct weft_list {
+	__u32 kind;
+	__u32 entry_size;	/* 1 to 4096 */
+	__u32 skip;
+	__u32 count;		/* in: at most WEFT_LIST_MAX; out: copied */
+	__aligned_u64 entries;
+};
+
+/* A default job has ptag WEFT_PTAG_DEFAULT, one user, and exists while in use. */
+struct weft_job_info {
+	struct weft_job_spec spec;
+	__aligned_u64 used[WEFT_QUOTA_SLOTS];
+};
+
+struct weft_cdm_info {
+	__aligned_u64 serial;
+	__u32 ptag;
+	__u32 uid;
+	__u32 pid;		/* 0 if it is not in the caller's pid namespace */
+	__u32 ids;
+	__u32 first_id;
+	__u32 vcs;
+	__u32 mrs;
+	__u32 dgrams;
+	__u32 sq_bytes;		/* not yet drained */
+	__u32 rx_bytes;		/* not yet read */
+	char comm[16];
+	struct weft_traffic traffic[WEFT_PATHS];
+};
+
+#define WEFT_VC_CONNECTING	0
+#define WEFT_VC_OPEN		1
+#define WEFT_VC_DRAINING	2	/* the peer closed; its last bytes are on their way */
+#define WEFT_VC_LINGERING	3	/* closed here; the last bytes are on their way */
+#define WEFT_VC_ENDED		4
+
+#define WEFT_WAIT_ACK		(1U << 0)	/* for an acknowledgement */
+#define WEFT_WAIT_WINDOW	(1U << 1)	/* for the congestion window */
+#define WEFT_WAIT_PEER		(1U << 2)	/* for the peer, which is not ready */
+#define WEFT_WAIT_READER	(1U << 3)	/* for this CDM to read its ring */
+#define WEFT_WAIT_RESPONSE	(1U << 4)	/* for a one-sided response */
+
+struct weft_vc_info {
+	__aligned_u64 cdm;	/* its serial; 0 for a lingering VC */
+	__aligned_u64 node;
+	struct weft_addr peer;
+	__u32 id;
+	__u32 ptag;
+	__u16 path;
+	__u16 state;
+	__u32 waits;
+	__u32 unacked_bytes;
+	__u32 unacked_ms;	/* since the oldest of them was accepted */
+	__u32 error;
+	__u32 reserved;
+};
+
+/* A link joins one address of this node to one of another node. */
+struct weft_link_info {
+	__u8 local[16];
+	__u8 remote[16];
+	__aligned_u64 node;	/* 0 until the handshake is done */
+	__aligned_u64 retransmits;
+	__u32 users;		/* VCs and datagrams */
+	__u32 rtt_us;
+	__u32 cwnd;
+	__u32 silent_ms;
+	__u32 mtu;		/* in use */
+	__u32 route_mtu;	/* the smaller of what the two ends' routes claim */
+};
+
+#define WEFT_IOC_NODE_INFO	_IOR(WEFT_IOC_TYPE, 0x20, struct weft_node_info)
+#define WEFT_IOC_LIST		_IOWR(WEFT_IOC_TYPE, 0x21, struct weft_list)
+#define WEFT_IOC_NODE_SET	_IOW(WEFT_IOC_TYPE, 0x22, struct weft_tunables)
+#define WEFT_IOC_KEY_SET	_IOW(WEFT_IOC_TYPE, 0x23, struct weft_keys)
+#define WEFT_IOC_JOB_ADD	_IOW(WEFT_IOC_TYPE, 0x24, struct weft_job_spec)
+#define WEFT_IOC_JOB_DEL	_IOW(WEFT_IOC_TYPE, 0x25, struct weft_job_name)
+
+#endif /* _UAPI_WEFT_ADMIN_H */

@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * What a CDM shares with the module through memory.
+ *
+ * The three queues have free-running 32-bit indices, which count bytes in the
+ * send queue and the receive ring and entries in the CQ. The two byte rings are
+ * mapped twice in a row, so an entry never wraps.
+ *
+ *	producer			consumer
+ *	(A) load-acquire head		(C) load-acquire tail
+ *	    write entries		    read entries
+ *	(B) store-release tail		(D) store-release head
+ *
+ * B pairs with C, and D with A. The tail of the send queue is the doorbell:
+ *
+ *	library				module
+ *	store-release sq_tail		set NEED_KICK, or clear WATCHED
+ *	(E) full barrier		(F) full barrier
+ *	load sq_flags			drain once more
+ *
+ * E pairs with F: either the library sees the flag or the module the entry.
+ *
+ * poll(2) reports POLLIN while the receive ring or the CQ has an entry, a
+ * datagram has ended, the bell's summary is not zero, or remote_events differs
+ * from remote_seen; and POLLHUP once the CDM is dead.
+ */
+#ifndef _UAPI_WEFT_QUEUES_H
+#define _UAPI_WEFT_QUEUES_H
+
+#include "weft.h"
+
+/* Nobody is polling the send queue, so new entries need WEFT_IOC_KICK. */
+#define WEFT_SQ_NEED_KICK	(1U << 0)
+/*
+ * A timer will drain the queue within WEFT_WATCH_US, so the kick may be put off
+ * to let a burst share packets. WEFT_KICK_WATCH starts the timer, which runs
+ * for as long as it finds entries.
+ */
+#define WEFT_SQ_WATCHED		(1U << 1)
+#define WEFT_WATCH_US		100
+
+#define WEFT_CTL_COUNTERS	128
+
+/* Messages that the library has carried on one path. The module only reports it. */
+struct weft_traffic {
+	__aligned_u64 tx_messages;
+	__aligned_u64 tx_bytes;
+	__aligned_u64 rx_messages;
+	__aligned_u64 rx_bytes;
+};
+
+#define WEFT_PATHS		3	/* tables of paths are indexed by WEFT_PATH_* - 1 */
+
+/* Operations with WEFT_RMA_COUNT that succeeded. Fetches count as reads. */
+struct weft_remote_count {
+	__aligned_u64 reads;
+	__aligned_u64 writes;
+};
+
+/* Each group has 128 bytes to itself, and one writer. */
+struct weft_ctl {
+	/* The module writes these; a receiver polls them. */
+	__u32 rx_tail;
+	__u32 cq_tail;
+	__u32 dgrams_ready;	/* posts that have ended and are not collected */
+	__u32 remote_events;	/* advances after any of remote[] does */
+	__u32 dead;		/* not zero once the CDM is dead */
+	__u32 quota_hit;	/* the WEFT_QUOTA_* behind the last EDQUOT */
+	__u32 reserved0[26];
+
+	/* The module. */
+	__u32 sq_head;
+	__u32 reserved1[31];
+
+	/* The module. */
+	__u32 sq_flags;
+	__u32 reserved2[31];
+
+	/* The library. */
+	__u32 sq_tail;
+	__u32 reserved3[31];
+
+	/* The library. */
+	__u32 rx_head;
+	__u32 cq_head;
+	__u32 remote_seen;
+	__u32 reserved4[29];
+
+	/* The library. */
+	struct weft_traffic traffic[WEFT_PATHS];
+	__u32 reserved5[8];
+
+	/* The module. A slot is never reset. */
+	struct weft_remote_count remote[WEFT_CTL_COUNTERS];
+};
+
+/*
+ * How local peers get a CDM's attention. All of them can write it, so none of
+ * it can be trusted. A sender sets bit n % 64 of ready[n / 64], n being the
+ * index of the receiver's handle modulo WEFT_BELL_BITS, then bit n / 64 of
+ * summary; then, after a full barrier, it calls VC_WAKE if sleeping is set.
+ * The module reads only the summary.
+ */
+#define WEFT_BELL_BITS		4096
+
+struct weft_bell {
+	__u32 sleeping;
+	__u32 reserved0[31];
+	__aligned_u64 summary;
+	__u32 reserved1[30];
+	__aligned_u64 ready[WEFT_BELL_BITS / 64];
+};
+
+#define WEFT_SQE_ALIGN		16U
+#define WEFT_SQE_MAX		3968U	/* bytes that may follow one entry */
+
+/*
+ * Adds the @len bytes that follow to a wire VC's stream; the next entry is at
+ * the next multiple of WEFT_SQE_ALIGN. @flags are WEFT_SEND_*, and a signal
+ * with no bytes waits for those before it. The queue stops while an entry that
+ * needs a completion finds the CQ's slots all filled or reserved.
+ *
+ * A bad entry completes with an error even if it is not signalled: EINVAL,
+ * EBADF, EOPNOTSUPP or, beyond the window, ENOBUFS, which also ends the VC.
+ * One for a VC that has ended is dropped or, if signalled, gets EPIPE.
+ */
+struct weft_sqe {
+	__u32 vc;
+	__u16 flags;
+	__u16 len;
+	__aligned_u64 cookie;
+};
+
+struct weft_cqe {
+	__aligned_u64 cookie;
+	__s32 status;		/* 0 or a negative errno */
+	__u32 vc;
+};
+
+#define WEFT_RXE_ALIGN		8U
+
+#define WEFT_RX_DATA		1	/* the next bytes of the stream, cut anywhere */
+#define WEFT_RX_OPEN		2	/* struct weft_rx_open; precedes the VC's other entries */
+#define WEFT_RX_CLOSE		3	/* struct weft_rx_close; follows them */
+#define WEFT_RX_WRITE		4	/* struct weft_rx_write */
+
+/*
+ * @len bytes follow; the next entry is at the next multiple of WEFT_RXE_ALIGN.
+ * Skip unknown types, and entries for a handle that has been closed.
+ */
+struct weft_rxe {
+	__u32 vc;
+	__u16 type;
+	__u16 len;
+};
+
+#define WEFT_OPEN_ACCEPTED	(1U << 0)	/* the peer connected: the handle is new */
+
+/*
+ * A second one for the same @id, @node and peer id says that the peer has
+ * restarted. The older VC still delivers what it holds, and then closes.
+ */
+struct weft_rx_open {
+	__u32 id;
+	__u16 path;
+	__u16 flags;
+	__aligned_u64 node;
+	struct weft_addr peer;	/* as this node reaches it */
+	__u8 name[16];		/* what the peer gave to ID_ENABLE */
+	__u32 peer_vc;		/* local: the peer's handle; this one, if it is the same id */
+	__u32 reserved;
+};
+
+/*
+ * @error is 0 if the peer closed the VC or freed its id, and ECONNRESET if its
+ * CDM died; all that it had sent has then been delivered. Anything else is a
+ * failure. Every operation on the VC has its completion in the CQ by now.
+ */
+struct weft_rx_close {
+	__u32 error;
+	__u32 reserved;
+	__aligned_u64 node;	/* the peer's, or 0 if it was never reached */
+};
+
+/* A put with WEFT_RMA_NOTIFY has landed. */
+struct weft_rx_write {
+	__aligned_u64 key;
+	__aligned_u64 addr;
+	__aligned_u64 span;
+	__aligned_u64 data;
+};
+
+#endif /* _UAPI_WEFT_QUEUES_H */
