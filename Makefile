@@ -37,7 +37,8 @@ $(error the build folder must not contain the sources)
 endif
 
 Q := $(if $(V),,@)
-say = @printf '  %-7s %s\n' $(1) $(or $(2),$@); mkdir -p $(@D)
+silent := $(findstring s,$(firstword -$(MAKEFLAGS)))
+say = @$(if $(silent),,printf '  %-7s %s\n' $(1) $(or $(2),$@);) mkdir -p $(@D)
 
 # A recipe that writes $(1) to the target, unless it holds that already
 record = @mkdir -p $(@D); new=$(1) && \
