@@ -1,1 +1,84 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# The linters. They work in a build folder of their own, $(B)/lint/, where a
+# stamp records each file that has passed.
+
+linters := lint-checkpatch lint-module lint-build lint-tidy lint-shell lint-docs
+
+.PHONY: lint $(linters)
+ifndef LINTING
+
+lint $(linters):
+	@$(MAKE) -k -j$$(nproc) -Otarget LINTING=y WERROR=-Werror B=$(B)/lint $@
+
+else
+
+lint: $(linters)
+	@echo "The linters found nothing."
+
+tree := $(shell find .ci Documentation kernel lib selftests tools uapi -type f 2>/dev/null)
+c_files := $(filter %.c %.h,$(tree))
+
+# checkpatch
+
+# These ask for macros, types and functions that only the kernel has, or
+# (CAMELCASE) object to the names in MPI and <inttypes.h>.
+user_ignores := BIT_MACRO,CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH
+user_ignores := $(user_ignores),PREFER_KERNEL_TYPES,SSCANF_TO_KSTRTO,STRCPY,STRNCPY
+
+lint-checkpatch: $(c_files:%=$(B)/checkpatch/%.ok)
+
+$(B)/checkpatch/%.ok: % tools/mk/lint.mk | $(B)/kselftest
+	$(call say,PATCH,$<)
+	$(Q)$(B)/kselftest/../scripts/checkpatch.pl --no-tree --strict --terse --show-types \
+		--no-summary $(if $(filter kernel/%,$<),,--ignore $(user_ignores)) --file $<
+	@touch $@
+
+# sparse and W=1. Neither fails on a warning, so look for any that is not about
+# the kernel's own headers.
+
+lint-module: $(if $(wildcard kernel/*.c),$(B)/sparse/6.1.ok $(B)/sparse/6.12.ok)
+
+$(B)/sparse/%.ok: $(module_files) tools/mk/lint.mk
+	$(call say,SPARSE,$*)
+	$(Q)rm -rf $(B)/module/$*
+	$(Q)$(MAKE) -s -Onone module-$* KBUILD_ARGS='W=1 C=1' >$@.log 2>&1 || { cat $@.log; false; }
+	$(Q)! grep -Ei '(warning|error):' $@.log | grep -v /linux-headers-
+	@touch $@
+
+# The compiler, with -Werror
+
+lint-build: lib provider tools vm-tools tests
+
+# clang-tidy. A stamp depends on the file's object, and so on its headers.
+
+tidy_host := $(if $(host_tests),$(filter selftests/host/%.c kernel/wire/proto%.c,$(c_files)))
+tidy_sanitized := $(wildcard selftests/*.c selftests/support/*.c lib/*.c lib/fabric/*.c)
+tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(c_files))
+
+lint-tidy: $(foreach flavour,host sanitized plain,$(tidy_$(flavour):%.c=$(B)/tidy/$(flavour)/%.ok))
+
+$(B)/tidy/host/%: tidy_flags = $(filter -I%,$(flags_host))
+$(B)/tidy/plain/selftests/progs/mpi-%: tidy_flags = $$($(MPICC) --showme:compile)
+
+$(B)/tidy/%.ok: source = $(patsubst $(firstword $(subst /, ,$*))/%,%.c,$*)
+$(B)/tidy/%.ok: $(B)/obj/%.o .clang-tidy | $(B)/kselftest
+	$(call say,TIDY,$(source))
+	$(Q)clang-tidy --quiet $(source) -- -std=gnu11 $(tidy_flags) $(cppflags) \
+		$(test_cppflags) >$@.log 2>&1 || { cat $@.log; false; }
+	@touch $@
+
+# Scripts and the manual
+
+lint-shell:
+	$(call say,SHELL,scripts)
+	$(Q)shellcheck --external-sources --source-path=SCRIPTDIR $(sort $(filter %.sh,$(tree)) \
+		$(shell awk '/^#!.*[ \/](ba|da)?sh$$/ { print FILENAME } { nextfile }' $(tree)))
+
+lint-docs: $(patsubst %,$(B)/%.html,$(filter Documentation/%.rst,$(tree)))
+
+$(B)/%.rst.html: %.rst
+	$(call say,RST,$<)
+	$(Q)rst2html --halt=warning --syntax-highlight=none $< $@
+
+endif
