@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The little of rtnetlink that test nodes need, since starting ip(8) or tc(8)
+ * is slow under emulation. Each call acts on the calling thread's namespace.
+ */
+#ifndef SELFTESTS_NETLINK_H
+#define SELFTESTS_NETLINK_H
+
+#include "support.h"
+
+void rtnl_add_bridge(int ifindex);
+/* Makes a port of @bridge, and its peer "eth0" in the namespace @peer_ns. */
+void rtnl_add_veth(int ifindex, int bridge, int peer_ifindex, int peer_ns, const uint8_t *mac);
+void rtnl_del_link(int ifindex);
+/* An @mtu of 0 leaves it as it is. */
+void rtnl_link_up(int ifindex, unsigned int mtu);
+void rtnl_isolate(int ifindex, int bridge, bool on);
+/* Addresses are as in struct weft_addr. */
+void rtnl_add_address(int ifindex, const uint8_t *addr);
+void rtnl_add_neighbour(int ifindex, const uint8_t *addr, const uint8_t *mac);
+void rtnl_set_netem(int ifindex, const struct test_netem *netem);
+
+#endif /* SELFTESTS_NETLINK_H */

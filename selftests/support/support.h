@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * What every selftest is linked with. A call that returns no status ends the
+ * test, with a message, if it fails.
+ */
+#ifndef SELFTESTS_SUPPORT_H
+#define SELFTESTS_SUPPORT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "uapi/weft_admin.h"
+
+/* Prints the message and errno, and fails the calling process. */
+void test_die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
+
+/*
+ * Nodes are network namespaces, held by descriptor, around a bridge:
+ *
+ *	node[0]  eth0 10.88.0.1 fd88::1 ---+
+ *	node[1]  eth0 10.88.0.2 fd88::2 ---+--- bridge, in a namespace of its own
+ *	...                                |
+ *
+ * Faults are made at the bridge, so that a sender cannot see them and they hit
+ * single segments. Neighbour entries are permanent. Everything goes when the
+ * test's processes do.
+ */
+#define TEST_NODES_MAX	10
+
+struct test_node {
+	int fd;
+	int hub;		/* the bridge's namespace */
+	int index;
+	char ip4[16];		/* "10.88.0.1" */
+	char ip6[16];		/* "fd88::1" */
+	uint8_t addr4[16];	/* the same, as in struct weft_addr */
+	uint8_t addr6[16];
+};
+
+struct test_net {
+	int home;		/* the namespace of the thread that made it */
+	int hub;
+	int count;
+	struct test_node node[TEST_NODES_MAX];
+};
+
+/* Leaves the calling thread where it was. */
+void test_net_create(struct test_net *net, int count);
+/* Takes the calling thread home. */
+void test_net_destroy(struct test_net *net);
+/* Replaces a node by a new one with the same addresses, as a reboot would. */
+void test_net_restart(struct test_net *net, int index);
+
+/* Moves the calling thread. What it has opened stays in the node it was opened in. */
+void test_node_enter(const struct test_node *node);
+/* Opens /dev/weft in @node, without moving the caller. */
+int test_node_open(const struct test_node *node);
+/* Runs a shell command, in @node unless that is NULL; returns as test_wait() does. */
+int test_node_run(const struct test_node *node, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+struct test_netem {
+	double loss;		/* all three in percent */
+	double duplicate;
+	double reorder;
+	unsigned int delay_us;	/* 1000 if it is 0 and there is reordering */
+};
+
+/* Impairs what @node receives; NULL repairs it. Senders should have offloads off. */
+void test_node_netem(const struct test_node *node, const struct test_netem *netem);
+/* The same for every node, and turns their offloads off. */
+void test_net_netem(const struct test_net *net, const struct test_netem *netem);
+/* Makes @node put single segments on its link. */
+void test_node_offloads_off(const struct test_node *node);
+/* Silently drops all that @node sends or is sent, or stops doing so. */
+void test_node_blackhole(const struct test_node *node, bool on);
+/* Sets the MTU of @node's eth0, and of its port, which drops larger packets silently. */
+void test_node_mtu(const struct test_node *node, unsigned int mtu, unsigned int port_mtu);
+
+/* In these, a NULL @node is the one that the calling thread is in. */
+void test_node_info(const struct test_node *node, struct weft_node_info *info);
+uint64_t test_node_stat(const struct test_node *node, unsigned int stat);
+void test_node_set(const struct test_node *node, const struct weft_tunables *tunables);
+void test_node_death_ms(const struct test_node *node, unsigned int ms);
+
+/* Processes */
+
+/* fork(), with a child that is killed when the calling thread ends. */
+pid_t test_fork(void);
+/* Returns the exit status, or 128 plus the signal. */
+int test_wait(pid_t pid);
+/* Sends SIGKILL and reaps. */
+void test_kill(pid_t pid);
+/* Sends SIGSTOP and returns once the child has stopped. */
+void test_stop(pid_t pid);
+/* For good: the whole process takes @uid as its user and group, with no capability. */
+void test_become(uid_t uid);
+
+/* Time and size. The debug kernel is about 30 times slower than a stock one. */
+
+/* Seconds, for TEST_F_TIMEOUT() */
+#define TEST_LIMIT	300
+
+bool test_on_debug_kernel(void);
+/* @count, or a thirtieth of it, rounded up, on the debug kernel */
+unsigned long test_count(unsigned long count);
+/* @ms, or ten times that on the debug kernel */
+unsigned int test_ms(unsigned int ms);
+uint64_t test_now_ms(void);
+/* The moment test_ms(@ms) from now, for test_expired() */
+uint64_t test_deadline(unsigned int ms);
+bool test_expired(uint64_t deadline);
+/* Not scaled */
+void test_sleep_ms(unsigned int ms);
+
+/* Whether @condition comes true within test_ms(@ms). Sleeps between tries. */
+#define test_eventually(condition, ms) ({			\
+	uint64_t deadline_ = test_deadline(ms);			\
+	bool met_;						\
+								\
+	while (!(met_ = (condition)) && !test_expired(deadline_)) \
+		test_sleep_ms(1);				\
+	met_;							\
+})
+
+/* Data */
+
+/* $WEFT_TEST_SEED, or 1. It is the first state for test_random(). */
+uint64_t test_seed(void);
+uint64_t test_random(uint64_t *state);
+/* From 0 to @bound - 1 */
+uint64_t test_below(uint64_t *state, uint64_t bound);
+
+/* Each @seed names an endless pattern. These take the @len bytes from @offset of it. */
+void test_fill_at(void *buf, size_t len, uint64_t seed, uint64_t offset);
+/* Prints the first difference, if there is one. */
+bool test_matches_at(const void *buf, size_t len, uint64_t seed, uint64_t offset);
+
+static inline void test_fill(void *buf, size_t len, uint64_t seed)
+{
+	test_fill_at(buf, len, seed, 0);
+}
+
+static inline bool test_matches(const void *buf, size_t len, uint64_t seed)
+{
+	return test_matches_at(buf, len, seed, 0);
+}
+
+/*
+ * Makes the @n-th allocation from now fail, once, counting from 1 and over all
+ * threads; 0 makes none fail. This covers malloc(), calloc(), realloc(),
+ * aligned_alloc() and posix_memalign() in the test and in libweft.
+ */
+void test_fail_allocation(unsigned long n);
+/* Whether that allocation has been reached */
+bool test_allocation_failed(void);
+
+#endif /* SELFTESTS_SUPPORT_H */
