@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# The test programs.
+# The test programs. A harness program NAME is sanitized. ASan takes a second
+# to fork on the debug kernel, so there is a NAME.plain as well.
 
 MPICC ?= mpicc
 have_mpi := $(shell command -v $(MPICC))
@@ -15,8 +16,9 @@ helpers := $(call programs,selftests/progs)
 mpi_helpers := $(filter $(B)/selftests/progs/mpi-%,$(helpers))
 sanitized_provider := $(B)/lib/sanitized/libweft-fi.so
 
-.PHONY: tests guest-tests host-tests
-tests: guest-tests host-tests
+.PHONY: tests guest-tests plain-tests host-tests
+tests: guest-tests plain-tests host-tests
+plain-tests: $(guest_tests:=.plain)
 guest-tests: $(guest_tests) $(helpers) $(if $(provider),$(sanitized_provider))
 host-tests: $(host_tests)
 
@@ -41,6 +43,9 @@ link_wrappers := $(if $(wildcard selftests/support/*.c),$(wrapped:%=-Wl,--wrap=%
 
 $(guest_tests): $(B)/%: $$(call objects,sanitized,$$*.c selftests/support/*.c lib/*.c)
 	$(call link,$(link_sanitized) $(link_wrappers) $(link_fabric))
+
+$(guest_tests:=.plain): $(B)/%.plain: $$(call objects,plain,$$*.c selftests/support/*.c lib/*.c)
+	$(call link,$(link_wrappers) $(link_fabric))
 
 $(sanitized_provider): $(call objects,sanitized,lib/*.c lib/fabric/*.c)
 	$(call link,$(flags_sanitized) $(provider_ldflags))
