@@ -28,10 +28,12 @@ user_ignores := $(user_ignores),PREFER_KERNEL_TYPES,SSCANF_TO_KSTRTO,STRCPY,STRN
 
 lint-checkpatch: $(c_files:%=$(B)/checkpatch/%.ok)
 
+# If it finds a git repository, it leaves a cache in the checkout.
 $(B)/checkpatch/%.ok: % tools/mk/lint.mk | $(B)/kselftest
 	$(call say,PATCH,$<)
-	$(Q)$(B)/kselftest/../scripts/checkpatch.pl --no-tree --strict --terse --show-types \
-		--no-summary $(if $(filter kernel/%,$<),,--ignore $(user_ignores)) --file $<
+	$(Q)GIT_DIR=/nonexistent $(B)/kselftest/../scripts/checkpatch.pl --no-tree --strict \
+		--terse --show-types --no-summary \
+		$(if $(filter kernel/%,$<),,--ignore $(user_ignores)) --file $<
 	@touch $@
 
 # sparse and W=1. Neither fails on a warning, so look for any that is not about
