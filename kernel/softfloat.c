@@ -25,7 +25,7 @@ static __u64 magnitude(const struct format *f, __u64 x)
 	return x & (f->sign - 1);
 }
 
-static _Bool is_nan(const struct format *f, __u64 x)
+static int is_nan(const struct format *f, __u64 x)
 {
 	return magnitude(f, x) > f->infinity;
 }
@@ -33,7 +33,7 @@ static _Bool is_nan(const struct format *f, __u64 x)
 /* The sum of opposite infinities */
 static __u64 default_nan(const struct format *f)
 {
-#if defined(__x86_64__) || defined(__i386__)
+#if defined(__x86_64__) || defined(__i386)
 	return f->sign | f->infinity | f->quiet;
 #else
 	return f->infinity | f->quiet;

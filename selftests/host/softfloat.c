@@ -63,11 +63,16 @@ static bool agrees(uint64_t a, uint64_t b, unsigned int size)
 	return false;
 }
 
-FIXTURE(softfloat) {
+/* Of values in one format */
+struct source {
 	unsigned int fraction_bits;
 	uint64_t fraction_max;
 	uint64_t exponent_max;
 	unsigned short seed[3];
+};
+
+FIXTURE(softfloat) {
+	struct source source;
 };
 
 FIXTURE_VARIANT(softfloat) {
@@ -80,35 +85,36 @@ FIXTURE_VARIANT_ADD(softfloat, binary64) { 8 };
 FIXTURE_SETUP(softfloat)
 {
 	const char *text = getenv("WEFT_TEST_SEED");
+	struct source *src = &self->source;
 	uint64_t seed = text ? strtoull(text, NULL, 0) : 1;
 
-	memcpy(self->seed, &seed, sizeof(self->seed));
-	self->fraction_bits = variant->size == 4 ? 23 : 52;
-	self->fraction_max = (1ULL << self->fraction_bits) - 1;
-	self->exponent_max = variant->size == 4 ? 0xff : 0x7ff;
+	memcpy(src->seed, &seed, sizeof(src->seed));
+	src->fraction_bits = variant->size == 4 ? 23 : 52;
+	src->fraction_max = (1ULL << src->fraction_bits) - 1;
+	src->exponent_max = variant->size == 4 ? 0xff : 0x7ff;
 }
 
 FIXTURE_TEARDOWN(softfloat)
 {
 }
 
-static uint64_t compose(FIXTURE_DATA(softfloat) *self, bool minus, uint64_t exp, uint64_t fraction)
+static uint64_t compose(struct source *src, bool minus, uint64_t exp, uint64_t fraction)
 {
-	exp = (exp & self->exponent_max) + minus * (self->exponent_max + 1);
-	return exp << self->fraction_bits | (fraction & self->fraction_max);
+	exp = (exp & src->exponent_max) + minus * (src->exponent_max + 1);
+	return exp << src->fraction_bits | (fraction & src->fraction_max);
 }
 
-static uint64_t random64(FIXTURE_DATA(softfloat) *self)
+static uint64_t random64(struct source *src)
 {
-	uint64_t high = jrand48(self->seed);
+	uint64_t high = jrand48(src->seed);
 
-	return high << 32 | (uint32_t)jrand48(self->seed);
+	return high << 32 | (uint32_t)jrand48(src->seed);
 }
 
 /* Long runs of equal bits make ties, carries and cancellation likely. */
-static uint64_t random_fraction(FIXTURE_DATA(softfloat) *self)
+static uint64_t random_fraction(struct source *src)
 {
-	uint64_t choice = nrand48(self->seed), run;
+	uint64_t choice = nrand48(src->seed), run;
 
 	run = (~0ULL << (choice >> 2) % 64) ^ (~0ULL << (choice >> 8) % 64);
 	switch (choice >> 29) {
@@ -117,22 +123,23 @@ static uint64_t random_fraction(FIXTURE_DATA(softfloat) *self)
 	case 1:
 		return ~run;
 	case 2:
-		return run & random64(self);
+		return run & random64(src);
 	default:
-		return random64(self);
+		return random64(src);
 	}
 }
 
 TEST_F(softfloat, every_pair_of_edge_values)
 {
-	uint64_t top = self->exponent_max, all = self->fraction_max, bits = self->fraction_bits;
+	struct source *src = &self->source;
+	uint64_t top = src->exponent_max, all = src->fraction_max, bits = src->fraction_bits;
 	const uint64_t exponents[] = { 0, 1, 2, bits, bits + 1, bits + 2, bits + 3, top / 2,
 				       top - bits - 2, top - 2, top - 1, top };
 	const uint64_t fractions[] = { 0, 1, 2, all / 2, all / 2 + 1, all / 2 + 2, all - 1, all };
 	uint64_t edges[2 * ARRAY_SIZE(exponents) * ARRAY_SIZE(fractions)];
 
 	for (size_t i = 0; i < ARRAY_SIZE(edges); i++)
-		edges[i] = compose(self, i % 2, exponents[i / 2 / ARRAY_SIZE(fractions)],
+		edges[i] = compose(src, i % 2, exponents[i / 2 / ARRAY_SIZE(fractions)],
 				   fractions[i / 2 % ARRAY_SIZE(fractions)]);
 	for (size_t i = 0; i < ARRAY_SIZE(edges); i++) {
 		for (size_t j = 0; j < ARRAY_SIZE(edges); j++)
@@ -142,15 +149,17 @@ TEST_F(softfloat, every_pair_of_edge_values)
 
 TEST_F(softfloat, random_pairs)
 {
+	struct source *src = &self->source;
+
 	for (int i = 0; i < CASES; i++) {
 		/* Mostly with exponents close enough for the significands to overlap */
-		uint64_t spread = i % 4 ? 2ULL << i % 7 : self->exponent_max;
-		uint64_t choice = random64(self), exp = choice >> 2;
-		uint64_t a = compose(self, choice & 1, exp, random_fraction(self));
+		uint64_t spread = i % 4 ? 2ULL << i % 7 : src->exponent_max;
+		uint64_t choice = random64(src), exp = choice >> 2;
+		uint64_t a = compose(src, choice & 1, exp, random_fraction(src));
 		uint64_t b;
 
 		exp += (choice >> 32) % spread - spread / 2;
-		b = compose(self, choice & 2, exp, random_fraction(self));
+		b = compose(src, choice & 2, exp, random_fraction(src));
 		ASSERT_TRUE(agrees(a, b, variant->size));
 	}
 }

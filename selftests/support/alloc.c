@@ -4,6 +4,12 @@
 
 #include "support.h"
 
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *old, size_t size);
+void *__real_aligned_alloc(size_t align, size_t size);
+int __real_posix_memalign(void **out, size_t align, size_t size);
+
 static long countdown;
 static bool failed;
 
@@ -28,31 +34,27 @@ static bool should_fail(void)
 	return true;
 }
 
-#define WRAP(type, name, ...)			\
-	type __real_##name(__VA_ARGS__);	\
-	type __wrap_##name(__VA_ARGS__)
-
-WRAP(void *, malloc, size_t size)
+void *__wrap_malloc(size_t size)
 {
 	return should_fail() ? NULL : __real_malloc(size);
 }
 
-WRAP(void *, calloc, size_t count, size_t size)
+void *__wrap_calloc(size_t count, size_t size)
 {
 	return should_fail() ? NULL : __real_calloc(count, size);
 }
 
-WRAP(void *, realloc, void *old, size_t size)
+void *__wrap_realloc(void *old, size_t size)
 {
 	return should_fail() ? NULL : __real_realloc(old, size);
 }
 
-WRAP(void *, aligned_alloc, size_t align, size_t size)
+void *__wrap_aligned_alloc(size_t align, size_t size)
 {
 	return should_fail() ? NULL : __real_aligned_alloc(align, size);
 }
 
-WRAP(int, posix_memalign, void **out, size_t align, size_t size)
+int __wrap_posix_memalign(void **out, size_t align, size_t size)
 {
 	return should_fail() ? ENOMEM : __real_posix_memalign(out, align, size);
 }

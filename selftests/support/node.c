@@ -37,7 +37,7 @@ static int current_namespace(void)
 static void enter(int ns)
 {
 	if (setns(ns, CLONE_NEWNET))
-		test_die("enter a network namespace");
+		test_die("setns");
 }
 
 /* Enters @ns, and returns what come_back() needs. */
