@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The receiving half of a connection: where data belongs, and when to acknowledge it. */
+#include <asm/byteorder.h>
+
+#include "proto.h"
+
+/*
+ * A lane's sequence wraps after 4 GiB, which takes longer than STAMP_AGE_MAX
+ * below 340 Gb/s, so a packet from a former lap is recognised by its stamp.
+ * Stamps wrap too, and are compared only with recent ones.
+ */
+#define STAMP_AGE_MAX		100000
+#define STAMP_MEMORY		600000000U
+#define ACK_EVERY		(16U << 10)
+
+/* Takes in all of a packet but its data. Returns false if it is too old to be believed. */
+bool weft_conn_input(struct weft_conn *conn, struct weft_path *path,
+		     const struct weft_header *header, const struct weft_sack *sack,
+		     unsigned int sacks, u64 now)
+{
+	u32 stamp = be32_to_cpu(header->stamp);
+	s32 age = conn->peer_stamp - stamp;
+
+	if (!conn->peer_stamp_at || now > conn->peer_stamp_at + STAMP_MEMORY)
+		age = 0;
+	if (age > STAMP_AGE_MAX)
+		return false;
+	if (age <= 0) {
+		conn->peer_stamp = stamp;
+		conn->peer_stamp_at = now;
+	}
+	if (header->flags & WEFT_F_ACK_NOW)
+		conn->ack_now = true;
+	weft_conn_acked(conn, path, header, sack, sacks, age <= 0, now);
+	return true;
+}
+
+enum weft_place weft_conn_place(struct weft_conn *conn, unsigned int n, u32 seq, u32 len,
+				u32 *skip)
+{
+	struct weft_lane *lane = conn->lane[n];
+
+	*skip = lane->expect - seq;
+	if (*skip < len) {
+		if (*skip || lane->held.count)
+			conn->ack_now = true;
+		return WEFT_PLACE_NEXT;
+	}
+
+	conn->ack_now = true;
+	if (lane->not_ready || seq - lane->expect > WEFT_LANE_WINDOW ||
+	    weft_ranges_covered(&lane->held, seq, seq + len) == len)
+		return WEFT_PLACE_DROP;
+	return WEFT_PLACE_AHEAD;
+}
+
+/* Promises to keep bytes that came early. Fails if the lane has too many gaps. */
+bool weft_conn_hold(struct weft_conn *conn, unsigned int n, u32 seq, u32 len)
+{
+	return weft_ranges_add(&conn->lane[n]->held, seq, seq + len);
+}
+
+/* @len more bytes were delivered. Unless @ready, the next ones were refused. */
+void weft_conn_consumed(struct weft_conn *conn, unsigned int n, u32 len, bool ready, u64 now)
+{
+	struct weft_lane *lane = conn->lane[n];
+
+	lane->expect += len;
+	if (lane->held.count)
+		weft_ranges_trim(&lane->held, lane->expect);
+
+	conn->unacked += len;
+	if (!ready || lane->not_ready || conn->unacked >= ACK_EVERY)
+		conn->ack_now = true;
+	else if (len && !conn->ack_due)
+		conn->ack_due = now + WEFT_ACK_DELAY;
+	lane->not_ready = !ready;
+}
+
+/* Fills in what every packet says. That settles the debt of an ACK, unless there are gaps. */
+void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 now)
+{
+	u64 delay = now > conn->peer_stamp_at ? now - conn->peer_stamp_at : 0;
+	unsigned int n;
+
+	/* Each packet has a stamp of its own, even if the clock has not moved. */
+	if (conn->stamped && conn->stamp - (u32)now < STAMP_AGE_MAX)
+		conn->stamp++;
+	else
+		conn->stamp = now;
+	conn->stamped = true;
+
+	if (!conn->peer_stamp_at || delay > WEFT_NO_ECHO)
+		delay = WEFT_NO_ECHO;
+	header->flags = 0;
+	header->delay = cpu_to_be16(delay);
+	header->stamp = cpu_to_be32(conn->stamp);
+	header->echo = cpu_to_be32(conn->peer_stamp);
+	for (n = 0; n < WEFT_LANES; n++) {
+		const struct weft_lane *lane = conn->lane[n];
+
+		header->ack[n] = lane ? cpu_to_be32(lane->expect) : 0;
+		if (lane && lane->not_ready)
+			header->flags |= WEFT_F_NOT_READY(n);
+		if (lane && lane->held.count)
+			header->flags |= WEFT_F_GAPS;
+	}
+	conn->unacked = 0;
+	conn->ack_due = 0;
+	if (!(header->flags & WEFT_F_GAPS))
+		conn->ack_now = false;
+}
+
+/* Builds an ACK, but for its token, if one is owed now. Returns its size, or 0. */
+u32 weft_conn_ack(struct weft_conn *conn, struct weft_ack *ack, u64 now)
+{
+	unsigned int n, i, sacks = 0;
+
+	if (!conn->ack_now && !conn->ping)
+		return 0;
+
+	weft_conn_header(conn, &ack->header, now);
+	ack->header.type = WEFT_PKT_ACK;
+	ack->header.seq = 0;
+	if (conn->ping)
+		ack->header.flags |= WEFT_F_ACK_NOW;
+	conn->ack_now = false;
+	conn->ping = false;
+
+	for (n = 0; n < WEFT_LANES; n++) {
+		for (i = 0; conn->lane[n] && i < conn->lane[n]->held.count; i++) {
+			ack->sack[sacks++] = (struct weft_sack){
+				.lane = n,
+				.start = cpu_to_be32(conn->lane[n]->held.at[i].start),
+				.end = cpu_to_be32(conn->lane[n]->held.at[i].end),
+			};
+		}
+	}
+	return sizeof(ack->header) + sacks * sizeof(ack->sack[0]);
+}

@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The sending half of a connection: what to send, and what has been lost.
+ *
+ * A byte is lost only when something sent after it is known to have arrived:
+ * a later byte of its lane, or any packet with a later stamp than the lane's
+ * mark. A timeout proves nothing, so it sends one segment to draw that proof,
+ * and a peer that was merely slow costs no window.
+ */
+#include <asm/byteorder.h>
+#include <linux/minmax.h>
+
+#include "proto.h"
+
+#define REORDER_SEGMENTS	3
+#define SUSPECT_TIMEOUTS	3
+#define PAUSED_BACKOFF_MAX	6
+
+static u32 later(u32 a, u32 b)
+{
+	return weft_before(a, b) ? b : a;
+}
+
+static u32 missing(const struct weft_lane *lane, u32 start, u32 end)
+{
+	return end - start - weft_ranges_covered(&lane->sacked, start, end);
+}
+
+static void account(struct weft_conn *conn, struct weft_path *path)
+{
+	u32 in_flight = 0;
+	unsigned int i;
+
+	for (i = 0; i < WEFT_LANES; i++) {
+		const struct weft_lane *lane = conn->lane[i];
+
+		if (lane && lane->una != lane->nxt)
+			in_flight += missing(lane, lane->una, lane->rtx) +
+				     missing(lane, lane->lost, lane->nxt);
+	}
+	path->in_flight += in_flight - conn->in_flight;
+	conn->in_flight = in_flight;
+}
+
+static bool plan_lane(const struct weft_lane *lane, u32 mss, struct weft_plan *plan)
+{
+	plan->probe = lane->probe;
+	if (lane->probe) {
+		plan->seq = lane->una;
+		plan->len = min(mss, (lane->paused ? lane->end : lane->nxt) - lane->una);
+	} else if (lane->paused) {
+		return false;
+	} else {
+		plan->seq = lane->rtx;
+		plan->len = lane->rtx == lane->lost ? 0 :
+			    weft_ranges_hole(&lane->sacked, &plan->seq, lane->lost);
+		if (!plan->len) {
+			plan->seq = lane->nxt;
+			plan->len = min(lane->end - lane->una, WEFT_LANE_WINDOW) -
+				    (lane->nxt - lane->una);
+		}
+	}
+	plan->fresh = plan->seq == lane->high;
+	return plan->len;
+}
+
+/* Without a @turn, other connections are ahead in the queue for the window. */
+enum weft_next weft_conn_plan(const struct weft_conn *conn, struct weft_path *path, bool turn,
+			      struct weft_plan *plan)
+{
+	enum weft_next next = WEFT_NEXT_NOTHING;
+	unsigned int i, n = conn->turn;
+
+	for (i = 0; i < WEFT_LANES; i++, n = n + 1 < WEFT_LANES ? n + 1 : 0) {
+		if (!conn->lane[n] || !plan_lane(conn->lane[n], weft_path_mss(path), plan))
+			continue;
+
+		plan->lane = n;
+		if (!plan->probe)
+			plan->len = turn ? weft_path_room(path, plan->len) : 0;
+		if (plan->len)
+			return WEFT_NEXT_DATA;
+		path->limited = true;
+		next = WEFT_NEXT_BLOCKED;
+	}
+	return next;
+}
+
+static void set_mark(struct weft_lane *lane, u32 stamp)
+{
+	lane->mark = lane->nxt;
+	lane->mark_stamp = stamp;
+	lane->marked = true;
+}
+
+/* Fills in all of @header but the token. A packet that cannot be built is simply lost. */
+void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct weft_plan *plan,
+		    struct weft_header *header, u64 now)
+{
+	struct weft_lane *lane = conn->lane[plan->lane];
+	u32 end = plan->seq + plan->len;
+
+	weft_conn_header(conn, header, now);
+	header->type = WEFT_PKT_DATA + plan->lane;
+	header->seq = cpu_to_be32(plan->seq);
+
+	if (plan->probe) {
+		lane->probe = false;
+		set_mark(lane, conn->stamp - 1);
+	} else if (plan->seq == lane->nxt) {
+		lane->nxt = end;
+	} else {
+		lane->rtx = end;
+		set_mark(lane, conn->stamp);
+	}
+	lane->high = later(lane->high, end);
+	if (!lane->timeout) {
+		lane->timeout = now + weft_path_rto(path, 0);
+		lane->progress = now;
+	}
+	conn->turn = plan->lane + 1 < WEFT_LANES ? plan->lane + 1 : 0;
+	path->retransmits += !plan->fresh;
+	account(conn, path);
+
+	/* A window that many connections have filled cannot wait for delayed acknowledgements. */
+	if (path->in_flight > path->cwnd / 2) {
+		path->limited = true;
+		header->flags |= WEFT_F_ACK_NOW;
+	}
+	if (!plan->fresh)
+		header->flags |= WEFT_F_ACK_NOW;
+}
+
+static void restart_timer(struct weft_lane *lane, const struct weft_path *path, u64 now)
+{
+	bool waiting = lane->una != (lane->paused ? lane->end : lane->nxt);
+
+	lane->backoff = 0;
+	lane->unanswered = 0;
+	lane->probe = false;
+	lane->progress = now;
+	lane->timeout = waiting ? now + weft_path_rto(path, 0) : 0;
+}
+
+static u32 advance(struct weft_lane *lane, u32 ack)
+{
+	u32 bytes;
+
+	if (ack - lane->una - 1 >= lane->high - lane->una)
+		return 0;
+
+	bytes = missing(lane, lane->una, ack);
+	lane->una = ack;
+	lane->rtx = later(lane->rtx, ack);
+	lane->lost = later(lane->lost, ack);
+	lane->nxt = later(lane->nxt, ack);
+	weft_ranges_trim(&lane->sacked, ack);
+	if (!weft_before(ack, lane->mark))
+		lane->marked = false;
+	return bytes;
+}
+
+/* The peer reports all that it holds, so its list replaces ours. */
+static u32 take_sacks(struct weft_lane *lane, unsigned int n, const struct weft_sack *sack,
+		      unsigned int sacks)
+{
+	u32 before = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt), after;
+	u32 sent = lane->high - lane->una;
+
+	lane->sacked.count = 0;
+	for (; sacks; sack++, sacks--) {
+		u32 start = be32_to_cpu(sack->start), end = be32_to_cpu(sack->end);
+
+		if (sack->lane == n && start - lane->una < end - lane->una &&
+		    end - lane->una <= sent)
+			weft_ranges_add(&lane->sacked, start, end);
+	}
+	after = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt);
+	return after > before ? after - before : 0;
+}
+
+/* Returns whether anything is newly lost. */
+static bool find_losses(struct weft_lane *lane, u32 mss, bool echoed, u32 echo)
+{
+	u32 before = missing(lane, lane->rtx, lane->lost);
+
+	if (lane->sacked.count) {
+		const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
+		u32 sacked = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt);
+
+		if (!weft_before(lane->nxt, top->end) &&
+		    (top->end == lane->nxt || sacked >= REORDER_SEGMENTS * mss))
+			lane->lost = later(lane->lost, top->start);
+	}
+	if (lane->marked && echoed && weft_before(lane->mark_stamp, echo)) {
+		lane->marked = false;
+		lane->rtx = lane->una;
+		lane->lost = later(lane->lost, lane->mark);
+	}
+	return missing(lane, lane->rtx, lane->lost) > before;
+}
+
+/* Takes back what is in flight: the peer has dropped it, and the network is not to blame. */
+static void take_back(struct weft_lane *lane)
+{
+	lane->nxt = lane->una;
+	lane->rtx = lane->una;
+	lane->lost = lane->una;
+	lane->sacked.count = 0;
+	lane->marked = false;
+}
+
+/* A pause with nothing to send is ignored, since no timer would ever end it. */
+static void set_paused(struct weft_lane *lane, const struct weft_path *path, bool paused, u64 now)
+{
+	paused = paused && lane->una != lane->end;
+	if (paused != lane->paused) {
+		if (paused)
+			take_back(lane);
+		lane->paused = paused;
+		restart_timer(lane, path, now);
+	} else if (paused) {
+		lane->unanswered = 0;
+		lane->progress = now;
+	}
+}
+
+/* When the echoed packet left, or 0. Stamps can run a little ahead of the clock. */
+static u64 echo_time(const struct weft_conn *conn, const struct weft_header *header, u64 now)
+{
+	u32 echo = be32_to_cpu(header->echo), age = (u32)now - echo;
+
+	if (be16_to_cpu(header->delay) == WEFT_NO_ECHO || !conn->stamped ||
+	    weft_before(conn->stamp, echo))
+		return 0;
+	if ((s32)age < 0)
+		return now;
+	return age < now ? now - age : 0;
+}
+
+/* Only the @newest packet from the peer says how things stand there. */
+void weft_conn_acked(struct weft_conn *conn, struct weft_path *path,
+		     const struct weft_header *header, const struct weft_sack *sack,
+		     unsigned int sacks, bool newest, u64 now)
+{
+	bool whole = header->type == WEFT_PKT_ACK || !(header->flags & WEFT_F_GAPS);
+	u64 sent = echo_time(conn, header, now);
+	u32 delay = be16_to_cpu(header->delay), total = 0;
+	bool lost = false;
+	unsigned int n;
+
+	path->heard = max(path->heard, sent);
+	for (n = 0; n < WEFT_LANES; n++) {
+		struct weft_lane *lane = conn->lane[n];
+		u32 bytes;
+
+		if (!lane || (lane->una == lane->high && !lane->paused))
+			continue;
+
+		bytes = advance(lane, be32_to_cpu(header->ack[n]));
+		if (newest || lane->una == lane->end)
+			set_paused(lane, path, header->flags & WEFT_F_NOT_READY(n), now);
+		if (lane->una != lane->nxt && newest && whole) {
+			bytes += take_sacks(lane, n, sack, sacks);
+			lost |= find_losses(lane, weft_path_mss(path), sent,
+					    be32_to_cpu(header->echo));
+		}
+		if (bytes || (!lane->paused && lane->una == lane->nxt))
+			restart_timer(lane, path, now);
+		total += bytes;
+	}
+	if (sent && now - sent > delay && (total || !path->srtt))
+		weft_path_sample(path, now - sent - delay);
+	if (lost)
+		weft_path_lost(path, sent ?: now, now);
+	else if (total)
+		weft_path_acked(path, total, sent);
+	account(conn, path);
+}
+
+/* Returns the number of lanes that timed out. */
+unsigned int weft_conn_tick(struct weft_conn *conn, struct weft_path *path, u64 now)
+{
+	unsigned int i, timeouts = 0;
+
+	if (conn->ack_due && now >= conn->ack_due)
+		conn->ack_now = true;
+
+	for (i = 0; i < WEFT_LANES; i++) {
+		struct weft_lane *lane = conn->lane[i];
+
+		if (!lane || !lane->timeout || now < lane->timeout)
+			continue;
+
+		if (lane->backoff < (lane->paused ? PAUSED_BACKOFF_MAX : 16))
+			lane->backoff++;
+		lane->timeout = now + weft_path_rto(path, lane->backoff);
+		lane->probe = true;
+		timeouts += !lane->paused;
+		if (lane->unanswered < SUSPECT_TIMEOUTS && ++lane->unanswered == SUSPECT_TIMEOUTS)
+			weft_path_collapse(path, now);
+		if (lane->unanswered == SUSPECT_TIMEOUTS)
+			weft_mtu_suspect(path, now);
+	}
+	return timeouts;
+}
+
+/* Gives up all that is unacknowledged, and its share of the window. */
+void weft_conn_abandon(struct weft_conn *conn, struct weft_path *path)
+{
+	unsigned int i;
+
+	for (i = 0; i < WEFT_LANES; i++) {
+		struct weft_lane *lane = conn->lane[i];
+
+		if (!lane)
+			continue;
+		take_back(lane);
+		lane->high = lane->una;
+		lane->end = lane->una;
+		lane->paused = false;
+		lane->probe = false;
+		lane->timeout = 0;
+	}
+	account(conn, path);
+}
+
+u64 weft_conn_deadline(const struct weft_conn *conn)
+{
+	u64 due = conn->ack_due;
+	unsigned int i;
+
+	for (i = 0; i < WEFT_LANES; i++)
+		if (conn->lane[i])
+			due = weft_sooner(due, conn->lane[i]->timeout);
+	return due;
+}
+
+/* Whether a lane has waited @limit for any reaction. "Not ready" is one. */
+bool weft_conn_stalled(const struct weft_conn *conn, u64 limit, u64 now)
+{
+	unsigned int i;
+
+	for (i = 0; i < WEFT_LANES; i++) {
+		const struct weft_lane *lane = conn->lane[i];
+
+		if (lane && lane->timeout && lane->unanswered == SUSPECT_TIMEOUTS &&
+		    now >= lane->progress + limit)
+			return true;
+	}
+	return false;
+}
