@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* A ping is a datagram to an id that nobody holds: the refusal shows that weft is there. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "weftctl.h"
+
+#define UNUSED_ID	(WEFT_ID_ANY - 1)
+
+uint64_t now_us(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000ULL + now.tv_nsec / 1000;
+}
+
+bool pinger_init(struct pinger *pinger, const struct device *dev, const struct args *args,
+		 struct problem *problem)
+{
+	struct weft_attach attach = {
+		.abi = WEFT_ABI_VERSION,
+		.sq_size = WEFT_RING_MIN,
+		.rx_size = WEFT_RING_MIN,
+		.cq_entries = WEFT_CQ_MIN,
+	};
+	struct weft_id_range range = { .base = WEFT_ID_AUTO, .count = 1 };
+
+	pinger->dev = dev;
+	pinger->timeout_ms = parse_ms("--timeout", args->timeout ?: "3s", 1, WEFT_TIMEOUT_MAX_MS);
+	if (!ioctl(dev->fd, WEFT_IOC_ATTACH, &attach) &&
+	    !ioctl(dev->fd, WEFT_IOC_ID_ALLOC, &range)) {
+		pinger->id = range.base;
+		return true;
+	}
+	if (errno == EDQUOT) {
+		problem_cause(problem, "quota", "the default job of user %u is at a quota",
+			      geteuid());
+		problem_remedy(problem, "find it with 'weftctl job list'; raise it with %s",
+			       "'weftctl set'");
+	} else {
+		explain_device(problem, errno);
+	}
+	return false;
+}
+
+static void explain_ping(struct problem *problem, int error, const char *host, unsigned int port)
+{
+	switch (error) {
+	case ETIMEDOUT:
+		problem_cause(problem, "blocked", "no answer from %s on UDP port %u", host, port);
+		problem_remedy(problem, "if it is up, let UDP to port %u through %s", port,
+			       "the firewalls of both nodes");
+		break;
+	case ENOPROTOOPT:
+		problem_cause(problem, "no-peer-module", "%s has no weft on UDP port %u", host,
+			      port);
+		problem_remedy(problem, "run 'modprobe weft' there, with the same port; %s",
+			       "if it is loaded, a firewall rejects that port");
+		break;
+	case EPROTONOSUPPORT:
+		problem_cause(problem, "peer-version",
+			      "%s has no wire protocol version in common with this node", host);
+		problem_remedy(problem, "load the same release of weft on both");
+		break;
+	case EKEYREJECTED:
+		problem_cause(problem, "different-keys",
+			      "the cluster keys of %s and this node differ, or one has none", host);
+		problem_remedy(problem, "run 'weftctl key load FILE' with the same file on both");
+		break;
+	case ENETUNREACH:
+		problem_cause(problem, "no-route", "there is no route to %s", host);
+		problem_remedy(problem, "check the address, and 'ip route get %s'", host);
+		break;
+	default:
+		problem_cause(problem, "error", "cannot reach %s: %s", host, strerror(error));
+	}
+}
+
+static int exchange(const struct pinger *pinger, const struct host *host, uint64_t *node)
+{
+	struct weft_dgram_post post = { .id = pinger->id, .peer.id = UNUSED_ID };
+	struct weft_dgram_test test = { .timeout_ms = pinger->timeout_ms };
+	struct weft_dgram_cancel cancel = {};
+	int fd = pinger->dev->fd;
+
+	memcpy(post.peer.ip, host->ip, sizeof(post.peer.ip));
+	if (ioctl(fd, WEFT_IOC_DGRAM_POST, &post))
+		return -errno;
+	while (ioctl(fd, WEFT_IOC_DGRAM_TEST, &test)) {
+		if (errno == ETIMEDOUT)
+			ioctl(fd, WEFT_IOC_DGRAM_CANCEL, &cancel);
+		else if (errno != EINTR)
+			return -errno;
+	}
+	*node = test.node;
+	if (test.error == ECANCELED)
+		return -ETIMEDOUT;
+	return test.error == ECONNREFUSED ? 0 : -(int)test.error;
+}
+
+bool ping(const struct pinger *pinger, const struct host *host, struct pong *pong,
+	  struct problem *problem)
+{
+	uint64_t start = now_us();
+	int error = exchange(pinger, host, &pong->node);
+
+	pong->time_us = now_us() - start;
+	if (error)
+		explain_ping(problem, -error, host->text, pinger->dev->info.port);
+	return !error;
+}
+
+/* @problem is NULL if there was an answer. */
+static void show_ping(const struct host *host, const struct pong *pong,
+		      const struct problem *problem)
+{
+	if (json) {
+		out_record("ping");
+		out_string("address", host->text);
+		if (problem) {
+			out_string("problem", problem->name);
+			out_string("cause", problem->cause);
+			out_string("remedy", problem->remedy);
+		} else {
+			out_hex("node", pong->node);
+			out_number("time_us", pong->time_us);
+		}
+		out_record_end();
+	} else if (problem) {
+		puts(problem->cause);
+	} else {
+		printf("answer from %s: node=0x%016" PRIx64 " time_us=%" PRIu64 "\n", host->text,
+		       pong->node, pong->time_us);
+	}
+	fflush(stdout);
+}
+
+static int ping_repeatedly(const struct args *args)
+{
+	uint32_t count = parse_number("--count", args->repeat ?: "3", 1, UINT32_MAX), answered = 0;
+	uint32_t pause = parse_ms("--interval", args->interval ?: "200ms", 0, WEFT_TIMEOUT_MAX_MS);
+	struct problem problem = {};
+	struct pinger pinger;
+	struct device dev;
+	struct host host;
+
+	parse_host(&host, args->word[0], args->family);
+	device_open(&dev);
+	if (!pinger_init(&pinger, &dev, args, &problem))
+		die_of(&problem);
+
+	out_list("pings");
+	for (uint32_t i = 0; i < count; i++) {
+		struct pong pong = {};
+		bool ok;
+
+		if (i)
+			usleep(pause * 1000);
+		ok = ping(&pinger, &host, &pong, &problem);
+		show_ping(&host, &pong, ok ? NULL : &problem);
+		answered += ok;
+	}
+	out_list_end();
+
+	if (json) {
+		out_number("sent", count);
+		out_number("answered", answered);
+	} else {
+		printf("%u of %u answered%s%s\n", answered, count, problem.remedy[0] ? ": " : "",
+		       problem.remedy);
+	}
+	return answered == count ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+const struct command ping_command = {
+	.name = "ping",
+	.options = "cit46",
+	.min_words = 1,
+	.max_words = 1,
+	.run = ping_repeatedly,
+	.synopsis = "HOST [--count N] [--interval TIME] [--timeout TIME] [-4|-6]",
+	.help =
+	"Ask weft on HOST, a name or an address, for an answer. Nothing need run there\n"
+	"but the module. The exit status is 0 if every ping was answered.\n"
+	"\n"
+	"  -c, --count N        default: 3\n"
+	"  -i, --interval TIME  between pings; default: 200ms\n"
+	"  -t, --timeout TIME   for each ping; default: 3s\n"
+	"  -4, -6               use only HOST's IPv4 or IPv6 address\n",
+};

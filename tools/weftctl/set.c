@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The tunables. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "weftctl.h"
+
+#define POLLER_PARAMETER	"/sys/module/weft/parameters/poller"
+
+static void out_ms(const char *name, uint32_t ms)
+{
+	char text[32];
+
+	/* Text is printed as it would be typed. */
+	if (json) {
+		snprintf(text, sizeof(text), "%s_ms", name);
+		out_number(text, ms);
+	} else {
+		snprintf(text, sizeof(text), ms % 1000 ? "%ums" : "%us",
+			 ms % 1000 ? ms : ms / 1000);
+		out_string(name, text);
+	}
+}
+
+static void out_poller(void)
+{
+	FILE *file = fopen(POLLER_PARAMETER, "re");
+	char text[32];
+
+	if (!file)
+		return;
+	if (fscanf(file, "%31s", text) == 1)
+		out_string("poller", text);
+	fclose(file);
+}
+
+static void show_tunables(const struct weft_tunables *tunables)
+{
+	out_record("tunables");
+	out_ms("death", tunables->death_ms);
+	out_ms("linger", tunables->linger_ms);
+	out_string("iface", tunables->iface);
+	out_poller();
+	out_record_end();
+
+	out_record("limits");
+	for (int i = 0; i < WEFT_QUOTAS; i++)
+		out_number(quota_names[i], tunables->user_limit[i]);
+	out_record_end();
+}
+
+static void set_poller(const char *value)
+{
+	FILE *file = fopen(POLLER_PARAMETER, "we");
+
+	if (file && fputs(value, file) >= 0 && !fclose(file))
+		return;
+	if (errno == EINVAL || errno == ERANGE)
+		die(EXIT_USAGE, "poller: '%s' is not auto, off or the number of a CPU", value);
+	die(EXIT_FAILURE, "poller: %s: %s", POLLER_PARAMETER, strerror(errno));
+}
+
+static uint32_t parse_timeout(const char *name, const char *value)
+{
+	return parse_ms(name, value, WEFT_TIMEOUT_MIN_MS, WEFT_TIMEOUT_MAX_MS);
+}
+
+static void assign(struct weft_tunables *tunables, const char *name, const char *value)
+{
+	if (!strcmp(name, "death")) {
+		tunables->death_ms = parse_timeout(name, value);
+	} else if (!strcmp(name, "linger")) {
+		tunables->linger_ms = parse_timeout(name, value);
+	} else if (!strcmp(name, "iface")) {
+		if (strlen(value) >= WEFT_IFACE_MAX)
+			die(EXIT_USAGE, "iface: '%s' is longer than %d characters", value,
+			    WEFT_IFACE_MAX - 1);
+		memset(tunables->iface, 0, WEFT_IFACE_MAX);
+		memcpy(tunables->iface, value, strlen(value));
+	} else if (!parse_quota(tunables->user_limit, name, value)) {
+		die(EXIT_USAGE, "unknown tunable '%s'; try 'weftctl set --help'", name);
+	}
+}
+
+static int set_tunables(const struct args *args)
+{
+	const char *poller = NULL;
+	struct device dev;
+	int error;
+
+	device_open(&dev);
+	if (!args->count) {
+		show_tunables(&dev.info.tunables);
+		return EXIT_SUCCESS;
+	}
+	for (int i = 0; i < args->count; i++) {
+		const char *value = parse_assignment(args->word[i]);
+
+		if (!strcmp(args->word[i], "poller"))
+			poller = *value ? value : " ";
+		else
+			assign(&dev.info.tunables, args->word[i], value);
+	}
+	/* First, because it is the one value that only the module can check */
+	if (poller)
+		set_poller(poller);
+	error = device_change(&dev, WEFT_IOC_NODE_SET, &dev.info.tunables);
+	if (error)
+		die(EXIT_FAILURE, "cannot set the tunables: %s", strerror(error));
+	return EXIT_SUCCESS;
+}
+
+const struct command set_command = {
+	.name = "set",
+	.max_words = INT_MAX,
+	.run = set_tunables,
+	.synopsis = "[NAME=VALUE]...",
+	.help =
+	"Change this node's tunables or, with no argument, show them.\n"
+	"\n"
+	"  death=TIME    a node that is silent for this long is dead, e.g. 30s\n"
+	"  linger=TIME   how long sends outlive their connection's close\n"
+	"  iface=NAME    the interface or subnet to use when WEFT_IFACE is not set\n"
+	"  poller=MODE   auto, off or a CPU's number; for the whole machine\n"
+	"  QUOTA=LIMIT   the limit for each user's default job, and for jobs added\n"
+	"                without one; 'weftctl job add --help' lists the quotas\n",
+};

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef WEFTCTL_H
+#define WEFTCTL_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "uapi/weft_admin.h"
+
+#define EXIT_USAGE	2
+
+#define printf_like(text, first)	__attribute__((format(printf, text, first)))
+#define no_return		__attribute__((noreturn))
+
+/* main.c */
+
+/* A command's operands, and its options as they were typed, or NULL */
+struct args {
+	int count;
+	char **word;
+	const char *users;
+	const char *cookie;
+	const char *repeat;
+	const char *interval;
+	const char *timeout;
+	int family;
+};
+
+struct command {
+	const char *name;	/* one or two words */
+	const char *options;	/* the letters of those it takes, see main.c */
+	int min_words;
+	int max_words;
+	int (*run)(const struct args *args);
+	const char *synopsis;
+	const char *help;
+};
+
+extern const struct command status_command, set_command, ping_command, doctor_command;
+extern const struct command job_add_command, job_del_command, job_list_command;
+extern const struct command key_show_command, key_new_command, key_check_command;
+extern const struct command key_load_command, key_clear_command;
+
+/*
+ * output.c: a command prints records of fields. As text a record is one line,
+ * "kind name=value ...". In JSON it is a member of the one top-level object or,
+ * within a list, an element of that.
+ */
+extern bool json;
+
+void out_list(const char *name);
+void out_list_end(void);
+void out_record(const char *kind);
+void out_record_end(void);
+void out_number(const char *name, uint64_t value);
+/* A string in JSON, whose numbers do not hold 64 bits */
+void out_hex(const char *name, uint64_t value);
+void out_string(const char *name, const char *value);
+void out_words(const char *name, const char *const *words, unsigned int count);
+void out_address(const char *name, const uint8_t *ip);
+void out_quota(const char *name, uint64_t used, uint64_t limit);
+/* Returns @status, or failure if the output could not be written. */
+int out_finish(int status);
+no_return printf_like(2, 3) void die(int status, const char *format, ...);
+
+/* parse.c: these exit with a message that names @what if they cannot make sense of @text. */
+
+struct host {
+	uint8_t ip[16];		/* as in struct weft_addr */
+	char text[INET6_ADDRSTRLEN];
+};
+
+extern const char *const quota_names[WEFT_QUOTAS];
+
+uint64_t parse_number(const char *what, const char *text, uint64_t min, uint64_t max);
+uint32_t parse_ms(const char *what, const char *text, uint32_t min, uint32_t max);
+uint32_t parse_user(const char *text);
+void parse_host(struct host *host, const char *text, int family);
+/* Cuts NAME=VALUE in two, and returns the value. */
+char *parse_assignment(char *text);
+/* Returns false if @name is not a quota's. */
+bool parse_quota(__u64 *limits, const char *name, const char *text);
+bool is_ipv4(const uint8_t *ip);
+void format_address(char *text, const uint8_t *ip);
+
+/* device.c */
+
+/* What is wrong, for people. An empty remedy means that none is known. */
+struct problem {
+	const char *name;
+	char cause[256];
+	char remedy[256];
+};
+
+printf_like(3, 4) void problem_cause(struct problem *problem, const char *name,
+				     const char *format, ...);
+printf_like(2, 3) void problem_remedy(struct problem *problem, const char *format, ...);
+no_return void die_of(const struct problem *problem);
+/* For an @error from opening the device or attaching to it */
+void explain_device(struct problem *problem, int error);
+
+struct device {
+	int fd;
+	struct weft_node_info info;
+};
+
+bool device_try_open(struct device *dev, struct problem *problem);
+void device_open(struct device *dev);
+/* Returns 0 or an errno, but exits if the caller lacks the privilege. */
+int device_change(const struct device *dev, unsigned long command, const void *arg);
+/* Returns all the entries of a WEFT_LIST_*, for the caller to free. */
+void *device_list(const struct device *dev, uint32_t kind, uint32_t size, unsigned int *count);
+
+/* job.c */
+
+void out_user(const char *name, uint32_t uid);
+void show_jobs(const struct device *dev);
+
+/* ping.c */
+
+struct pinger {
+	const struct device *dev;
+	uint32_t id;
+	uint32_t timeout_ms;
+};
+
+struct pong {
+	uint64_t node;
+	uint64_t time_us;
+};
+
+uint64_t now_us(void);
+bool pinger_init(struct pinger *pinger, const struct device *dev, const struct args *args,
+		 struct problem *problem);
+bool ping(const struct pinger *pinger, const struct host *host, struct pong *pong,
+	  struct problem *problem);
+
+/* mtu.c */
+
+struct path_mtu {
+	unsigned int claimed;	/* by the routes, and by ICMP errors */
+	unsigned int actual;
+};
+
+/* Tries no more than @limit. Returns 0, -ETIMEDOUT if no echo comes back, or another -errno. */
+int measure_mtu(const struct host *host, unsigned int limit, struct path_mtu *mtu);
+
+#endif /* WEFTCTL_H */
