@@ -123,6 +123,7 @@ struct weft_lane {
 	u32 nxt;
 	u32 high;
 	u32 end;
+	u32 paid;		/* losses below it have shrunk the window already */
 	u32 mark;		/* all below it was last sent by @mark_stamp */
 	u32 mark_stamp;
 	struct weft_ranges sacked;
@@ -179,6 +180,21 @@ enum weft_place {
 	WEFT_PLACE_NEXT,	/* deliver it, less the bytes to skip */
 	WEFT_PLACE_AHEAD,	/* keep it, if weft_conn_hold() agrees */
 };
+
+/* Makes an unused lane count from these bytes, instead of from 0. */
+static inline void weft_lane_start(struct weft_lane *lane, u32 first_out, u32 first_in)
+{
+	*lane = (struct weft_lane){
+		.una = first_out,
+		.rtx = first_out,
+		.lost = first_out,
+		.nxt = first_out,
+		.high = first_out,
+		.end = first_out,
+		.paid = first_out,
+		.expect = first_in,
+	};
+}
 
 /* Whether it certainly has nothing to send. This much can be told without the path. */
 static inline bool weft_conn_idle(const struct weft_conn *conn)
@@ -251,6 +267,7 @@ u64 weft_session_deadline(const struct weft_session *s, const struct weft_path *
 			  u64 quiet, u64 death);
 bool weft_session_challenged(struct weft_session *s, const struct weft_greeting *g, u64 now);
 void weft_session_open(struct weft_session *s, const struct weft_greeting *g);
+void weft_session_start_lane(const struct weft_session *s, struct weft_lane *lane);
 void weft_session_greeting(const struct weft_session *s, struct weft_greeting *g);
 void weft_greeting_init(struct weft_greeting *g, u8 type, u64 echo);
 bool weft_greeting_speaks(const struct weft_greeting *g);

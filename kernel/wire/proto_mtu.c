@@ -16,11 +16,6 @@
 #define PRECISION	8U
 #define RAISE_AFTER	60000000U
 
-static u16 base(const struct weft_path *path)
-{
-	return min_t(u16, path->ceiling, WEFT_MTU_BASE);
-}
-
 static void try_size(struct weft_path *path, u16 size, u64 now)
 {
 	path->search.state = WEFT_SEARCH_SEND;
@@ -58,7 +53,7 @@ void weft_mtu_set_ceiling(struct weft_path *path, u32 ceiling)
 
 void weft_mtu_suspect(struct weft_path *path, u64 now)
 {
-	if (path->search.state != WEFT_SEARCH_IDLE || path->mtu <= base(path))
+	if (path->search.state != WEFT_SEARCH_IDLE || path->mtu == WEFT_MTU_MIN)
 		return;
 
 	path->search.high = path->mtu;
@@ -74,7 +69,7 @@ static void judge(struct weft_path *path, u64 now)
 	} else if (++path->search.misses == MISSES_MAX) {
 		path->search.high = path->search.size - 1;
 		if (path->mtu > path->search.high)
-			path->mtu = base(path);
+			path->mtu = path->mtu > WEFT_MTU_BASE ? WEFT_MTU_BASE : WEFT_MTU_MIN;
 		narrow(path, now);
 	}
 }

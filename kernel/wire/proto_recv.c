@@ -13,6 +13,14 @@
 #define STAMP_MEMORY		600000000U
 #define ACK_EVERY		(16U << 10)
 
+/* Whether it speaks of some other connection's bytes */
+static bool foreign(const struct weft_conn *conn, const struct weft_header *header)
+{
+	u32 ack = be32_to_cpu(header->ack[WEFT_LANE_MESSAGE]);
+
+	return ack - conn->lane[WEFT_LANE_MESSAGE]->una + WEFT_LANE_WINDOW > 2 * WEFT_LANE_WINDOW;
+}
+
 /* Takes in all of a packet but its data. Returns false if it is too old to be believed. */
 bool weft_conn_input(struct weft_conn *conn, struct weft_path *path,
 		     const struct weft_header *header, const struct weft_sack *sack,
@@ -23,14 +31,18 @@ bool weft_conn_input(struct weft_conn *conn, struct weft_path *path,
 
 	if (!conn->peer_stamp_at || now > conn->peer_stamp_at + STAMP_MEMORY)
 		age = 0;
-	if (age > STAMP_AGE_MAX)
+	if (age > STAMP_AGE_MAX || foreign(conn, header))
 		return false;
 	if (age <= 0) {
 		conn->peer_stamp = stamp;
 		conn->peer_stamp_at = now;
 	}
-	if (header->flags & WEFT_F_ACK_NOW)
+	if (header->flags & WEFT_F_ACK_NOW) {
 		conn->ack_now = true;
+		/* Only an echo shows that the peer hears this end, so ask for one in return. */
+		if (header->type == WEFT_PKT_ACK && be16_to_cpu(header->delay) == WEFT_NO_ECHO)
+			conn->ping = true;
+	}
 	weft_conn_acked(conn, path, header, sack, sacks, age <= 0, now);
 	return true;
 }

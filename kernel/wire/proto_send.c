@@ -26,6 +26,12 @@ static u32 missing(const struct weft_lane *lane, u32 start, u32 end)
 	return end - start - weft_ranges_covered(&lane->sacked, start, end);
 }
 
+/* A lane that gets no answer sends only probes, and leaves the window to the others. */
+static bool silent(const struct weft_lane *lane)
+{
+	return lane->unanswered == SUSPECT_TIMEOUTS;
+}
+
 static void account(struct weft_conn *conn, struct weft_path *path)
 {
 	u32 in_flight = 0;
@@ -34,7 +40,7 @@ static void account(struct weft_conn *conn, struct weft_path *path)
 	for (i = 0; i < WEFT_LANES; i++) {
 		const struct weft_lane *lane = conn->lane[i];
 
-		if (lane && lane->una != lane->nxt)
+		if (lane && lane->una != lane->nxt && !silent(lane))
 			in_flight += missing(lane, lane->una, lane->rtx) +
 				     missing(lane, lane->lost, lane->nxt);
 	}
@@ -48,7 +54,7 @@ static bool plan_lane(const struct weft_lane *lane, u32 mss, struct weft_plan *p
 	if (lane->probe) {
 		plan->seq = lane->una;
 		plan->len = min(mss, (lane->paused ? lane->end : lane->nxt) - lane->una);
-	} else if (lane->paused) {
+	} else if (lane->paused || silent(lane)) {
 		return false;
 	} else {
 		plan->seq = lane->rtx;
@@ -86,9 +92,9 @@ enum weft_next weft_conn_plan(const struct weft_conn *conn, struct weft_path *pa
 	return next;
 }
 
-static void set_mark(struct weft_lane *lane, u32 stamp)
+static void set_mark(struct weft_lane *lane, u32 mark, u32 stamp)
 {
-	lane->mark = lane->nxt;
+	lane->mark = mark;
 	lane->mark_stamp = stamp;
 	lane->marked = true;
 }
@@ -106,12 +112,13 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 
 	if (plan->probe) {
 		lane->probe = false;
-		set_mark(lane, conn->stamp - 1);
+		set_mark(lane, lane->nxt, conn->stamp - 1);
 	} else if (plan->seq == lane->nxt) {
 		lane->nxt = end;
 	} else {
+		/* The echo of an aggregate's stamp says nothing of its later segments. */
 		lane->rtx = end;
-		set_mark(lane, conn->stamp);
+		set_mark(lane, lane->nxt, conn->stamp - (plan->len <= weft_path_mss(path)));
 	}
 	lane->high = later(lane->high, end);
 	if (!lane->timeout) {
@@ -154,7 +161,9 @@ static u32 advance(struct weft_lane *lane, u32 ack)
 	lane->rtx = later(lane->rtx, ack);
 	lane->lost = later(lane->lost, ack);
 	lane->nxt = later(lane->nxt, ack);
-	weft_ranges_trim(&lane->sacked, ack);
+	lane->paid = later(lane->paid, ack);
+	if (lane->sacked.count)
+		weft_ranges_trim(&lane->sacked, ack);
 	if (!weft_before(ack, lane->mark))
 		lane->marked = false;
 	return bytes;
@@ -179,25 +188,41 @@ static u32 take_sacks(struct weft_lane *lane, unsigned int n, const struct weft_
 	return after > before ? after - before : 0;
 }
 
-/* Returns whether anything is newly lost. */
-static bool find_losses(struct weft_lane *lane, u32 mss, bool echoed, u32 echo)
+/*
+ * Holes below the highest range are lost if nothing, or enough, has followed
+ * them. Otherwise they get a quarter of a round trip to turn up.
+ */
+static void judge_holes(struct weft_lane *lane, const struct weft_path *path, bool echoed, u32 echo)
 {
-	u32 before = missing(lane, lane->rtx, lane->lost);
+	const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
+	u32 sacked = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt);
 
-	if (lane->sacked.count) {
-		const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
-		u32 sacked = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt);
+	if (weft_before(lane->nxt, top->end) || !weft_before(lane->lost, top->start))
+		return;
+	if (top->end == lane->nxt || sacked >= REORDER_SEGMENTS * weft_path_mss(path))
+		lane->lost = top->start;
+	else if (!lane->marked && echoed)
+		set_mark(lane, top->start, echo + path->srtt / 4);
+}
 
-		if (!weft_before(lane->nxt, top->end) &&
-		    (top->end == lane->nxt || sacked >= REORDER_SEGMENTS * mss))
-			lane->lost = later(lane->lost, top->start);
-	}
+/* Returns whether anything is lost that was sent after the lane last said so. */
+static bool find_losses(struct weft_lane *lane, const struct weft_path *path, bool echoed, u32 echo)
+{
+	bool again = false;
+
 	if (lane->marked && echoed && weft_before(lane->mark_stamp, echo)) {
+		again = missing(lane, lane->una, lane->rtx);
 		lane->marked = false;
 		lane->rtx = lane->una;
 		lane->lost = later(lane->lost, lane->mark);
 	}
-	return missing(lane, lane->rtx, lane->lost) > before;
+	if (lane->sacked.count)
+		judge_holes(lane, path, echoed, echo);
+
+	if (!again && (!weft_before(lane->paid, lane->lost) || !missing(lane, lane->paid, lane->lost)))
+		return false;
+	lane->paid = lane->nxt;
+	return true;
 }
 
 /* Takes back what is in flight: the peer has dropped it, and the network is not to blame. */
@@ -206,6 +231,7 @@ static void take_back(struct weft_lane *lane)
 	lane->nxt = lane->una;
 	lane->rtx = lane->una;
 	lane->lost = lane->una;
+	lane->paid = lane->una;
 	lane->sacked.count = 0;
 	lane->marked = false;
 }
@@ -262,8 +288,7 @@ void weft_conn_acked(struct weft_conn *conn, struct weft_path *path,
 			set_paused(lane, path, header->flags & WEFT_F_NOT_READY(n), now);
 		if (lane->una != lane->nxt && newest && whole) {
 			bytes += take_sacks(lane, n, sack, sacks);
-			lost |= find_losses(lane, weft_path_mss(path), sent,
-					    be32_to_cpu(header->echo));
+			lost |= find_losses(lane, path, sent, be32_to_cpu(header->echo));
 		}
 		if (bytes || (!lane->paused && lane->una == lane->nxt))
 			restart_timer(lane, path, now);
@@ -297,9 +322,12 @@ unsigned int weft_conn_tick(struct weft_conn *conn, struct weft_path *path, u64 
 		lane->timeout = now + weft_path_rto(path, lane->backoff);
 		lane->probe = true;
 		timeouts += !lane->paused;
-		if (lane->unanswered < SUSPECT_TIMEOUTS && ++lane->unanswered == SUSPECT_TIMEOUTS)
-			weft_path_collapse(path, now);
-		if (lane->unanswered == SUSPECT_TIMEOUTS)
+		if (!silent(lane) && ++lane->unanswered == SUSPECT_TIMEOUTS) {
+			if (path->heard <= lane->progress)
+				weft_path_collapse(path, now);
+			account(conn, path);
+		}
+		if (silent(lane))
 			weft_mtu_suspect(path, now);
 	}
 	return timeouts;
@@ -320,6 +348,7 @@ void weft_conn_abandon(struct weft_conn *conn, struct weft_path *path)
 		lane->end = lane->una;
 		lane->paused = false;
 		lane->probe = false;
+		lane->unanswered = 0;
 		lane->timeout = 0;
 	}
 	account(conn, path);
@@ -344,8 +373,7 @@ bool weft_conn_stalled(const struct weft_conn *conn, u64 limit, u64 now)
 	for (i = 0; i < WEFT_LANES; i++) {
 		const struct weft_lane *lane = conn->lane[i];
 
-		if (lane && lane->timeout && lane->unanswered == SUSPECT_TIMEOUTS &&
-		    now >= lane->progress + limit)
+		if (lane && lane->timeout && silent(lane) && now >= lane->progress + limit)
 			return true;
 	}
 	return false;

@@ -91,6 +91,15 @@ void weft_session_open(struct weft_session *s, const struct weft_greeting *g)
 	s->due = 0;
 }
 
+/*
+ * A token names only the receiver, whose peer may have restarted in mid-handshake.
+ * So the link's own lane counts from bytes that depend on both tokens.
+ */
+void weft_session_start_lane(const struct weft_session *s, struct weft_lane *lane)
+{
+	weft_lane_start(lane, s->token ^ s->peer_token >> 32, s->peer_token ^ s->token >> 32);
+}
+
 /* The caller adds the node, the MTU and the keyed hash. */
 void weft_greeting_init(struct weft_greeting *g, u8 type, u64 echo)
 {
