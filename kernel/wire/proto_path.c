@@ -9,13 +9,14 @@
 
 #include "proto.h"
 
+#define CWND_MIN	5744U	/* four Ethernet segments, so a loss seldom needs a timeout */
 #define CWND_INITIAL	(40U << 10)
 #define CWND_MAX	(4U << 20)
 #define RTT_UNKNOWN	2000U
 
 static u32 cwnd_min(const struct weft_path *path)
 {
-	return 2 * weft_path_mss(path);
+	return max(2 * weft_path_mss(path), CWND_MIN);
 }
 
 void weft_path_init(struct weft_path *path, u32 ceiling, u64 now)

@@ -13,8 +13,9 @@
 #include "proto.h"
 
 #define REORDER_SEGMENTS	3
-#define SUSPECT_TIMEOUTS	3
-#define PAUSED_BACKOFF_MAX	6
+#define SUSPECT_TIMEOUTS	4
+#define BACKOFF_MAX		20
+#define PAUSED_BACKOFF_MAX	12
 
 static u32 later(u32 a, u32 b)
 {
@@ -317,9 +318,10 @@ unsigned int weft_conn_tick(struct weft_conn *conn, struct weft_path *path, u64 
 		if (!lane || !lane->timeout || now < lane->timeout)
 			continue;
 
-		if (lane->backoff < (lane->paused ? PAUSED_BACKOFF_MAX : 16))
+		/* Doubling only every second time, it is not shut out by those who get through. */
+		if (lane->backoff < (lane->paused ? PAUSED_BACKOFF_MAX : BACKOFF_MAX))
 			lane->backoff++;
-		lane->timeout = now + weft_path_rto(path, lane->backoff);
+		lane->timeout = now + weft_path_rto(path, lane->backoff / 2);
 		lane->probe = true;
 		timeouts += !lane->paused;
 		if (!silent(lane) && ++lane->unanswered == SUSPECT_TIMEOUTS) {
