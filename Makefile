@@ -6,10 +6,11 @@ make deps         install the Debian packages that all of this needs
 make demo         weft beside TCP, between two guests
 make check        the tests: on the host, on Linux 6.1 and 6.12, and on two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
+make soak         the long runs: every fuzzer, and the tests with their full counts
 make lint         the linters
 make clean        remove the build folder
 
-Parts:      lib provider tools tests module module-6.1 module-6.12 module-debug
+Parts:      lib provider tools tests fuzzers module module-6.1 module-6.12 module-debug
 Variables:  B=folder (build), V=1, CC, CFLAGS, CPPFLAGS, LDFLAGS
 endef
 
@@ -44,7 +45,7 @@ say = @$(if $(silent),,printf '  %-7s %s\n' $(1) $(or $(2),$@);) mkdir -p $(@D)
 record = @mkdir -p $(@D); new=$(1) && \
 	{ [ "$$new" = "$$(cat $@ 2>/dev/null)" ] || echo "$$new" >$@; }
 
-.PHONY: all demo check check-debug clean help FORCE
+.PHONY: all demo check check-debug soak clean help FORCE
 all: module lib provider tools
 
 include tools/mk/module.mk tools/mk/user.mk tools/mk/tests.mk tools/mk/lint.mk
@@ -57,6 +58,9 @@ check:
 
 check-debug:
 	@selftests/run --kernel debug
+
+soak:
+	@selftests/soak
 
 clean:
 	rm -rf $(B)

@@ -54,13 +54,14 @@ lint-build: lib provider tools vm-tools tests
 
 # clang-tidy. A stamp depends on the file's object, and so on its headers.
 
-tidy_host := $(if $(host_tests),$(filter selftests/host/%.c kernel/wire/proto%.c,$(c_files)))
+tidy_host := $(if $(host_tests),$(filter selftests/host/%.c selftests/fuzz/%.c \
+	     kernel/wire/proto%.c,$(c_files)))
 tidy_sanitized := $(wildcard selftests/*.c selftests/support/*.c lib/*.c lib/fabric/*.c)
 tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(c_files))
 
 lint-tidy: $(foreach flavour,host sanitized plain,$(tidy_$(flavour):%.c=$(B)/tidy/$(flavour)/%.ok))
 
-$(B)/tidy/host/%: tidy_flags = $(filter -I%,$(flags_host))
+$(B)/tidy/host/%: tidy_flags = $(filter -I%,$(flags_host)) -idirafter $(B)/blanks
 $(B)/tidy/plain/selftests/progs/mpi-%: tidy_flags = $$($(MPICC) --showme:compile)
 
 $(B)/tidy/%.ok: source = $(patsubst $(firstword $(subst /, ,$*))/%,%.c,$*)

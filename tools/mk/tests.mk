@@ -3,6 +3,7 @@
 # The test programs. A harness program NAME is sanitized. ASan takes a second
 # to fork on the debug kernel, so there is a NAME.plain as well.
 
+FUZZ_CC ?= clang
 MPICC ?= mpicc
 have_mpi := $(shell command -v $(MPICC))
 
@@ -12,15 +13,17 @@ programs = $(addprefix $(B)/,$(filter-out $(if $(have_fabric),,$(1)/fabric-%) \
 
 guest_tests := $(call programs,selftests)
 host_tests := $(call programs,selftests/host)
+fuzzers := $(call programs,selftests/fuzz)
 helpers := $(call programs,selftests/progs)
 mpi_helpers := $(filter $(B)/selftests/progs/mpi-%,$(helpers))
 sanitized_provider := $(B)/lib/sanitized/libweft-fi.so
 
-.PHONY: tests guest-tests plain-tests host-tests
+.PHONY: tests guest-tests plain-tests host-tests fuzzers
 tests: guest-tests plain-tests host-tests
 plain-tests: $(guest_tests:=.plain)
 guest-tests: $(guest_tests) $(helpers) $(if $(provider),$(sanitized_provider))
-host-tests: $(host_tests)
+host-tests: $(host_tests) fuzzers
+fuzzers: $(fuzzers)
 
 # The kselftest harness comes from the kernel's source package.
 test_cppflags := -Iselftests -isystem $(B)/kselftest
@@ -50,8 +53,29 @@ $(guest_tests:=.plain): $(B)/%.plain: $$(call objects,plain,$$*.c selftests/supp
 $(sanitized_provider): $(call objects,sanitized,lib/*.c lib/fabric/*.c)
 	$(call link,$(flags_sanitized) $(provider_ldflags))
 
-$(host_tests): $(B)/%: $$(call objects,host,$$*.c $$*/*.c kernel/wire/proto*.c)
+# The simulator runs these files of the module on selftests/host/sim/mock.h.
+wire_sources := $(wildcard $(patsubst %,kernel/wire/%.c, \
+		  chan control greeting input link output probe sendbuf))
+wire_objects := $(foreach flavour,host fuzz,$(call objects,$(flavour),$(wire_sources)))
+sim_sources := $(wire_sources) kernel/wire/proto*.c selftests/host/sim/*.c
+
+$(wire_objects): private cppflags += -include selftests/host/sim/mock.h -Wno-sign-compare
+$(wire_objects) $(test_objects): | $(B)/blanks/made
+
+$(B)/blanks/made: $(wire_sources) $(wildcard kernel/wire/*.h)
+	$(Q)sed -n 's|^#include [<"]\(.*\)[>"]|$(@D)/\1|p' $^ | sort -u | while read -r file; do \
+		[ -e $$file ] || install -D -m 644 /dev/null $$file; done
+	$(Q)touch $@
+
+$(filter $(B)/selftests/host/sim-%,$(host_tests)): $(call objects,host,$(sim_sources))
+$(host_tests): $(B)/%: $$(call objects,host,$$*.c kernel/wire/proto*.c)
 	$(call link,$(link_sanitized))
+
+$(B)/obj/fuzz/% $(fuzzers): private override CC = $(FUZZ_CC)
+$(B)/obj/fuzz/selftests/host/%: private cppflags += -fno-sanitize=fuzzer-no-link
+$(B)/selftests/fuzz/packets: $(call objects,fuzz,$(sim_sources))
+$(fuzzers): $(B)/%: $(B)/obj/fuzz/%.o
+	$(call link,$(link_sanitized) -fsanitize=fuzzer)
 
 $(filter-out $(mpi_helpers),$(helpers)): $(B)/%: $(B)/obj/plain/%.o $(libweft)
 	$(call link,$(or $(link_fabric),$(call link_libweft,../..)))

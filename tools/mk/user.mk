@@ -8,11 +8,12 @@ cflags = -std=gnu11 -Wall -Wextra -Wno-unused-parameter $(WERROR) -pthread -fPIC
 	 -fno-semantic-interposition $(CFLAGS)
 
 # A source may be compiled in several flavours, each in $(B)/obj/FLAVOUR/.
-flavours := plain lto sanitized host
+flavours := plain lto sanitized host fuzz
 flags_lto := -flto
 flags_sanitized := -fsanitize=address,undefined -fno-sanitize-recover=all \
 		   -fno-omit-frame-pointer
-flags_host := $(flags_sanitized) -Iselftests/host/include -Ikernel
+flags_host := $(flags_sanitized) -Iselftests/host/include -idirafter $(B)/blanks
+flags_fuzz := $(flags_host) -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 
 # $(call objects,FLAVOUR,PATTERNS)
 objects = $(patsubst %.c,$(B)/obj/$(1)/%.o,$(sort $(wildcard $(2))))

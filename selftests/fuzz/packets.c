@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Fuzzes the packet parser and the state machines behind it. The input is a
+ * script for a simulated pair of hosts in mid-transfer. Its packets are raw
+ * bytes, or altered copies of real ones, which have the tokens that let them in.
+ */
+#include "host/sim/sim.h"
+
+#define SAMPLES		16
+#define STEPS_MAX	64
+#define EVENTS_A_STEP	256
+
+struct script {
+	const u8 *at;
+	size_t left;
+};
+
+/* The latest packet of each kind, each way */
+static struct sk_buff *samples[SAMPLES];
+static u32 drop_mask;
+
+static u32 take(struct script *script, unsigned int bytes)
+{
+	u32 value = 0;
+
+	for (; bytes && script->left; bytes--, script->left--)
+		value = value << 8 | *script->at++;
+	return value;
+}
+
+static unsigned int kind(const struct sk_buff *skb)
+{
+	u8 type = skb->data[0];
+
+	if (WEFT_PKT_IS_GREETING(type))
+		return type & 1;
+	if (type > WEFT_PKT_ACK)
+		return 2;
+	return 3 + (type == WEFT_PKT_ACK) + 2 * (be16_to_cpu(skb->udp.source) < PROT_SOCK);
+}
+
+static bool sample(struct sk_buff *skb)
+{
+	struct sk_buff **slot = &samples[2 * kind(skb) + (sim_host_at(skb->ip.saddr) - sim.hosts)];
+	bool drop = drop_mask & 1;
+
+	kfree_skb(*slot);
+	*slot = sim_skb(skb, skb->data, skb->len);
+	drop_mask >>= 1;
+	return !drop;
+}
+
+/* Sequences and stamps are big-endian words, and most interesting close to where they are. */
+static void alter(struct script *script, struct sk_buff *skb)
+{
+	u32 how = take(script, 1), offset = take(script, 1);
+	__be32 word;
+
+	if (how & 1 && offset < skb->len) {
+		skb->data[offset] = take(script, 1);
+	} else if ((offset &= ~3U) + sizeof(word) <= skb->len) {
+		skb_copy_bits(skb, offset, &word, sizeof(word));
+		word = cpu_to_be32(be32_to_cpu(word) + ((take(script, 2) - 0x8000) << how / 2 % 18));
+		skb_store_bits(skb, offset, &word, sizeof(word));
+	}
+}
+
+static void append_bytes(struct script *script, struct sk_buff *skb)
+{
+	u32 len = take(script, 1);
+
+	len = min(len, script->left);
+	sim_skb_append(skb, script->at, len);
+	script->at += len;
+	script->left -= len;
+}
+
+static void append_sack(struct script *script, struct sk_buff *skb, const struct sk_buff *like)
+{
+	const struct weft_header *header = (void *)like->data;
+	struct weft_sack sack = { .lane = take(script, 1) % (WEFT_LANES + 1) };
+	u32 start = be32_to_cpu(header->ack[sack.lane % WEFT_LANES]) + take(script, 2);
+
+	sack.start = cpu_to_be32(start);
+	sack.end = cpu_to_be32(start + take(script, 2));
+	sim_skb_append(skb, &sack, sizeof(sack));
+}
+
+/* Makes an aggregate, whose second segment continues the first. */
+static void repeat(struct sk_buff *skb)
+{
+	struct sk_buff *next = sim_skb(skb, skb->data, skb->len);
+	struct weft_header *header = (void *)next->data;
+
+	if (skb->len >= sizeof(*header))
+		header->seq = cpu_to_be32(be32_to_cpu(header->seq) + skb->len - sizeof(*header));
+	skb->gso_size = skb->len;
+	sim_skb_append(skb, next->data, next->len);
+	kfree_skb(next);
+}
+
+static void forge(struct script *script)
+{
+	const struct sk_buff *like = samples[take(script, 1) % SAMPLES];
+	u32 how = take(script, 1);
+	struct sk_buff *skb, *exact;
+
+	if (!like)
+		return;
+
+	skb = sim_skb(like, like->data, how & 0x01 ? take(script, 2) % like->len : like->len);
+	if (how & 0x02)
+		append_bytes(script, skb);
+	for (u32 i = how & 0x04 ? take(script, 1) % 16 : 0; i; i--)
+		append_sack(script, skb, like);
+	if (how & 0x08)
+		repeat(skb);
+	if (how & 0x10)
+		skb->gso_size = take(script, 2);
+	for (u32 i = how >> 5; i; i--)
+		alter(script, skb);
+
+	/* With no room to spare, so that the sanitizer sees a read beyond the end */
+	exact = sim_skb(skb, skb->data, skb->len);
+	exact->gso_size = skb->gso_size;
+	kfree_skb(skb);
+	sim_receive(exact);
+}
+
+static void run(u64 duration, unsigned int events)
+{
+	u64 until = sim.now + duration;
+
+	for (; events; events--) {
+		if (!sim_step(until)) {
+			sim.now = until;
+			break;
+		}
+	}
+}
+
+static void step(struct script *script)
+{
+	u32 op = take(script, 1);
+	struct sim_host *host = &sim.hosts[op >> 7];
+
+	switch (op % 16) {
+	case 0 ... 2:
+		run(US << take(script, 1) % 27, EVENTS_A_STEP);
+		break;
+	case 3 ... 4:
+		run(SECOND, take(script, 1) % 32);
+		break;
+	case 5:
+		drop_mask = take(script, 4);
+		break;
+	case 6:
+		sim.readers_resume = sim.now + take(script, 1) * 100 * US;
+		break;
+	case 7:
+		host->hop = take(script, 1) * 8;
+		break;
+	case 8:
+		sim_restart(host, USEC_PER_SEC + take(script, 4));
+		break;
+	default:
+		forge(script);
+	}
+	sim_audit();
+}
+
+int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
+{
+	struct script script = { data, size };
+	u32 options = take(&script, 1);
+	struct sim_flow *flow;
+
+	sim_start(1, 2, 1);
+	sim.forged = true;
+	sim.filter = sample;
+	sim.gro = options & 0x01 ? 2 * US : 0;
+	sim.faults.no_memory = options & 0x02 ? 0.05 : 0;
+	drop_mask = 0;
+
+	flow = sim_flow(0, 1);
+	flow->records = 2;
+	flow->first_seq = options & 0x04 ? -5000U : 0;
+	flow->ring = options & 0x08 ? 3000 : 0;
+	flow->read_delay = 50 * US;
+	flow->stream[0][WEFT_LANE_MESSAGE] = (struct sim_stream){ 40000, 9000, 10 * US };
+	flow->stream[1][WEFT_LANE_RESPONSE] = (struct sim_stream){ 2000, 100, 20 * US };
+
+	run(SECOND, (options >> 4) * 8);
+	for (int i = 0; i < STEPS_MAX && script.left; i++)
+		step(&script);
+
+	for (int i = 0; i < SAMPLES; i++) {
+		kfree_skb(samples[i]);
+		samples[i] = NULL;
+	}
+	sim.filter = NULL;
+	sim_stop();
+	return 0;
+}

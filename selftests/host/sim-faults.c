@@ -1,0 +1,327 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* One fault at a time, in the simulator, from host 0 to host 1. */
+#include <kselftest_harness.h>
+
+#include "sim/sim.h"
+
+#include "kernel/wire/socket.h"
+
+#define MSS	(SIM_MTU - (u32)sizeof(struct weft_header))
+
+/* For the filters */
+static u64 drop_mask;		/* bit n drops the n-th segment of a VC's data */
+static struct sk_buff *captured;
+
+static bool is_data(const struct sk_buff *skb)
+{
+	return skb->data[0] == WEFT_PKT_DATA && sim_host_at(skb->ip.saddr) == sim.hosts &&
+	       be16_to_cpu(skb->udp.source) != weft_port;
+}
+
+static bool drop_by_mask(struct sk_buff *skb)
+{
+	bool drop = drop_mask & 1;
+
+	if (!is_data(skb))
+		return true;
+	drop_mask >>= 1;
+	return !drop;
+}
+
+static struct sim_flow *flow_of(u64 bytes, u32 piece, u64 gap)
+{
+	struct sim_flow *flow = sim_flow(0, 1);
+
+	flow->stream[0][WEFT_LANE_MESSAGE] = (struct sim_stream){ bytes, piece, gap };
+	return flow;
+}
+
+static u64 counted(unsigned int stat)
+{
+	return sim.hosts[0].node.stat[stat];
+}
+
+static struct weft_path *path(void)
+{
+	return &sim_link(&sim.hosts[0], &sim.hosts[1])->path;
+}
+
+FIXTURE(sim) {
+};
+
+FIXTURE_SETUP(sim)
+{
+	sim_start(1, 2, 2);
+}
+
+FIXTURE_TEARDOWN(sim)
+{
+	kfree_skb(captured);
+	sim_audit();
+	sim_stop();
+}
+
+/* Loss */
+
+TEST_F(sim, a_trickle_of_small_messages_repairs_a_hole_in_a_few_round_trips)
+{
+	struct sim_flow *flow = flow_of(8 * 1000, 8, 100 * US);
+
+	sim.delay = 200 * US;
+	sim.filter = drop_by_mask;
+	drop_mask = 1 << 3;
+	while (drop_mask)
+		ASSERT_TRUE(sim_step(SECOND));
+	sim_run(3 * 2 * sim.delay);
+	EXPECT_GT(sim_flow_received(flow, 1), 4 * 8);
+}
+
+TEST_F(sim, a_lost_tail_needs_no_timeout_once_a_repair_has_arrived)
+{
+	flow_of(10 * MSS, 10 * MSS, 0);
+	sim.filter = drop_by_mask;
+	drop_mask = 1 << 2 | 1 << 9;
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_EQ(2, counted(WEFT_STAT_RETRANSMITS));
+	EXPECT_EQ(0, counted(WEFT_STAT_TIMEOUTS));
+}
+
+TEST_F(sim, two_losses_in_one_flight_shrink_the_window_once)
+{
+	u32 before;
+
+	flow_of(20 * MSS, 20 * MSS, 0);
+	sim.filter = drop_by_mask;
+	drop_mask = 1 << 0 | 1 << 19;
+	while (!sim.flows[0].vc[1] || !path()->reduced)
+		ASSERT_TRUE(sim_step(SECOND));
+	before = path()->cwnd;
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_GE(path()->cwnd, before);
+}
+
+TEST_F(sim, more_holes_than_ranges_are_repaired)
+{
+	flow_of(24 * MSS, 24 * MSS, 0);
+	sim.filter = drop_by_mask;
+	drop_mask = 0x555555;
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_EQ(0, counted(WEFT_STAT_TIMEOUTS));
+}
+
+static bool drop_first_flow(struct sk_buff *skb)
+{
+	const struct weft_header *header = (void *)skb->data;
+
+	return !sim.flows[0].vc[1] || be64_to_cpu(header->token) != sim.flows[0].vc[1]->chan.token;
+}
+
+TEST_F(sim, a_vc_that_gets_no_answer_does_not_starve_its_neighbours)
+{
+	struct sim_flow *stuck = flow_of(1 << 20, WEFT_SEND_MAX, 0), *neighbour;
+
+	sim.filter = drop_first_flow;
+	sim_run(MS);
+	neighbour = flow_of(1 << 20, WEFT_SEND_MAX, 0);
+	sim_run(20 * MS);
+	EXPECT_NE(0, neighbour->finished);
+	EXPECT_EQ(0, stuck->failures);
+	sim_run(32 * SECOND);
+	EXPECT_EQ(2, stuck->failures);
+	EXPECT_EQ(0, neighbour->failures);
+}
+
+/* A receiver that is not ready */
+
+TEST_F(sim, a_stopped_reader_is_neither_congestion_nor_death)
+{
+	struct sim_flow *flow = flow_of(1 << 20, WEFT_SEND_MAX, 0);
+
+	sim.readers_resume = 100 * SECOND;
+	sim_run(sim.readers_resume);
+	EXPECT_EQ(0, path()->reduced);
+	EXPECT_LT(sim.packets, 100 * 50);
+	ASSERT_TRUE(sim_finish(100 * US));
+	EXPECT_EQ(0, flow->failures);
+}
+
+TEST_F(sim, a_sender_resumes_though_the_news_was_lost)
+{
+	flow_of(1 << 20, WEFT_SEND_MAX, 0);
+	sim.readers_resume = 10 * SECOND;
+	sim_run(sim.readers_resume - US);
+	sim.hosts[1].mute = true;
+	sim_run(10 * US);
+	sim.hosts[1].mute = false;
+	EXPECT_TRUE(sim_finish(100 * MS));
+}
+
+/* The MTU */
+
+TEST_F(sim, a_silent_hop_is_found_and_its_going_too)
+{
+	sim.hosts[0].mtu = SIM_JUMBO;
+	sim.hosts[1].mtu = SIM_JUMBO;
+	sim.hosts[1].hop = 1422;
+	flow_of(1 << 20, WEFT_SEND_MAX, 0);
+	ASSERT_TRUE(sim_finish(100 * MS));
+	sim_run(SECOND);
+	EXPECT_LE(path()->mtu, 1422);
+	EXPECT_GE(path()->mtu, 1422 - 8);
+
+	sim.hosts[1].hop = 0;
+	sim_run(61 * SECOND);
+	EXPECT_EQ(SIM_JUMBO, path()->mtu);
+}
+
+TEST_F(sim, a_silent_hop_narrower_than_ipv6_allows_is_found)
+{
+	sim.hosts[1].hop = 548;
+	flow_of(1 << 20, WEFT_SEND_MAX, 0);
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_LE(path()->mtu, 548);
+}
+
+TEST_F(sim, a_partition_is_not_a_narrow_hop)
+{
+	flow_of(1 << 20, WEFT_SEND_MAX, 0);
+	sim_run(150 * US);
+	sim.hosts[1].deaf = true;
+	sim_run(10 * SECOND);
+	sim.hosts[1].deaf = false;
+	ASSERT_TRUE(sim_finish(1100 * MS));
+	EXPECT_EQ(SIM_MTU, path()->mtu);
+}
+
+/* Life and death */
+
+TEST_F(sim, a_peer_that_cannot_be_heard_is_dead_at_both_ends)
+{
+	struct sim_flow *flow = flow_of(0, 0, 0);
+
+	ASSERT_TRUE(sim_finish(SECOND));
+	sim_run(SECOND);
+	sim.hosts[1].mute = true;
+	sim_run(28 * SECOND);
+	EXPECT_EQ(0, flow->failures);
+	sim_run(2 * SECOND);
+	EXPECT_EQ(2, flow->failures);
+	EXPECT_EQ(-ETIMEDOUT, flow->error);
+}
+
+TEST_F(sim, a_restart_is_noticed_at_the_next_ping)
+{
+	struct sim_flow *flow = flow_of(0, 0, 0);
+
+	ASSERT_TRUE(sim_finish(SECOND));
+	sim_run(SECOND);
+	sim_restart(&sim.hosts[1], USEC_PER_SEC);
+	sim_run(5 * SECOND);
+	EXPECT_EQ(2, flow->failures);
+	EXPECT_EQ(-ECONNRESET, flow->error);
+}
+
+TEST_F(sim, a_link_that_only_one_end_uses_stays_up)
+{
+	struct sim_flow *flow = flow_of(0, 0, 0);
+	struct sim_vc *vc;
+
+	ASSERT_TRUE(sim_finish(SECOND));
+	vc = flow->vc[1];
+	weft_link_leave(&vc->caller);
+	sim_run(100 * SECOND);
+	EXPECT_EQ(0, flow->failures);
+	EXPECT_LT(sim.packets, 100);
+	sim_flow_stop(flow);
+}
+
+TEST_F(sim, an_unused_link_goes_without_a_word)
+{
+	struct sim_flow *flow = flow_of(0, 0, 0);
+	u64 packets;
+
+	ASSERT_TRUE(sim_finish(SECOND));
+	sim_run(SECOND);
+	sim_flow_stop(flow);
+	packets = sim.packets;
+	sim_run(30 * SECOND);
+	EXPECT_EQ(packets, sim.packets);
+	EXPECT_EQ(0, sim.allocations);
+}
+
+TEST_F(sim, two_nodes_that_dial_each_other_share_one_link)
+{
+	sim_flow(0, 1);
+	sim_flow(1, 0);
+	ASSERT_TRUE(sim_finish(MS));
+	EXPECT_EQ(0, sim.flows[0].failures + sim.flows[1].failures);
+	EXPECT_EQ(2, sim_link(&sim.hosts[0], &sim.hosts[1])->callers);
+}
+
+/* Packets from the past */
+
+static bool capture_data(struct sk_buff *skb)
+{
+	if (!captured && is_data(skb))
+		captured = sim_skb(skb, skb->data, skb->len);
+	return true;
+}
+
+TEST_F(sim, a_packet_from_the_sequences_last_lap_is_not_delivered)
+{
+	struct sim_flow *flow = flow_of(2 * MSS, MSS, SECOND);
+	struct weft_header *header;
+	u64 received;
+
+	sim.filter = capture_data;
+	sim_run(200 * MS);
+	flow->vc[0]->chan.conn.ping = true;
+	sim_schedule(&flow->vc[0]->read, sim.now);
+	sim_run(MS);
+
+	received = sim_flow_received(flow, 1);
+	header = (void *)captured->data;
+	header->seq = cpu_to_be32(received);
+	sim_receive(sim_skb(captured, captured->data, captured->len));
+	EXPECT_EQ(received, sim_flow_received(flow, 1));
+	EXPECT_TRUE(sim_finish(2 * SECOND));
+}
+
+/* Host 0 never hears that its JOIN was taken. The first record that host 1 sends is kept. */
+static bool capture_record(struct sk_buff *skb)
+{
+	if (sim_host_at(skb->ip.saddr) == sim.hosts || skb->data[0] == WEFT_PKT_CHALLENGE)
+		return true;
+	if (!captured && skb->data[0] == WEFT_PKT_DATA)
+		captured = sim_skb(skb, skb->data, skb->len);
+	return false;
+}
+
+TEST_F(sim, records_from_before_a_restart_are_not_taken_for_the_next_sessions)
+{
+	struct weft_link *link;
+	u32 expect;
+
+	sim.filter = capture_record;
+	sim_flow(0, 1);
+	sim_run(MS);
+	sim_flow(1, 0);
+	sim_run(MS);
+	ASSERT_NE(NULL, captured);
+
+	sim.filter = NULL;
+	sim_flow_stop(&sim.flows[1]);
+	sim_restart(&sim.hosts[1], sim.hosts[1].clock + sim.now / US);
+	link = sim_link(&sim.hosts[0], &sim.hosts[1]);
+	while (link->session.phase != WEFT_PHASE_UP)
+		ASSERT_TRUE(sim_step(SECOND));
+
+	expect = link->chan.first.lane.expect;
+	((struct weft_header *)captured->data)->stamp = cpu_to_be32(sim.hosts[1].clock + (1 << 30));
+	sim_receive(sim_skb(captured, captured->data, captured->len));
+	EXPECT_EQ(expect, link->chan.first.lane.expect);
+	sim_run(MS);
+	EXPECT_NE(0, sim.flows[0].finished);
+}
+
+TEST_HARNESS_MAIN

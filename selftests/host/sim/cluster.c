@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The hosts: their start, restart and end, and what must always hold on them. */
+#include <sanitizer/common_interface_defs.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "sim.h"
+
+/* Each is the other's inverse in 16 bits. */
+#define SCATTER	40503
+#define GATHER	30599
+#define NETWORK	0x0a000000
+
+struct sim sim;
+
+static void print_seed(void)
+{
+	printf("# at %.6f s with WEFT_TEST_SEED=%llu\n", (double)sim.now / SECOND, sim.seed);
+	fflush(stdout);
+}
+
+void sim_fail(const char *format, ...)
+{
+	va_list args;
+
+	printf("# ");
+	va_start(args, format);
+	vprintf(format, args);
+	va_end(args);
+	printf("\n");
+	print_seed();
+	abort();
+}
+
+struct sim_host *sim_host_at(__be32 address)
+{
+	u16 index = be32_to_cpu(address) * GATHER;
+
+	sim_check(index < sim.host_count);
+	return &sim.hosts[index];
+}
+
+struct weft_link *sim_link(struct sim_host *from, struct sim_host *to)
+{
+	return weft_link_find(&from->node, &(struct weft_ends){ from->ends.local, to->ends.local });
+}
+
+static void boot(struct sim_host *host, u64 clock)
+{
+	host->clock = clock - sim.now / US;
+	host->node.id = get_random_u64();
+	host->node.secret = get_random_u64();
+	host->node.reply_clock = 0;
+}
+
+/* Without a word to anybody */
+static void halt(struct sim_host *host)
+{
+	bool mute = host->mute;
+
+	sim.current = host;
+	host->mute = true;
+	spin_lock(&host->node.lock);
+	weft_links_end(&host->node);
+	spin_unlock(&host->node.lock);
+	host->mute = mute;
+	sim_check(!host->node.links_unfreed && list_empty(&host->vcs));
+}
+
+/* It comes back at once, with weft_now() at @clock. */
+void sim_restart(struct sim_host *host, u64 clock)
+{
+	halt(host);
+	boot(host, clock);
+}
+
+/* There is room for so many calls of sim_flow(). */
+void sim_start(u64 seed, unsigned int hosts, unsigned int flows)
+{
+	sim = (struct sim){
+		.megabits = 25000,
+		.delay = 10 * US,
+		.jitter = 2 * US,
+		.buffer = 512 << 10,
+		.seed = seed,
+		.random = seed,
+		.hosts = calloc(hosts, sizeof(*sim.hosts)),
+		.flows = calloc(flows, sizeof(*sim.flows)),
+		.host_count = hosts,
+	};
+	sim_check(sim.hosts && sim.flows);
+#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+	__sanitizer_set_death_callback(print_seed);
+#endif
+
+	for (unsigned int i = 0; i < hosts; i++) {
+		struct sim_host *host = &sim.hosts[i];
+
+		ipv6_addr_set_v4mapped(cpu_to_be32(NETWORK | (u16)(i * SCATTER)), &host->ends.local);
+		INIT_LIST_HEAD(&host->vcs);
+		host->dst.from = host;
+		host->mtu = SIM_MTU;
+		host->node.death = 30 * USEC_PER_SEC;
+		boot(host, 10 * USEC_PER_SEC + sim_below(1ULL << 40));
+	}
+}
+
+static void audit_ranges(const struct weft_ranges *set, u32 floor, u32 span)
+{
+	sim_check(set->count <= WEFT_SACKS);
+	for (u32 i = 0; i < set->count; i++) {
+		sim_check(set->at[i].start - floor < set->at[i].end - floor);
+		sim_check(set->at[i].end - floor <= span);
+		sim_check(!i || set->at[i - 1].end - floor < set->at[i].start - floor);
+	}
+}
+
+static void audit_lane(const struct weft_chan *chan, const struct weft_lane *lane)
+{
+	const u32 marks[] = { lane->rtx, lane->lost, lane->nxt, lane->high, lane->end };
+
+	for (size_t i = 1; i < ARRAY_SIZE(marks); i++)
+		sim_check(marks[i - 1] - lane->una <= marks[i] - lane->una);
+	audit_ranges(&lane->sacked, lane->una, lane->high - lane->una);
+	audit_ranges(&lane->held, lane->expect, WEFT_LANE_WINDOW + (64 << 10));
+
+	/* Something will come back for every byte that is not acknowledged. */
+	sim_check(lane->una == lane->end || !list_empty(&chan->waiting) ||
+		  chan->timer.hr.event.slot);
+	sim_check(lane->una == lane->nxt || lane->timeout);
+}
+
+static u32 audit_chan(const struct weft_chan *chan)
+{
+	sim_check(!chan->lock && !chan->pumping);
+	for (unsigned int n = 0; n < WEFT_LANES; n++)
+		if (chan->running && chan->conn.lane[n])
+			audit_lane(chan, chan->conn.lane[n]);
+	return chan->conn.in_flight;
+}
+
+static void audit_link(struct sim_host *host, const struct weft_link *link)
+{
+	const struct weft_path *path = &link->path;
+	u32 in_flight = audit_chan(&link->chan);
+	struct sim_vc *vc;
+
+	list_for_each_entry(vc, &host->vcs, list)
+		if (vc->chan.link == link)
+			in_flight += audit_chan(&vc->chan);
+	sim_check(in_flight == path->in_flight);
+	sim_check(path->mtu >= WEFT_MTU_MIN && path->mtu <= path->ceiling);
+	sim_check(link->timer.hr.event.slot);
+}
+
+/* Takes time by the square of the number of hosts. */
+void sim_audit(void)
+{
+	for (unsigned int from = 0; from < sim.host_count; from++) {
+		for (unsigned int to = 0; to < sim.host_count; to++) {
+			const struct weft_link *link = sim_link(&sim.hosts[from], &sim.hosts[to]);
+
+			if (link)
+				audit_link(&sim.hosts[from], link);
+		}
+	}
+}
+
+/* Fails if anything is left behind. */
+void sim_stop(void)
+{
+	for (unsigned int i = 0; i < sim.host_count; i++) {
+		sim.hosts[i].deaf = true;
+		halt(&sim.hosts[i]);
+	}
+	for (unsigned int i = 0; i < sim.flow_count; i++)
+		sim_flow_stop(&sim.flows[i]);
+	while (sim_step(UINT64_MAX))
+		;
+	sim_check(!sim.allocations);
+	free(sim.hosts);
+	free(sim.flows);
+}

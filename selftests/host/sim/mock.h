@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * What kernel/wire/ needs from the kernel and from the rest of the module, for
+ * one CPU. The build puts this before each of its files, and makes every header
+ * that the host does not have an empty one.
+ */
+#ifndef SIM_MOCK_H
+#define SIM_MOCK_H
+
+#include <asm/byteorder.h>
+#include <errno.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/minmax.h>
+#include <linux/udp.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "containers.h"
+#include "uapi/weft_admin.h"
+
+/* Prints the message and how to repeat the run, and aborts. */
+void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2)));
+
+#define sim_check(condition) \
+	((condition) ? (void)0 : sim_fail("%s:%d: %s", __FILE__, __LINE__, #condition))
+
+/* The language */
+
+#define __init
+#define __user
+#define static_assert(x)	_Static_assert(x, #x)
+#define likely(x)		(x)
+#define unlikely(x)		(x)
+#define READ_ONCE(x)		(x)
+#define WRITE_ONCE(x, value)	((x) = (value))
+#ifndef ARRAY_SIZE
+#define ARRAY_SIZE(array)	(sizeof(array) / sizeof((array)[0]))
+#endif
+#define DIV_ROUND_UP(n, d)	(((n) + (d) - 1) / (d))
+#define min3(a, b, c)		min(min(a, b), c)
+#define roundup_pow_of_two(n)	(1U << (32 - __builtin_clz((n) - 1)))
+#define struct_size(p, member, n) (sizeof(*(p)) + (n) * sizeof((p)->member[0]))
+#define ERR_PTR(error)		((void *)(long)(error))
+#define PTR_ERR(ptr)		((long)(ptr))
+#define IS_ERR(ptr)		((unsigned long)(ptr) >= -4095UL)
+#define U32_MAX			UINT32_MAX
+#define SZ_4K			4096
+#define SZ_32K			32768
+
+/* Locks only notice being taken twice. Nothing waits for a grace period. */
+
+typedef int spinlock_t, refcount_t, atomic_t;
+
+struct rcu_head {
+};
+
+#define spin_lock_init(lock)	(*(lock) = 0)
+#define spin_lock(lock)		sim_check(!(*(lock))++)
+#define spin_unlock(lock)	sim_check(!--*(lock))
+#define rcu_read_lock()		((void)0)
+#define rcu_read_unlock()	((void)0)
+#define wake_up_var(var)	((void)0)
+#define refcount_set(ref, n)	(*(ref) = (n))
+#define refcount_inc(ref)	sim_check((*(ref))++)
+#define refcount_inc_not_zero(ref)	(*(ref) && ++*(ref))
+#define refcount_dec_and_test(ref)	(!--*(ref))
+#define atomic_inc(counter)		(++*(counter))
+#define atomic_dec_and_test(counter)	(!--*(counter))
+
+/* Time and chance */
+
+#define USEC_PER_MSEC		1000L
+#define USEC_PER_SEC		1000000L
+#define jiffies			(weft_now() / USEC_PER_MSEC)
+#define jiffies_to_msecs(n)	(n)
+#define get_random_u32()	((u32)get_random_u64())
+
+/* Something that is to happen on a host */
+struct sim_event {
+	void (*fire)(struct sim_event *event);
+	struct sim_host *host;
+	unsigned int slot;	/* in the queue, or 0 */
+};
+
+enum hrtimer_restart { HRTIMER_NORESTART };
+
+struct hrtimer {
+	struct sim_event event;
+	enum hrtimer_restart (*handler)(struct hrtimer *timer);
+};
+
+struct weft_timer {
+	struct hrtimer hr;
+	u64 due;
+};
+
+u64 weft_now(void);
+void weft_timer_init(struct weft_timer *timer, enum hrtimer_restart (*handler)(struct hrtimer *));
+void weft_timer_arm(struct weft_timer *timer, u64 due);
+void hrtimer_try_to_cancel(struct hrtimer *timer);
+u64 get_random_u64(void);
+u64 siphash(const void *data, size_t len, const u64 *key);
+
+/* Memory. Nobody pays, but every allocation is counted and may fail. */
+
+typedef unsigned int gfp_t;
+
+struct weft_payer {
+	void *account;
+	struct mem_cgroup *memcg;
+};
+
+struct page {
+	refcount_t ref;
+	u8 bytes[];
+};
+
+enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
+
+#define PAGE_SIZE		4096U
+#define get_order(size)		__builtin_ctz(roundup_pow_of_two(max_t(u32, size, PAGE_SIZE)) / PAGE_SIZE)
+#define page_address(page)	((void *)(page)->bytes)
+#define get_page(page)		refcount_inc(&(page)->ref)
+#define kzalloc(size, gfp)	kmalloc(size, __GFP_ZERO)
+#define kfree_rcu(object, rcu)	kfree(object)
+#define copy_from_user(to, from, n)		(!memcpy(to, from, n))
+#define set_active_memcg(memcg)			({ memcg; })
+#define weft_charge(account, quota, amount)	true
+#define weft_uncharge(account, quota, amount)	((void)0)
+#define weft_payer_copy(payer, from)		((void)0)
+#define weft_payer_release(payer)		((void)0)
+#define weft_payer_alloc(payer, size, gfp)	(kmalloc(size, gfp) ?: ERR_PTR(-ENOMEM))
+#define weft_payer_free(payer, object, size)	kfree(object)
+
+void *kmalloc(size_t size, gfp_t gfp);
+void kfree(void *object);
+struct page *alloc_pages(gfp_t gfp, unsigned int order);
+void put_page(struct page *page);
+
+/* Packets are linear, and go over IPv4. */
+
+struct dst_entry {
+	struct sim_host *from;
+};
+
+struct sk_buff {
+	u8 *data;
+	u32 len;
+	u32 room;
+	u32 gso_size;
+	u32 nr_frags;
+	struct iphdr ip;
+	struct udphdr udp;
+	struct sim_event event;
+};
+
+#define MAX_SKB_FRAGS		17
+#define PROT_SOCK		1024
+#define IPV6_ADDR_UNICAST	1
+#define IPV6_ADDR_LINKLOCAL	2
+#ifndef ntohs
+#define ntohs			be16toh
+#endif
+#define ip_hdr(skb)		(&(skb)->ip)
+#define ipv6_hdr(skb)		((struct ipv6hdr *)NULL)
+#define udp_hdr(skb)		(&(skb)->udp)
+#define skb_shinfo(skb)		(skb)
+#define skb_is_gso(skb)		((skb)->gso_size)
+#define pskb_may_pull(skb, n)	((n) <= (skb)->len)
+#define skb_dst_set(skb, dst)	sim_check(dst)
+#define dst_clone(dst)		(dst)
+#define ipv6_addr_v4mapped(addr)	((addr)->s6_addr32[2] == cpu_to_be32(0xffff))
+#define ipv6_addr_type(addr)		IPV6_ADDR_UNICAST
+#define ipv4_is_multicast(addr)		(be32_to_cpu(addr) >> 28 == 0xe)
+#define ipv4_is_lbcast(addr)		((addr) == U32_MAX)
+#define ipv4_is_zeronet(addr)		(!(addr))
+#define skb_header_pointer(skb, offset, n, copy) \
+	(skb_copy_bits(skb, offset, copy, n) ? NULL : (copy))
+
+void ipv6_addr_set_v4mapped(__be32 v4, struct in6_addr *addr);
+int skb_copy_bits(const struct sk_buff *skb, u32 offset, void *to, u32 len);
+void skb_store_bits(struct sk_buff *skb, u32 offset, const void *from, u32 len);
+void skb_add_rx_frag(struct sk_buff *skb, u32 i, struct page *page, u32 offset, u32 len, u32 size);
+void kfree_skb(struct sk_buff *skb);
+
+/* The rest of the module */
+
+struct weft_node {
+	u64 id;
+	struct weft_payer payer;
+	u64 death;
+	u64 secret;
+	spinlock_t lock;
+	bool closed;
+	struct rb_root links;
+	unsigned int link_count;
+	atomic_t links_unfreed;
+	u64 reply_clock;
+	u64 stat[WEFT_STATS];
+};
+
+#define weft_stat_add(node, n, amount)	((node)->stat[n] += (amount))
+#define weft_stat(node, n)		weft_stat_add(node, n, 1)
+#define trace_weft_accept(...)		((void)0)
+#define trace_weft_transmit(...)	((void)0)
+#define trace_weft_retransmit(...)	((void)0)
+#define trace_weft_receive(...)		((void)0)
+#define trace_weft_deliver(...)		((void)0)
+
+struct weft_link;
+struct weft_record;
+
+void weft_connect_input(struct weft_link *link, const struct weft_record *record);
+void weft_dgram_input(struct weft_node *node, struct weft_link *link,
+		      const struct weft_record *record);
+
+#endif /* SIM_MOCK_H */
