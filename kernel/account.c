@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Quotas, and the charging of memory to the cgroup that caused it. */
+#include <linux/mm.h>
+#include <linux/sched/mm.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "account.h"
+
+static DEFINE_SPINLOCK(users_lock);
+static LIST_HEAD(users);
+static u64 user_limit[WEFT_QUOTAS];
+
+void weft_account_init(void)
+{
+	u64 ram = (u64)totalram_pages() << PAGE_SHIFT;
+
+	user_limit[WEFT_QUOTA_CDMS] = SZ_4K;
+	user_limit[WEFT_QUOTA_IDS] = SZ_128K;
+	user_limit[WEFT_QUOTA_CQES] = SZ_16M;
+	user_limit[WEFT_QUOTA_MRS] = SZ_256K;
+	user_limit[WEFT_QUOTA_VCS] = min_t(u64, SZ_4M, ram / SZ_8K);
+	user_limit[WEFT_QUOTA_DGRAMS] = SZ_64K;
+	user_limit[WEFT_QUOTA_PARKED] = SZ_16K;
+	user_limit[WEFT_QUOTA_BYTES] = ram / 2;
+	user_limit[WEFT_QUOTA_PINNED] = ram / 4 * 3;
+	user_limit[WEFT_QUOTA_WINDOWS] = ram / 8;
+}
+
+void weft_user_limits_get(u64 *limit)
+{
+	unsigned int i;
+
+	for (i = 0; i < WEFT_QUOTAS; i++)
+		limit[i] = READ_ONCE(user_limit[i]);
+}
+
+void weft_user_limits_set(const u64 *limit)
+{
+	unsigned int i;
+
+	for (i = 0; i < WEFT_QUOTAS; i++)
+		WRITE_ONCE(user_limit[i], limit[i]);
+}
+
+struct weft_account *weft_account_create(void)
+{
+	struct weft_account *account = kzalloc(sizeof(*account), WEFT_GFP_USER);
+
+	if (!account)
+		return NULL;
+	refcount_set(&account->ref, 1);
+	account->uid = INVALID_UID;
+	INIT_LIST_HEAD(&account->users);
+	return account;
+}
+
+/* One for all namespaces, since a user can make those at will. */
+struct weft_account *weft_account_of(kuid_t uid)
+{
+	struct weft_account *account, *fresh = weft_account_create();
+
+	if (!fresh)
+		return NULL;
+
+	spin_lock_bh(&users_lock);
+	list_for_each_entry(account, &users, users) {
+		if (uid_eq(account->uid, uid) && refcount_inc_not_zero(&account->ref)) {
+			spin_unlock_bh(&users_lock);
+			kfree(fresh);
+			return account;
+		}
+	}
+	fresh->uid = uid;
+	list_add(&fresh->users, &users);
+	spin_unlock_bh(&users_lock);
+	return fresh;
+}
+
+void weft_account_put(struct weft_account *account)
+{
+	unsigned int i;
+
+	if (!account || !refcount_dec_and_test(&account->ref))
+		return;
+
+	spin_lock_bh(&users_lock);
+	list_del(&account->users);
+	spin_unlock_bh(&users_lock);
+	for (i = 0; i < WEFT_QUOTAS; i++)
+		WARN_ONCE(atomic64_read(&account->used[i]), "weft: quota %u is out by %lld\n", i,
+			  atomic64_read(&account->used[i]));
+	kfree(account);
+}
+
+u64 weft_account_limit(const struct weft_account *account, unsigned int quota)
+{
+	return READ_ONCE(account->limit[quota]) ?: READ_ONCE(user_limit[quota]);
+}
+
+bool weft_charge(struct weft_account *account, unsigned int quota, u64 amount)
+{
+	u64 limit;
+	s64 used;
+
+	if (!account)
+		return true;
+
+	limit = weft_account_limit(account, quota);
+	used = atomic64_read(&account->used[quota]);
+	do {
+		if (used + amount > limit)
+			return false;
+	} while (!atomic64_try_cmpxchg(&account->used[quota], &used, used + amount));
+	return true;
+}
+
+void weft_payer_init(struct weft_payer *payer, struct weft_account *account, struct mm_struct *mm)
+{
+	payer->account = account ? weft_account_get(account) : NULL;
+	payer->memcg = mm ? get_mem_cgroup_from_mm(mm) : NULL;
+}
+
+void weft_payer_copy(struct weft_payer *payer, const struct weft_payer *from)
+{
+	*payer = *from;
+	if (payer->account)
+		weft_account_get(payer->account);
+#ifdef CONFIG_MEMCG
+	if (payer->memcg)
+		css_get(&payer->memcg->css);
+#endif
+}
+
+void weft_payer_release(struct weft_payer *payer)
+{
+	weft_account_put(payer->account);
+	mem_cgroup_put(payer->memcg);
+}
+
+/*
+ * Counts against WEFT_QUOTA_BYTES. Returns an ERR_PTR. What has no payer is not
+ * billed to whichever task happens to be running.
+ */
+void *weft_payer_alloc(const struct weft_payer *payer, size_t size, gfp_t gfp)
+{
+	struct mem_cgroup *old;
+	void *object;
+
+	if (!weft_charge(payer->account, WEFT_QUOTA_BYTES, size))
+		return ERR_PTR(-EDQUOT);
+
+	old = set_active_memcg(payer->memcg);
+	object = kmalloc(size, payer->memcg ? gfp : gfp & ~__GFP_ACCOUNT);
+	set_active_memcg(old);
+	if (object)
+		return object;
+	weft_uncharge(payer->account, WEFT_QUOTA_BYTES, size);
+	return ERR_PTR(-ENOMEM);
+}
+
+void weft_payer_free(const struct weft_payer *payer, void *object, size_t size)
+{
+	kfree(object);
+	weft_uncharge(payer->account, WEFT_QUOTA_BYTES, size);
+}

@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The life of a CDM: attach, kill and free. */
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "dgram.h"
+#include "id.h"
+#include "job.h"
+#include "mr.h"
+#include "poller.h"
+
+static_assert(sizeof(struct weft_ctl) <= PAGE_SIZE && sizeof(struct weft_bell) <= PAGE_SIZE);
+
+static bool size_valid(u32 size, u32 least, u32 most)
+{
+	return is_power_of_2(size) && size >= least && size <= most;
+}
+
+static int check(const struct weft_attach *args)
+{
+	u32 least = max_t(u32, WEFT_RING_MIN, PAGE_SIZE);
+
+	if (args->abi > WEFT_ABI_VERSION)
+		return -EPROTONOSUPPORT;
+	if (!args->abi || args->flags || !size_valid(args->sq_size, least, WEFT_RING_MAX) ||
+	    !size_valid(args->rx_size, least, WEFT_RING_MAX) ||
+	    !size_valid(args->cq_entries, WEFT_CQ_MIN, WEFT_CQ_MAX))
+		return -EINVAL;
+	return 0;
+}
+
+/*	| ctl | bell | CQ | send queue | again | receive ring | again | */
+static int make_queues(struct weft_cdm *cdm, struct weft_attach *args)
+{
+	struct weft_area *area = &cdm->area;
+	void *base;
+	int err;
+
+	args->bell_offset = PAGE_SIZE;
+	args->cq_offset = 2 * PAGE_SIZE;
+	args->sq_offset = args->cq_offset + PAGE_ALIGN(args->cq_entries * sizeof(struct weft_cqe));
+	args->rx_offset = args->sq_offset + 2 * args->sq_size;
+	args->map_size = args->rx_offset + 2 * args->rx_size;
+
+	err = weft_area_init(area, args->map_size) ?:
+	      weft_area_grow(area, &cdm->payer, args->sq_offset + args->sq_size);
+	if (err)
+		return err;
+	weft_area_repeat(area, args->sq_size);
+	err = weft_area_grow(area, &cdm->payer, args->rx_size);
+	if (err)
+		return err;
+	weft_area_repeat(area, args->rx_size);
+
+	base = vmap(area->pages, area->count, VM_MAP, PAGE_KERNEL);
+	if (!base)
+		return -ENOMEM;
+	cdm->ctl = base;
+	cdm->bell = base + args->bell_offset;
+	cdm->bell_page = area->pages[args->bell_offset >> PAGE_SHIFT];
+	spin_lock_init(&cdm->cq.lock);
+	cdm->cq.entries = base + args->cq_offset;
+	weft_sq_init(cdm, base + args->sq_offset, args->sq_size);
+	weft_rx_init(&cdm->rx, base + args->rx_offset, args->rx_size);
+	return 0;
+}
+
+/* Nothing else knows of it any more, or did yet. */
+static void cdm_free(struct weft_cdm *cdm)
+{
+	if (cdm->ctl) {
+		weft_poller_forget(cdm);
+		hrtimer_cancel(&cdm->sq.timer.hr);
+		hrtimer_cancel(&cdm->rx.timer.hr);
+		vunmap(cdm->ctl);
+	}
+	weft_mrs_exit(cdm);
+	xa_destroy(&cdm->vcs);
+	weft_area_free(&cdm->area, &cdm->payer);
+	weft_uncharge(cdm->payer.account, WEFT_QUOTA_CQES, cdm->cq.size);
+	weft_uncharge(cdm->payer.account, WEFT_QUOTA_CDMS, 1);
+	weft_payer_release(&cdm->payer);
+	put_pid(cdm->pid);
+	mmdrop(cdm->mm);
+	put_net(cdm->node->net);
+	kfree(cdm);
+}
+
+void weft_cdm_put(struct weft_cdm *cdm)
+{
+	might_sleep();
+	if (refcount_dec_and_test(&cdm->ref))
+		cdm_free(cdm);
+}
+
+static struct weft_cdm *cdm_alloc(struct weft_node *node, struct weft_account *account)
+{
+	struct weft_cdm *cdm = kzalloc(sizeof(*cdm), WEFT_GFP_USER);
+
+	if (!cdm)
+		return ERR_PTR(-ENOMEM);
+	if (!weft_charge(account, WEFT_QUOTA_CDMS, 1)) {
+		kfree(cdm);
+		return ERR_PTR(-EDQUOT);
+	}
+
+	get_net(node->net);
+	cdm->node = node;
+	mmgrab(current->mm);
+	cdm->mm = current->mm;
+	weft_payer_init(&cdm->payer, account, cdm->mm);
+	cdm->pid = get_pid(task_tgid(current));
+	cdm->uid = current_euid();
+	get_task_comm(cdm->comm, current);
+	refcount_set(&cdm->ref, 1);
+	init_waitqueue_head(&cdm->wait);
+	weft_mrs_init(cdm);
+	INIT_LIST_HEAD(&cdm->ids);
+	xa_init_flags(&cdm->vcs, XA_FLAGS_ALLOC1);
+	INIT_LIST_HEAD(&cdm->wildcards);
+	INIT_LIST_HEAD(&cdm->parked);
+	INIT_LIST_HEAD(&cdm->ended);
+	return cdm;
+}
+
+/* On success the CDM has taken over the caller's hold on @job. */
+static int cdm_start(struct weft_cdm *cdm, struct weft_job *job, struct weft_attach *args)
+{
+	struct weft_node *node = cdm->node;
+	int err;
+
+	if (!weft_charge(job->account, WEFT_QUOTA_CQES, args->cq_entries))
+		return -EDQUOT;
+	cdm->cq.size = args->cq_entries;
+	err = make_queues(cdm, args);
+	if (err)
+		return err;
+
+	spin_lock_bh(&node->lock);
+	if (list_empty(&job->list)) {
+		err = -ENOENT;
+	} else {
+		cdm->job = job;
+		cdm->serial = ++node->serial;
+		list_add_tail(&cdm->list, &node->cdms);
+	}
+	spin_unlock_bh(&node->lock);
+	return err;
+}
+
+static struct weft_cdm *cdm_create(struct weft_node *node, struct weft_attach *args)
+{
+	struct weft_job *job = weft_job_enter(node, args->ptag);
+	struct weft_cdm *cdm;
+	int err;
+
+	if (IS_ERR(job))
+		return ERR_CAST(job);
+
+	cdm = cdm_alloc(node, job->account);
+	err = IS_ERR(cdm) ? PTR_ERR(cdm) : cdm_start(cdm, job, args);
+	if (!err)
+		return cdm;
+
+	if (!IS_ERR(cdm))
+		weft_cdm_put(cdm);
+	spin_lock_bh(&node->lock);
+	weft_job_leave(job);
+	spin_unlock_bh(&node->lock);
+	return ERR_PTR(err);
+}
+
+static void cdm_unmapped(void *cdm)
+{
+	weft_cdm_kill(cdm);
+}
+
+static void cdm_released(void *cdm)
+{
+	weft_cdm_put(cdm);
+}
+
+static const struct weft_map_ops cdm_map_ops = {
+	.unmapped = cdm_unmapped,
+	.release = cdm_released,
+};
+
+/* The caller must kill what this returns before it puts it. */
+struct weft_cdm *weft_cdm_attach(struct weft_node *node, struct weft_attach *args)
+{
+	int err = check(args);
+	struct weft_cdm *cdm = err ? ERR_PTR(err) : cdm_create(node, args);
+
+	if (IS_ERR(cdm))
+		return cdm;
+
+	err = weft_map(&cdm->area, NULL, &cdm_map_ops, weft_cdm_get(cdm), &args->map);
+	if (err) {
+		weft_cdm_kill(cdm);
+		weft_cdm_put(cdm);
+		return ERR_PTR(err);
+	}
+	args->abi = WEFT_ABI_VERSION;
+	args->node = node->id;
+	return cdm;
+}
+
+/* @part may be in a mapping. */
+void weft_traffic_add(struct weft_traffic *sum, const struct weft_traffic *part)
+{
+	unsigned int i;
+
+	for (i = 0; i < WEFT_PATHS; i++) {
+		sum[i].tx_messages += READ_ONCE(part[i].tx_messages);
+		sum[i].tx_bytes += READ_ONCE(part[i].tx_bytes);
+		sum[i].rx_messages += READ_ONCE(part[i].rx_messages);
+		sum[i].rx_bytes += READ_ONCE(part[i].rx_bytes);
+	}
+}
+
+/*
+ * Several may do this at once, and it is complete when any of them returns. It
+ * can sleep, but waits for nothing, since the caller may hold its mmap lock.
+ */
+void weft_cdm_kill(struct weft_cdm *cdm)
+{
+	struct weft_node *node = cdm->node;
+
+	weft_sq_close(cdm);
+	spin_lock_bh(&node->lock);
+	WRITE_ONCE(cdm->dead, true);
+	WRITE_ONCE(cdm->ctl->dead, 1);
+	while (!list_empty(&cdm->ids)) {
+		weft_id_release(list_first_entry(&cdm->ids, struct weft_id, list), -ECONNRESET);
+		weft_node_pause(node);
+	}
+	while (weft_dgram_discard_one(cdm))
+		weft_node_pause(node);
+
+	if (cdm->job) {
+		weft_traffic_add(node->retired, cdm->ctl->traffic);
+		list_del(&cdm->list);
+		weft_job_leave(cdm->job);
+		cdm->job = NULL;
+	}
+	spin_unlock_bh(&node->lock);
+
+	weft_mrs_close(cdm);
+	wake_up_interruptible_all(&cdm->wait);
+}
+
+__poll_t weft_cdm_poll(struct weft_cdm *cdm)
+{
+	const struct weft_ctl *ctl = cdm->ctl;
+	__poll_t mask = READ_ONCE(cdm->dead) ? EPOLLHUP : 0;
+
+	weft_rx_nudge(cdm);
+	if (READ_ONCE(ctl->rx_head) != READ_ONCE(ctl->rx_tail) ||
+	    READ_ONCE(ctl->cq_head) != READ_ONCE(ctl->cq_tail) ||
+	    READ_ONCE(ctl->remote_seen) != READ_ONCE(ctl->remote_events) ||
+	    READ_ONCE(ctl->dgrams_ready) || READ_ONCE(cdm->bell->summary))
+		mask |= EPOLLIN | EPOLLRDNORM;
+	return mask;
+}

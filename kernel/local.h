@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_LOCAL_H
+#define _WEFT_LOCAL_H
+
+#include "vc.h"
+
+int weft_local_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
+		       struct weft_vc_connect *args);
+int weft_local_map(struct weft_cdm *cdm, struct weft_vc_map *args);
+int weft_local_wake(struct weft_cdm *cdm, const struct weft_vc_handle *args);
+struct weft_vc *weft_local_twin(struct weft_vc *vc);
+void weft_local_hang_up(struct weft_vc *vc, int error);
+void weft_mailbox_put(struct weft_mailbox *mailbox);
+
+#endif /* _WEFT_LOCAL_H */

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * weft, a software NIC. Documentation/architecture.rst is the map; a message's
+ * way leads through sq.c, wire/output.c, wire/input.c and rx.c.
+ */
+#include <linux/module.h>
+#include <net/sock.h>
+
+#include "device.h"
+#include "poller.h"
+#include "vc.h"
+#include "wire/socket.h"
+
+#define CREATE_TRACE_POINTS
+#include "trace.h"
+
+static int __init weft_init(void)
+{
+	int err;
+
+	if (!weft_port || weft_port >= PROT_SOCK) {
+		pr_err("weft: the port must be from 1 to %d\n", PROT_SOCK - 1);
+		return -EINVAL;
+	}
+
+	weft_account_init();
+	err = weft_chans_init();
+	if (err)
+		return err;
+	err = weft_vcs_init();
+	if (err)
+		goto chans;
+	err = weft_poller_init();
+	if (err)
+		goto vcs;
+	err = weft_node_init();
+	if (err)
+		goto poller;
+	err = weft_device_init();
+	if (err)
+		goto node;
+	return 0;
+
+node:
+	weft_node_exit();
+poller:
+	weft_poller_exit();
+vcs:
+	weft_vcs_exit();
+chans:
+	weft_chans_exit();
+	return err;
+}
+
+static void __exit weft_exit(void)
+{
+	weft_device_exit();
+	weft_node_exit();
+	weft_poller_exit();
+	weft_vcs_exit();
+	weft_chans_exit();
+}
+
+module_init(weft_init);
+module_exit(weft_exit);
+
+MODULE_DESCRIPTION("A software NIC for clusters");
+MODULE_LICENSE("Dual BSD/GPL");

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Memory regions: a CDM's table of keys, and the checks on every access by a peer. */
+#include <linux/random.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "atomic.h"
+#include "mr.h"
+
+#define FLAGS	(WEFT_MR_READ | WEFT_MR_WRITE | WEFT_MR_LOCAL_WRITE | WEFT_MR_KEY | WEFT_MR_WINDOW)
+
+struct mr {
+	struct rb_node tree;
+	u64 key;
+	u64 base;
+	u32 flags;
+	struct weft_pin *pin;
+};
+
+static struct mr *mr_of(const struct rb_node *node)
+{
+	return rb_entry_safe(node, struct mr, tree);
+}
+
+static int cmp_key(const void *key, const struct rb_node *node)
+{
+	u64 a = *(const u64 *)key, b = mr_of(node)->key;
+
+	return a < b ? -1 : a > b;
+}
+
+static int cmp_mr(struct rb_node *a, const struct rb_node *b)
+{
+	return cmp_key(&mr_of(a)->key, b);
+}
+
+static u32 rights_needed(const struct weft_rma *rma)
+{
+	if (rma->op == WEFT_RMA_GET || (rma->op == WEFT_RMA_FETCH && rma->atomic == WEFT_ATOMIC_READ))
+		return WEFT_MR_READ;
+	return rma->op == WEFT_RMA_FETCH ? WEFT_MR_READ | WEFT_MR_WRITE : WEFT_MR_WRITE;
+}
+
+/* Returns the memory that a well-formed piece may touch, and where it starts, or an ERR_PTR. */
+const struct weft_pin *weft_mr_find(struct weft_cdm *cdm, const struct weft_rma *rma, u64 *offset)
+{
+	const struct mr *mr = mr_of(rb_find(&rma->key, &cdm->mrs, cmp_key));
+	u64 start;
+
+	if (!mr || cdm->mrs_closed)
+		return ERR_PTR(-ENOKEY);
+	if (rights_needed(rma) & ~mr->flags)
+		return ERR_PTR(-EACCES);
+
+	start = rma->addr - mr->base;
+	if (rma->addr < mr->base || start > mr->pin->len || rma->span > mr->pin->len - start)
+		return ERR_PTR(-ERANGE);
+	*offset = start + rma->offset;
+	return mr->pin;
+}
+
+static bool aligned(const struct weft_pin *pin, u64 offset, u32 len, u32 size)
+{
+	while (len) {
+		u32 n = len;
+		void *at = weft_pin_map(pin, offset, &n);
+		bool good = IS_ALIGNED((unsigned long)at | n, size);
+
+		kunmap_local(at);
+		if (!good)
+			return false;
+		offset += n;
+		len -= n;
+	}
+	return true;
+}
+
+/* @operands are followed by the values to compare, and are replaced by the old values. */
+int weft_mr_atomic(const struct weft_pin *pin, u64 offset, const struct weft_rma *rma,
+		   void *operands)
+{
+	u32 size = weft_atomic_size(rma->atomic, rma->type, true), at;
+
+	if (!aligned(pin, offset, rma->len, size))
+		return -EINVAL;
+
+	for (at = 0; at < rma->len; at += size) {
+		void *target = weft_pin_map(pin, offset + at, &size);
+		u64 operand = 0, compare = 0, old;
+
+		if (rma->atomic != WEFT_ATOMIC_READ)
+			memcpy(&operand, operands + at, min_t(u32, size, sizeof(operand)));
+		if (rma->atomic >= WEFT_ATOMIC_CSWAP)
+			memcpy(&compare, operands + rma->len + at, min_t(u32, size, sizeof(compare)));
+		old = weft_atomic_apply(target, rma->atomic, rma->type, operand, compare);
+		memcpy(operands + at, &old, min_t(u32, size, sizeof(old)));
+		kunmap_local(target);
+	}
+	return 0;
+}
+
+void weft_mr_count(struct weft_cdm *cdm, const struct weft_pin *pin, const struct weft_rma *rma)
+{
+	if (pin->flags & WEFT_PIN_WINDOW)
+		return;
+	weft_stat(cdm->node, rma->op == WEFT_RMA_PUT ? WEFT_STAT_PUTS :
+			     rma->op == WEFT_RMA_GET ? WEFT_STAT_GETS : WEFT_STAT_ATOMICS);
+}
+
+static void mr_free(struct weft_cdm *cdm, struct mr *mr)
+{
+	if (mr && !IS_ERR(mr->pin))
+		weft_unpin(cdm, mr->pin);
+	kfree(mr);
+	weft_uncharge(cdm->payer.account, WEFT_QUOTA_MRS, 1);
+}
+
+static int insert(struct weft_cdm *cdm, struct mr *mr, struct weft_mr_pin *args)
+{
+	int err;
+
+	if (mr->pin->len && args->base + (mr->pin->len - 1) < args->base)
+		return -EINVAL;
+	mr->base = args->base;
+	mr->flags = args->flags;
+
+	do {
+		if (!(args->flags & WEFT_MR_KEY))
+			args->key = get_random_u64();
+		mr->key = args->key;
+
+		write_lock_bh(&cdm->mr_lock);
+		if (cdm->mrs_closed)
+			err = -ESHUTDOWN;
+		else
+			err = rb_find_add(&mr->tree, &cdm->mrs, cmp_mr) ? -EEXIST : 0;
+		cdm->mr_count += !err;
+		write_unlock_bh(&cdm->mr_lock);
+	} while (err == -EEXIST && !(args->flags & WEFT_MR_KEY));
+	return err;
+}
+
+int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_pin *args)
+{
+	unsigned int flags = (args->flags & (WEFT_MR_WRITE | WEFT_MR_LOCAL_WRITE) ? WEFT_PIN_WRITE : 0) |
+			     (args->flags & WEFT_MR_WINDOW ? WEFT_PIN_WINDOW : 0);
+	struct weft_iov iov[WEFT_IOV_MAX];
+	struct mr *mr;
+	int err;
+
+	if ((args->flags & ~FLAGS) || !args->iov_count || args->iov_count > WEFT_IOV_MAX)
+		return -EINVAL;
+	if (copy_from_user(iov, u64_to_user_ptr(args->iov), args->iov_count * sizeof(iov[0])))
+		return -EFAULT;
+	err = weft_cdm_charge(cdm, WEFT_QUOTA_MRS, 1);
+	if (err)
+		return err;
+
+	weft_unpin_spent(cdm);
+	mr = kzalloc(sizeof(*mr), WEFT_GFP_USER);
+	if (mr)
+		mr->pin = weft_pin(cdm, iov, args->iov_count, flags);
+	err = mr ? PTR_ERR_OR_ZERO(mr->pin) ?: insert(cdm, mr, args) : -ENOMEM;
+	if (err)
+		mr_free(cdm, mr);
+	return err;
+}
+
+/* Takes the region with *@key, or any. The lock waits for whoever is touching it. */
+static bool close_one(struct weft_cdm *cdm, const u64 *key)
+{
+	struct mr *mr;
+
+	write_lock_bh(&cdm->mr_lock);
+	mr = mr_of(key ? rb_find(key, &cdm->mrs, cmp_key) : cdm->mrs.rb_node);
+	if (mr) {
+		rb_erase(&mr->tree, &cdm->mrs);
+		cdm->mr_count--;
+	}
+	write_unlock_bh(&cdm->mr_lock);
+	if (!mr)
+		return false;
+	mr_free(cdm, mr);
+	return true;
+}
+
+int weft_mr_close(struct weft_cdm *cdm, const struct weft_mr_key *args)
+{
+	return close_one(cdm, &args->key) ? 0 : -ENOKEY;
+}
+
+static void reap(struct weft_cdm *cdm)
+{
+	weft_unpin_spent(cdm);
+	while (READ_ONCE(cdm->mrs_closed) && close_one(cdm, NULL))
+		;
+}
+
+static void reaper(struct work_struct *work)
+{
+	reap(container_of(work, struct weft_cdm, reaper.work));
+}
+
+void weft_mrs_init(struct weft_cdm *cdm)
+{
+	rwlock_init(&cdm->mr_lock);
+	INIT_DELAYED_WORK(&cdm->reaper, reaper);
+}
+
+/* Nothing is touched after this. Unpinning takes page locks, so it is left to the reaper. */
+void weft_mrs_close(struct weft_cdm *cdm)
+{
+	write_lock_bh(&cdm->mr_lock);
+	WRITE_ONCE(cdm->mrs_closed, true);
+	if (cdm->mr_count)
+		mod_delayed_work(system_wq, &cdm->reaper, 0);
+	write_unlock_bh(&cdm->mr_lock);
+}
+
+void weft_mrs_exit(struct weft_cdm *cdm)
+{
+	cancel_delayed_work_sync(&cdm->reaper);
+	reap(cdm);
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Pinning a process's pages, and what that is charged to. */
+#include <linux/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "pin.h"
+
+#define PIN_STEP	SZ_8K	/* pages between looks at the scheduler */
+#define REAP_DELAY	(HZ / 50)
+
+static unsigned int quota_of(const struct weft_pin *pin)
+{
+	return pin->flags & WEFT_PIN_WINDOW ? WEFT_QUOTA_WINDOWS : WEFT_QUOTA_PINNED;
+}
+
+static unsigned long pages_in(const struct weft_iov *iov)
+{
+	return iov->len ? DIV_ROUND_UP(offset_in_page(iov->base) + iov->len, PAGE_SIZE) : 0;
+}
+
+static int charge(struct weft_cdm *cdm, struct weft_pin *pin, unsigned long pages)
+{
+	bool memlock = !(pin->flags & WEFT_PIN_WINDOW);
+	int err = 0;
+
+	if (memlock && atomic64_add_return(pages, &cdm->mm->pinned_vm) >
+		       rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT && !capable(CAP_IPC_LOCK))
+		err = -EPERM;
+	if (!err)
+		err = weft_cdm_charge(cdm, quota_of(pin), (u64)pages << PAGE_SHIFT);
+	if (!err)
+		pin->charged = pages;
+	else if (memlock)
+		atomic64_sub(pages, &cdm->mm->pinned_vm);
+	return err;
+}
+
+/* May sleep. */
+void weft_unpin(struct weft_cdm *cdm, struct weft_pin *pin)
+{
+	unsigned long done, step;
+
+	for (done = 0; done < pin->pinned; done += step) {
+		step = min_t(unsigned long, pin->pinned - done, PIN_STEP);
+		unpin_user_pages_dirty_lock(pin->pages + done, step, pin->flags & WEFT_PIN_WRITE);
+		cond_resched();
+	}
+	if (!(pin->flags & WEFT_PIN_WINDOW))
+		atomic64_sub(pin->charged, &cdm->mm->pinned_vm);
+	weft_uncharge(cdm->payer.account, quota_of(pin), (u64)pin->charged << PAGE_SHIFT);
+	kvfree(pin->pages);
+	kfree(pin);
+}
+
+/* For softirq. The CDM's next one-sided call does it, or else its reaper. */
+void weft_unpin_later(struct weft_cdm *cdm, struct weft_pin *pin)
+{
+	if (llist_add(&pin->spent, &cdm->spent))
+		schedule_delayed_work(&cdm->reaper, REAP_DELAY);
+}
+
+void weft_unpin_spent(struct weft_cdm *cdm)
+{
+	struct weft_pin *pin, *next;
+
+	if (llist_empty(&cdm->spent))
+		return;
+	llist_for_each_entry_safe(pin, next, llist_del_all(&cdm->spent), spent)
+		weft_unpin(cdm, pin);
+}
+
+static int pin_some(const struct weft_pin *pin, unsigned long start, int count, struct page **pages)
+{
+	unsigned int write = pin->flags & WEFT_PIN_WRITE ? FOLL_WRITE : 0;
+	int got;
+
+	/* Pages of a file that is being written back can be had, but only for the moment. */
+	if (pin->flags & WEFT_PIN_WINDOW) {
+		got = pin_user_pages_fast(start, count, FOLL_LONGTERM | write, pages);
+		return got > 0 ? got : pin_user_pages_fast(start, count, write, pages);
+	}
+
+	/* Even to be read, since a page that is yet to be copied on write would go stale. */
+	got = pin_user_pages_fast(start, count, FOLL_LONGTERM | FOLL_WRITE, pages);
+	return got > 0 || write ? got : pin_user_pages_fast(start, count, FOLL_LONGTERM, pages);
+}
+
+static int pin_piece(struct weft_pin *pin, const struct weft_iov *iov)
+{
+	unsigned long start = iov->base & PAGE_MASK, left = pages_in(iov);
+
+	pin->piece[pin->count].skew = ((u64)pin->pinned << PAGE_SHIFT) +
+				      offset_in_page(iov->base) - pin->len;
+	pin->len += iov->len;
+	pin->piece[pin->count++].end = pin->len;
+
+	while (left) {
+		int got = pin_some(pin, start, min_t(unsigned long, left, PIN_STEP),
+				   pin->pages + pin->pinned);
+
+		if (got <= 0)
+			return got == -ENOMEM || got == -EINTR ? got : -EFAULT;
+		pin->pinned += got;
+		start += (unsigned long)got << PAGE_SHIFT;
+		left -= got;
+		cond_resched();
+	}
+	return 0;
+}
+
+struct weft_pin *weft_pin(struct weft_cdm *cdm, const struct weft_iov *iov, unsigned int count,
+			  unsigned int flags)
+{
+	unsigned long pages = 0;
+	struct weft_pin *pin;
+	unsigned int i;
+	u64 len = 0;
+	int err;
+
+	for (i = 0; i < count; i++) {
+		if (iov[i].len > WEFT_MR_MAX - len)
+			return ERR_PTR(-EINVAL);
+		if (!access_ok(u64_to_user_ptr(iov[i].base), iov[i].len))
+			return ERR_PTR(-EFAULT);
+		len += iov[i].len;
+		pages += pages_in(&iov[i]);
+	}
+
+	pin = kzalloc(struct_size(pin, piece, count), WEFT_GFP_USER);
+	if (!pin)
+		return ERR_PTR(-ENOMEM);
+	pin->flags = flags;
+	err = charge(cdm, pin, pages);
+	if (!err) {
+		pin->pages = kvmalloc_array(pages, sizeof(*pin->pages), WEFT_GFP_USER);
+		err = pin->pages ? 0 : -ENOMEM;
+	}
+	for (i = 0; i < count && !err; i++)
+		err = pin_piece(pin, &iov[i]);
+	if (!err)
+		return pin;
+	weft_unpin(cdm, pin);
+	return ERR_PTR(err);
+}

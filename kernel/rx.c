@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The receive ring, which all of a CDM's VCs share. The letters are those of
+ * uapi/weft_queues.h.
+ *
+ * A VC that finds no room joins a queue. The reader makes room without telling
+ * anyone, so a timer watches the ring for as long as the queue has members.
+ */
+#include <linux/sizes.h>
+
+#include "vc.h"
+
+#define PIECE_MAX	SZ_16K	/* the reader can start on one while the next is written */
+#define DELAY_MIN	100U
+#define DELAY_MAX	8000U
+
+static u32 entry_size(u32 len)
+{
+	return ALIGN(sizeof(struct weft_rxe) + len, WEFT_RXE_ALIGN);
+}
+
+static u32 room(struct weft_cdm *cdm)
+{
+	u32 used = cdm->rx.tail - smp_load_acquire(&cdm->ctl->rx_head); /* A, pairs with D */
+
+	return used < cdm->rx.size ? ALIGN_DOWN(cdm->rx.size - used, WEFT_RXE_ALIGN) : 0;
+}
+
+/* Returns where the @len bytes go. The caller has checked the room. */
+static void *reserve(struct weft_vc *vc, u16 type, u32 len)
+{
+	struct weft_rx *rx = &vc->cdm->rx;
+	struct weft_rxe *entry = rx->ring + (rx->tail & (rx->size - 1));
+
+	*entry = (struct weft_rxe){ .vc = vc->handle, .type = type, .len = len };
+	return entry + 1;
+}
+
+static void submit(struct weft_cdm *cdm, u32 len)
+{
+	cdm->rx.tail += entry_size(len);
+	smp_store_release(&cdm->ctl->rx_tail, cdm->rx.tail); /* B, pairs with C */
+}
+
+static bool post(struct weft_vc *vc, u16 type, const void *body, u32 len)
+{
+	if (room(vc->cdm) < entry_size(len))
+		return false;
+	memcpy(reserve(vc, type, len), body, len);
+	submit(vc->cdm, len);
+	return true;
+}
+
+static void join_waiters(struct weft_vc *vc)
+{
+	struct weft_rx *rx = &vc->cdm->rx;
+
+	if (list_empty(&rx->waiters)) {
+		rx->delay = DELAY_MIN;
+		weft_timer_arm(&rx->timer, weft_now() + DELAY_MIN);
+	}
+	if (list_empty(&vc->rx_wait))
+		list_add_tail(&vc->rx_wait, &rx->waiters);
+}
+
+static bool post_open(struct weft_vc *vc)
+{
+	struct weft_rx_open open = {
+		.id = vc->number,
+		.path = vc->path,
+		.flags = vc->accepted ? WEFT_OPEN_ACCEPTED : 0,
+		.node = vc->peer.node,
+		.peer.id = vc->peer.id,
+		.peer_vc = vc->path == WEFT_PATH_LOCAL ? vc->local.peer_handle : 0,
+	};
+
+	memcpy(open.peer.ip, &vc->peer_ip, sizeof(open.peer.ip));
+	memcpy(open.name, &vc->peer_name, sizeof(open.name));
+	return post(vc, WEFT_RX_OPEN, &open, sizeof(open));
+}
+
+static bool post_close(struct weft_vc *vc)
+{
+	struct weft_rx_close close = { .error = -vc->error, .node = vc->peer.node };
+
+	return post(vc, WEFT_RX_CLOSE, &close, sizeof(close));
+}
+
+/* Returns whether none is left. Events do not jump the queue, so they keep their order. */
+static bool post_events(struct weft_vc *vc)
+{
+	struct list_head *waiters = &vc->cdm->rx.waiters;
+
+	if (likely(!vc->events))
+		return true;
+	if (!list_empty(waiters) && !list_is_first(&vc->rx_wait, waiters))
+		return false;
+
+	if ((vc->events & BIT(WEFT_RX_OPEN)) && post_open(vc))
+		vc->events &= ~BIT(WEFT_RX_OPEN);
+	if (vc->events == BIT(WEFT_RX_CLOSE) && post_close(vc))
+		vc->events = 0;
+	return !vc->events;
+}
+
+/* Reports WEFT_RX_OPEN or WEFT_RX_CLOSE, now or when there is room. */
+void weft_rx_event(struct weft_vc *vc, unsigned int type)
+{
+	struct weft_cdm *cdm = vc->cdm;
+
+	spin_lock(&cdm->rx.lock);
+	vc->events |= BIT(type);
+	if (!post_events(vc))
+		join_waiters(vc);
+	spin_unlock(&cdm->rx.lock);
+	weft_cdm_wake(cdm);
+}
+
+/* Takes as much of @span as fits. */
+void weft_rx_data(struct weft_vc *vc, struct weft_span *span)
+{
+	struct weft_cdm *cdm = vc->cdm;
+
+	spin_lock(&cdm->rx.lock);
+	while (span->len && post_events(vc)) {
+		u32 len = room(cdm);
+
+		if (len <= sizeof(struct weft_rxe))
+			break;
+		len = min3(len - (u32)sizeof(struct weft_rxe), span->len, (u32)PIECE_MAX);
+		weft_span_read(span, reserve(vc, WEFT_RX_DATA, len), len);
+		submit(cdm, len);
+	}
+	if (span->len)
+		join_waiters(vc);
+	spin_unlock(&cdm->rx.lock);
+	weft_cdm_wake(cdm);
+}
+
+/* Whether weft_rx_notify() would succeed just now. */
+bool weft_rx_has_room(struct weft_vc *vc)
+{
+	struct weft_cdm *cdm = vc->cdm;
+	bool fits;
+
+	spin_lock(&cdm->rx.lock);
+	fits = !vc->events && room(cdm) >= entry_size(sizeof(struct weft_rx_write));
+	spin_unlock(&cdm->rx.lock);
+	return fits;
+}
+
+bool weft_rx_notify(struct weft_vc *vc, const struct weft_rma *put)
+{
+	struct weft_rx_write write = {
+		.key = put->key,
+		.addr = put->addr,
+		.span = put->span,
+		.data = put->data,
+	};
+	struct weft_cdm *cdm = vc->cdm;
+	bool posted;
+
+	spin_lock(&cdm->rx.lock);
+	posted = post_events(vc) && post(vc, WEFT_RX_WRITE, &write, sizeof(write));
+	if (!posted)
+		join_waiters(vc);
+	spin_unlock(&cdm->rx.lock);
+	weft_cdm_wake(cdm);
+	return posted;
+}
+
+void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma)
+{
+	struct weft_cdm *cdm = vc->cdm;
+	struct weft_remote_count *count;
+	u64 *word;
+
+	if (!(rma->flags & WEFT_RMA_COUNT) || vc->counter == WEFT_COUNTER_NONE)
+		return;
+
+	count = &cdm->ctl->remote[vc->counter];
+	word = rma->op == WEFT_RMA_GET || rma->op == WEFT_RMA_FETCH ? &count->reads : &count->writes;
+	spin_lock(&cdm->rx.lock);
+	/* Whoever load-acquires either of these also sees what the operation wrote. */
+	smp_wmb();
+	WRITE_ONCE(*word, READ_ONCE(*word) + 1);
+	smp_store_release(&cdm->ctl->remote_events, ++cdm->rx.remote_events); /* as above */
+	spin_unlock(&cdm->rx.lock);
+	weft_cdm_wake(cdm);
+}
+
+void weft_rx_forget(struct weft_vc *vc)
+{
+	spin_lock(&vc->cdm->rx.lock);
+	list_del_init(&vc->rx_wait);
+	spin_unlock(&vc->cdm->rx.lock);
+}
+
+static void resume(struct weft_cdm *cdm, struct weft_vc *vc, u64 now)
+{
+	bool served = false;
+
+	spin_lock(&vc->chan.lock);
+	if (vc->cdm) {
+		spin_lock(&cdm->rx.lock);
+		served = post_events(vc);
+		if (served)
+			list_del_init(&vc->rx_wait);
+		spin_unlock(&cdm->rx.lock);
+	}
+	if (served) {
+		weft_chan_resume(&vc->chan, WEFT_LANE_MESSAGE);
+		weft_chan_resume(&vc->chan, WEFT_LANE_REQUEST);
+	}
+	weft_chan_finish(&vc->chan, now);
+}
+
+/* Resumes only as many as the room is likely to serve, lest all of them lose again. */
+static enum hrtimer_restart rx_timer(struct hrtimer *timer)
+{
+	struct weft_cdm *cdm = container_of(timer, struct weft_cdm, rx.timer.hr);
+	struct weft_rx *rx = &cdm->rx;
+	u64 now = weft_now();
+	struct weft_vc *vc;
+	u32 turns;
+
+	spin_lock(&rx->lock);
+	rx->timer.due = 0;
+	turns = room(cdm) < rx->size / 4 ? 0 : min_t(u32, room(cdm) / SZ_4K, 64);
+	rx->delay = turns ? DELAY_MIN : min(2 * rx->delay, DELAY_MAX);
+
+	while (turns-- && (vc = list_first_entry_or_null(&rx->waiters, struct weft_vc, rx_wait))) {
+		weft_chan_get(&vc->chan);
+		spin_unlock(&rx->lock);
+		resume(cdm, vc, now);
+		weft_vc_put(vc);
+		spin_lock(&rx->lock);
+	}
+	if (!list_empty(&rx->waiters))
+		weft_timer_arm(&rx->timer, weft_now() + rx->delay);
+	spin_unlock(&rx->lock);
+	weft_cdm_wake(cdm);
+	return HRTIMER_NORESTART;
+}
+
+/* The reader has called in, so it is worth looking at the ring soon. */
+void weft_rx_nudge(struct weft_cdm *cdm)
+{
+	struct weft_rx *rx = &cdm->rx;
+
+	if (likely(list_empty(&rx->waiters)))
+		return;
+
+	spin_lock_bh(&rx->lock);
+	if (!list_empty(&rx->waiters) && room(cdm) >= rx->size / 4)
+		weft_timer_arm(&rx->timer, weft_now());
+	spin_unlock_bh(&rx->lock);
+}
+
+void weft_rx_init(struct weft_rx *rx, void *ring, u32 size)
+{
+	spin_lock_init(&rx->lock);
+	rx->ring = ring;
+	rx->size = size;
+	INIT_LIST_HEAD(&rx->waiters);
+	weft_timer_init(&rx->timer, rx_timer);
+}

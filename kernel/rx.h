@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_RX_H
+#define _WEFT_RX_H
+
+#include "timer.h"
+#include "uapi/weft_queues.h"
+
+struct weft_cdm;
+struct weft_span;
+struct weft_vc;
+
+struct weft_rx {
+	spinlock_t lock;	/* guards the rest, and the remote counters */
+	void *ring;
+	u32 size;
+	u32 tail;
+	u32 remote_events;
+	u32 delay;		/* us until the waiters are looked at again */
+	struct list_head waiters;	/* VCs, for room */
+	struct weft_timer timer;
+};
+
+void weft_rx_init(struct weft_rx *rx, void *ring, u32 size);
+void weft_rx_nudge(struct weft_cdm *cdm);
+
+/* These need the lock of @vc, which must still have its CDM. */
+void weft_rx_data(struct weft_vc *vc, struct weft_span *span);
+void weft_rx_event(struct weft_vc *vc, unsigned int type);
+bool weft_rx_has_room(struct weft_vc *vc);
+bool weft_rx_notify(struct weft_vc *vc, const struct weft_rma *put);
+void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma);
+void weft_rx_forget(struct weft_vc *vc);
+
+#endif /* _WEFT_RX_H */

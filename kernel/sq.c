@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The send queue. One function drains it, for the sender's kick, the poller and
+ * the watch timer alike. The letters are those of uapi/weft_queues.h.
+ */
+#include "poller.h"
+#include "stream.h"
+#include "vc.h"
+
+#define BUDGET		256	/* entries for one hold of the lock */
+#define BATCH_MAX	8
+#define RETRY_DELAY	1000U
+#define STARVED_MAX	USEC_PER_SEC
+
+/* The VCs that have been given bytes. They transmit at the end, so entries share packets. */
+struct batch {
+	struct weft_vc *locked;
+	unsigned int count;
+	struct weft_vc *vc[BATCH_MAX];
+};
+
+static void batch_send(struct batch *batch, u64 now)
+{
+	unsigned int i;
+
+	if (batch->locked && batch->locked != batch->vc[0]) {
+		spin_unlock(&batch->locked->chan.lock);
+		batch->locked = NULL;
+	}
+	for (i = 0; i < batch->count; i++) {
+		struct weft_chan *chan = &batch->vc[i]->chan;
+
+		if (i || !batch->locked)
+			spin_lock(&chan->lock);
+		weft_chan_pump(chan, i ? weft_now() : now);
+		spin_unlock(&chan->lock);
+		weft_chan_put(chan);
+	}
+	batch->locked = NULL;
+	batch->count = 0;
+}
+
+/* Returns the VC locked, or NULL. */
+static struct weft_vc *batch_enter(struct batch *batch, struct weft_cdm *cdm, u32 handle, u64 now)
+{
+	struct weft_vc *vc = batch->locked;
+	unsigned int i;
+
+	if (vc && vc->handle == handle)
+		return vc->cdm ? vc : NULL;
+	if (vc)
+		spin_unlock(&vc->chan.lock);
+	batch->locked = NULL;
+
+	for (i = 0; i < batch->count && batch->vc[i]->handle != handle; i++)
+		;
+	if (i == batch->count) {
+		vc = weft_vc_get(cdm, handle);
+		if (!vc)
+			return NULL;
+		if (batch->count == BATCH_MAX)
+			batch_send(batch, now);
+		i = batch->count++;
+		batch->vc[i] = vc;
+	}
+	vc = batch->vc[i];
+	spin_lock(&vc->chan.lock);
+	batch->locked = vc;
+	return vc->cdm ? vc : NULL;
+}
+
+/* These return false if the entry has to stay where it is. */
+
+static bool refuse(struct weft_cdm *cdm, const struct weft_sqe *sqe, int error)
+{
+	if (!weft_cq_reserve(cdm))
+		return cdm->sq.closed;
+	weft_cq_complete(cdm, sqe->vc, sqe->cookie, error);
+	return true;
+}
+
+static bool take(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_sqe *sqe,
+		 const void *bytes, u64 now)
+{
+	/* A dying CDM reads no completions, so a full CQ must not cost it its last sends. */
+	bool signal = (sqe->flags & WEFT_SEND_SIGNAL) && !cdm->sq.closed;
+	int err = weft_stream_write(vc, bytes, sqe->len, signal, sqe->cookie);
+
+	switch (err) {
+	case 0:
+		return true;
+	case -EAGAIN:
+		return false;
+	case -EPIPE:
+		if (!signal && vc->state != WEFT_VC_CONNECTING)
+			return true;
+		break;
+	case -EDQUOT:
+	case -ENOMEM:
+		cdm->sq.starved = cdm->sq.starved ?: now;
+		if (!cdm->sq.closed && now < cdm->sq.starved + STARVED_MAX)
+			return false;
+		fallthrough;
+	case -ENOBUFS:
+		/* The stream would have a hole. */
+		if (!refuse(cdm, sqe, err))
+			return false;
+		weft_chan_fail(&vc->chan, err);
+		return true;
+	}
+	return refuse(cdm, sqe, err);
+}
+
+/* Returns the bytes to step over, or 0. Nothing that the caller wrote is read twice. */
+static u32 drain_one(struct weft_cdm *cdm, struct batch *batch, u32 ready, u64 now)
+{
+	struct weft_sq *sq = &cdm->sq;
+	const struct weft_sqe *shared = sq->ring + (sq->head & (sq->size - 1));
+	struct weft_sqe sqe = {
+		.vc = READ_ONCE(shared->vc),
+		.flags = READ_ONCE(shared->flags),
+		.len = READ_ONCE(shared->len),
+		.cookie = READ_ONCE(shared->cookie),
+	};
+	u32 step = ALIGN(sizeof(sqe) + sqe.len, WEFT_SQE_ALIGN);
+	struct weft_vc *vc;
+
+	if (unlikely(ready > sq->size || step > ready))
+		return refuse(cdm, &sqe, -EINVAL) ? ready : 0;
+	if (unlikely(sqe.len > WEFT_SQE_MAX || (sqe.flags & ~WEFT_SEND_SIGNAL)))
+		return refuse(cdm, &sqe, -EINVAL) ? step : 0;
+
+	vc = batch_enter(batch, cdm, sqe.vc, now);
+	if (unlikely(!vc))
+		return refuse(cdm, &sqe, -EBADF) ? step : 0;
+	return take(cdm, vc, &sqe, shared + 1, now) ? step : 0;
+}
+
+static u32 backlog(struct weft_cdm *cdm)
+{
+	u32 tail = smp_load_acquire(&cdm->ctl->sq_tail); /* C, pairs with B */
+
+	return ALIGN_DOWN(tail - READ_ONCE(cdm->sq.head), WEFT_SQE_ALIGN);
+}
+
+/* Returns how many entries it took. The timer comes back for any that it leaves. */
+static unsigned int drain(struct weft_cdm *cdm, u64 now)
+{
+	u32 ready = backlog(cdm), step = 0;
+	struct weft_sq *sq = &cdm->sq;
+	unsigned int taken;
+	struct batch batch;
+
+	if (!ready)
+		return 0;
+
+	batch.locked = NULL;
+	batch.count = 0;
+	for (taken = 0; ready && taken < BUDGET; taken++) {
+		step = drain_one(cdm, &batch, ready, now);
+		if (!step)
+			break;
+		WRITE_ONCE(sq->head, sq->head + step);
+		sq->starved = 0;
+		ready -= step;
+	}
+	smp_store_release(&cdm->ctl->sq_head, sq->head); /* D, pairs with A */
+	batch_send(&batch, now);
+
+	if (ready && !sq->closed)
+		weft_timer_arm(&sq->timer, now + (step ? WEFT_WATCH_US : RETRY_DELAY));
+	return taken;
+}
+
+static void set_flags(struct weft_cdm *cdm, u32 flags)
+{
+	cdm->sq.flags = flags;
+	WRITE_ONCE(cdm->ctl->sq_flags, flags);
+	smp_mb(); /* F, pairs with E */
+}
+
+/* Drains what is there now, and no more, however fast the caller's other threads add to it. */
+static int flush(struct weft_cdm *cdm, bool closing)
+{
+	struct weft_sq *sq = &cdm->sq;
+	u32 start = READ_ONCE(sq->head), goal = min(backlog(cdm), sq->size);
+
+	while (READ_ONCE(sq->head) - start < goal) {
+		bool stuck;
+
+		spin_lock_bh(&sq->lock);
+		if (sq->closed && !closing) {
+			spin_unlock_bh(&sq->lock);
+			return -ESHUTDOWN;
+		}
+		stuck = !drain(cdm, weft_now());
+		spin_unlock_bh(&sq->lock);
+		if (stuck)
+			return READ_ONCE(sq->head) - start < goal ? -EAGAIN : 0;
+		cond_resched();
+	}
+	return 0;
+}
+
+int weft_sq_flush(struct weft_cdm *cdm)
+{
+	return flush(cdm, false);
+}
+
+/* The last drain. Nothing can make it wait. */
+int weft_sq_close(struct weft_cdm *cdm)
+{
+	spin_lock_bh(&cdm->sq.lock);
+	cdm->sq.closed = true;
+	set_flags(cdm, WEFT_SQ_NEED_KICK);
+	spin_unlock_bh(&cdm->sq.lock);
+	return flush(cdm, true);
+}
+
+int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
+{
+	struct weft_sq *sq = &cdm->sq;
+	unsigned int taken = 0;
+	u64 now = weft_now();
+
+	if (flags & ~(unsigned long)WEFT_KICK_WATCH)
+		return -EINVAL;
+
+	weft_stat(cdm->node, WEFT_STAT_KICKS);
+	spin_lock_bh(&sq->lock);
+	if (!sq->closed) {
+		/* Before the drain, after which the receiver may run on this CPU for a while. */
+		if ((flags & WEFT_KICK_WATCH) && !(sq->flags & WEFT_SQ_WATCHED)) {
+			weft_timer_arm(&sq->timer, now + WEFT_WATCH_US);
+			set_flags(cdm, sq->flags | WEFT_SQ_WATCHED);
+		}
+		taken = drain(cdm, now);
+		weft_poller_kicked(cdm, now);
+	}
+	spin_unlock_bh(&sq->lock);
+	weft_rx_nudge(cdm);
+	if (taken == BUDGET)
+		weft_sq_flush(cdm);
+	return 0;
+}
+
+static enum hrtimer_restart sq_timer(struct hrtimer *timer)
+{
+	struct weft_cdm *cdm = container_of(timer, struct weft_cdm, sq.timer.hr);
+	struct weft_sq *sq = &cdm->sq;
+	u64 now = weft_now();
+
+	spin_lock(&sq->lock);
+	sq->timer.due = 0;
+	if (!sq->closed) {
+		bool found = drain(cdm, now);
+
+		if ((sq->flags & WEFT_SQ_WATCHED) && found) {
+			weft_timer_arm(&sq->timer, weft_now() + WEFT_WATCH_US);
+		} else if (sq->flags & WEFT_SQ_WATCHED) {
+			set_flags(cdm, sq->flags & ~WEFT_SQ_WATCHED);
+			drain(cdm, now);
+		}
+	}
+	spin_unlock(&sq->lock);
+	return HRTIMER_NORESTART;
+}
+
+/* Returns whether it found work. */
+bool weft_sq_poll(struct weft_cdm *cdm)
+{
+	struct weft_sq *sq = &cdm->sq;
+	unsigned int taken = 0;
+
+	if (!backlog(cdm))
+		return false;
+
+	spin_lock_bh(&sq->lock);
+	if (!sq->closed)
+		taken = drain(cdm, weft_now());
+	weft_stat_add(cdm->node, WEFT_STAT_POLLED, taken);
+	spin_unlock_bh(&sq->lock);
+	return taken;
+}
+
+void weft_sq_set_polled(struct weft_cdm *cdm, bool polled)
+{
+	struct weft_sq *sq = &cdm->sq;
+
+	spin_lock_bh(&sq->lock);
+	if (!sq->closed)
+		set_flags(cdm, polled ? sq->flags & ~WEFT_SQ_NEED_KICK : sq->flags | WEFT_SQ_NEED_KICK);
+	spin_unlock_bh(&sq->lock);
+	if (!polled)
+		weft_sq_poll(cdm);
+}
+
+void weft_sq_init(struct weft_cdm *cdm, const void *ring, u32 size)
+{
+	spin_lock_init(&cdm->sq.lock);
+	cdm->sq.ring = ring;
+	cdm->sq.size = size;
+	weft_timer_init(&cdm->sq.timer, sq_timer);
+	set_flags(cdm, WEFT_SQ_NEED_KICK);
+}

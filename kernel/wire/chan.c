@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The life of a channel: its token, its start and stop, and its timer. */
+#include <linux/random.h>
+#include <linux/rhashtable.h>
+
+#include "chan.h"
+#include "link.h"
+
+/* Tokens are random and the module's own choice, so they need no mixing. */
+static u32 token_hash(const void *token, u32 len, u32 seed)
+{
+	return *(const u64 *)token ^ seed;
+}
+
+static const struct rhashtable_params token_params = {
+	.key_len = sizeof(u64),
+	.key_offset = offsetof(struct weft_chan, token),
+	.head_offset = offsetof(struct weft_chan, hash),
+	.hashfn = token_hash,
+	.automatic_shrinking = true,
+};
+
+static struct rhashtable tokens;
+
+int __init weft_chans_init(void)
+{
+	return rhashtable_init(&tokens, &token_params);
+}
+
+void weft_chans_exit(void)
+{
+	rhashtable_destroy(&tokens);
+}
+
+/* Makes it findable, under node->lock. The caller keeps a reference until it unhashes. */
+int weft_chan_hash(struct weft_chan *chan)
+{
+	chan->token = get_random_u64() ?: 1;
+	if (rhashtable_lookup_insert_fast(&tokens, &chan->hash, token_params))
+		return -ENOMEM;
+	chan->hashed = true;
+	return 0;
+}
+
+void weft_chan_unhash(struct weft_chan *chan)
+{
+	if (chan->hashed)
+		rhashtable_remove_fast(&tokens, &chan->hash, token_params);
+	chan->hashed = false;
+}
+
+/* Returns it with a reference, or NULL. */
+struct weft_chan *weft_chan_find(struct weft_node *node, u64 token)
+{
+	struct weft_chan *chan;
+
+	rcu_read_lock();
+	chan = rhashtable_lookup(&tokens, &token, token_params);
+	if (chan && (chan->node != node || !refcount_inc_not_zero(&chan->ref)))
+		chan = NULL;
+	rcu_read_unlock();
+	return chan;
+}
+
+/*
+ * Ends a visit that may have freed window or left work for the control plane.
+ * Called with the lock, which it drops, and a reference.
+ */
+void weft_chan_finish(struct weft_chan *chan, u64 now)
+{
+	struct weft_link *link = chan->link;
+
+	while (chan->unsettled) {
+		chan->unsettled = false;
+		spin_unlock(&chan->lock);
+		chan->ops->settle(chan);
+		spin_lock(&chan->lock);
+	}
+	weft_chan_pump(chan, now);
+	spin_unlock(&chan->lock);
+	if (link)
+		weft_link_serve(link, now);
+}
+
+static void tick(struct weft_chan *chan, u64 now)
+{
+	struct weft_link *link = chan->link;
+	unsigned int timeouts;
+	u64 search;
+
+	spin_lock(&link->lock);
+	search = link->path.search.due;
+	timeouts = weft_conn_tick(&chan->conn, &link->path, now);
+	if (link->path.search.due != search)
+		weft_timer_arm(&link->timer, link->path.search.due);
+	spin_unlock(&link->lock);
+
+	weft_stat_add(chan->node, WEFT_STAT_TIMEOUTS, timeouts);
+	if (!chan->error && ((chan->expires && now >= chan->expires) ||
+			     weft_conn_stalled(&chan->conn, READ_ONCE(chan->node->death), now))) {
+		chan->error = -ETIMEDOUT;
+		chan->unsettled = true;
+	}
+}
+
+static enum hrtimer_restart chan_timer(struct hrtimer *timer)
+{
+	struct weft_chan *chan = container_of(timer, struct weft_chan, timer.hr);
+	u64 now = weft_now();
+
+	if (!refcount_inc_not_zero(&chan->ref))
+		return HRTIMER_NORESTART;
+
+	spin_lock(&chan->lock);
+	chan->timer.due = 0;
+	if (chan->running)
+		tick(chan, now);
+	weft_chan_finish(chan, now);
+	weft_chan_put(chan);
+	return HRTIMER_NORESTART;
+}
+
+/* @pipe is zeroed. */
+void weft_chan_add_lane(struct weft_chan *chan, unsigned int lane, struct weft_pipe *pipe)
+{
+	INIT_LIST_HEAD(&pipe->out.chunks);
+	INIT_LIST_HEAD(&pipe->held);
+	chan->conn.lane[lane] = &pipe->lane;
+}
+
+/* @chan is zeroed. */
+void weft_chan_init(struct weft_chan *chan, struct weft_node *node,
+		    const struct weft_chan_ops *ops, const struct weft_payer *payer)
+{
+	spin_lock_init(&chan->lock);
+	refcount_set(&chan->ref, 1);
+	chan->ops = ops;
+	chan->node = node;
+	weft_payer_copy(&chan->payer, payer);
+	INIT_LIST_HEAD(&chan->waiting);
+	weft_timer_init(&chan->timer, chan_timer);
+	weft_chan_add_lane(chan, WEFT_LANE_MESSAGE, &chan->first);
+}
+
+/* The rest of this file needs the channel's lock, but for weft_chan_put(). */
+
+void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u64 peer_token)
+{
+	if (chan != &link->chan)
+		weft_chan_get(&link->chan);
+	chan->link = link;
+	chan->peer_token = peer_token;
+	chan->running = true;
+}
+
+/* Drops all that is unacknowledged. The window that this frees is served from the link's timer. */
+void weft_chan_abandon(struct weft_chan *chan)
+{
+	struct weft_link *link = chan->link;
+	unsigned int n;
+
+	spin_lock(&link->lock);
+	weft_conn_abandon(&chan->conn, &link->path);
+	list_del_init(&chan->waiting);
+	if (!list_empty(&link->waiters))
+		weft_timer_arm(&link->timer, weft_now());
+	spin_unlock(&link->lock);
+
+	for (n = 0; n < WEFT_LANES; n++)
+		if (chan->conn.lane[n])
+			weft_sendbuf_purge(&weft_chan_pipe(chan, n)->out, &chan->payer);
+}
+
+void weft_chan_stop(struct weft_chan *chan)
+{
+	unsigned int n;
+
+	if (!chan->running)
+		return;
+
+	chan->running = false;
+	weft_chan_abandon(chan);
+	for (n = 0; n < WEFT_LANES; n++)
+		if (chan->conn.lane[n])
+			weft_chan_drop_held(chan, weft_chan_pipe(chan, n));
+}
+
+/* Has it settled soon, from any context. */
+void weft_chan_fail(struct weft_chan *chan, int error)
+{
+	if (chan->error)
+		return;
+	chan->error = error;
+	chan->unsettled = true;
+	weft_timer_arm(&chan->timer, weft_now());
+}
+
+/* Works in any context but hard interrupts. */
+void weft_chan_put(struct weft_chan *chan)
+{
+	while (chan && refcount_dec_and_test(&chan->ref)) {
+		struct weft_link *link = chan->link;
+		struct weft_chan *held = link && chan != &link->chan ? &link->chan : NULL;
+
+		hrtimer_try_to_cancel(&chan->timer.hr);
+		chan->ops->release(chan);
+		chan = held;
+	}
+}

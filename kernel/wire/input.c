@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * From packets to a channel's owner. An aggregate is taken in runs of segments
+ * that continue each other, each with one look-up, one lock and one answer.
+ */
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/udp.h>
+#include <net/ipv6.h>
+
+#include "auth.h"
+#include "chan.h"
+#include "greeting.h"
+#include "input.h"
+#include "link.h"
+#include "trace.h"
+
+#define HEADER		((u32)sizeof(struct weft_header))
+#define HELD_MAX	4096	/* pieces in one lane */
+
+struct held {
+	struct list_head list;
+	u32 seq;
+	u32 len;
+	u8 data[];
+};
+
+struct run {
+	struct sk_buff *skb;
+	u32 offset;		/* of its first header */
+	u32 size;		/* headers included */
+	u32 stride;
+	struct weft_header header;
+	struct weft_span data;
+};
+
+static void held_free(struct weft_chan *chan, struct weft_pipe *pipe, struct held *held)
+{
+	list_del(&held->list);
+	pipe->held_count--;
+	weft_payer_free(&chan->payer, held, struct_size(held, data, held->len));
+}
+
+void weft_chan_drop_held(struct weft_chan *chan, struct weft_pipe *pipe)
+{
+	struct held *held, *next;
+
+	list_for_each_entry_safe(held, next, &pipe->held, list)
+		held_free(chan, pipe, held);
+}
+
+/* Copied, so that a few bytes cannot keep a whole aggregate's memory. */
+static void hold(struct weft_chan *chan, unsigned int lane, u32 seq, struct weft_span *span)
+{
+	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+	struct held *held, *before;
+
+	while (span->len && pipe->held_count < HELD_MAX) {
+		u32 len = min(span->len, WEFT_FLAT_MAX);
+
+		held = weft_payer_alloc(&chan->payer, struct_size(held, data, len), WEFT_GFP_ATOMIC);
+		if (IS_ERR(held))
+			break;
+		if (!weft_conn_hold(&chan->conn, lane, seq, len)) {
+			weft_payer_free(&chan->payer, held, struct_size(held, data, len));
+			break;
+		}
+		held->seq = seq;
+		held->len = len;
+		weft_span_read(span, held->data, len);
+
+		list_for_each_entry_reverse(before, &pipe->held, list)
+			if (!weft_before(seq, before->seq))
+				break;
+		list_add(&held->list, &before->list);
+		pipe->held_count++;
+		seq += len;
+	}
+	if (span->len)
+		weft_stat(chan->node, WEFT_STAT_DROP_MEMORY);
+}
+
+static bool deliver(struct weft_chan *chan, unsigned int lane, struct weft_span *span, u64 now)
+{
+	u32 len = span->len;
+
+	if (!chan->error)
+		chan->ops->deliver(chan, lane, span);
+	trace_weft_deliver(chan, lane, chan->conn.lane[lane]->expect, len - span->len);
+	weft_conn_consumed(&chan->conn, lane, len - span->len, !span->len, now);
+	if (span->len)
+		weft_stat(chan->node, WEFT_STAT_NOT_READY);
+	return !span->len;
+}
+
+static void deliver_held(struct weft_chan *chan, unsigned int lane, u64 now)
+{
+	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+	struct held *held, *next;
+
+	list_for_each_entry_safe(held, next, &pipe->held, list) {
+		u32 skip = pipe->lane.expect - held->seq;
+		struct weft_span span = {
+			.flat = held->data,
+			.offset = skip,
+			.len = held->len - skip,
+			.segment = U32_MAX,
+		};
+
+		if ((s32)skip < 0 || (skip < held->len && !deliver(chan, lane, &span, now)))
+			break;
+		held_free(chan, pipe, held);
+	}
+}
+
+/* The owner can take bytes again. Called with the lock; the peer hears at the next pump. */
+void weft_chan_resume(struct weft_chan *chan, unsigned int lane)
+{
+	u64 now;
+
+	if (!chan->running || !chan->conn.lane[lane] || !chan->conn.lane[lane]->not_ready)
+		return;
+
+	now = weft_now();
+	weft_conn_consumed(&chan->conn, lane, 0, true, now);
+	deliver_held(chan, lane, now);
+}
+
+static void take_data(struct weft_chan *chan, struct run *run, u64 now)
+{
+	unsigned int lane = run->header.type - WEFT_PKT_DATA;
+	u32 seq = be32_to_cpu(run->header.seq), skip;
+
+	trace_weft_receive(chan, lane, seq, run->data.len);
+	if (unlikely(!chan->conn.lane[lane]) && (!chan->ops->widen || chan->ops->widen(chan))) {
+		weft_stat(chan->node, WEFT_STAT_DROP_MEMORY);
+		return;
+	}
+
+	switch (weft_conn_place(&chan->conn, lane, seq, run->data.len, &skip)) {
+	case WEFT_PLACE_NEXT:
+		weft_span_read(&run->data, NULL, skip);
+		if (deliver(chan, lane, &run->data, now))
+			deliver_held(chan, lane, now);
+		break;
+	case WEFT_PLACE_AHEAD:
+		hold(chan, lane, seq, &run->data);
+		break;
+	case WEFT_PLACE_DROP:
+		weft_stat(chan->node, WEFT_STAT_DROP_STALE);
+	}
+}
+
+static bool take_header(struct weft_chan *chan, struct run *run, u64 now)
+{
+	struct weft_sack sack[WEFT_LANES * WEFT_SACKS];
+	struct weft_link *link = chan->link;
+	unsigned int n, sacks = 0;
+	bool current_enough;
+
+	if (run->header.type == WEFT_PKT_ACK) {
+		sacks = min_t(u32, run->data.len / sizeof(sack[0]), ARRAY_SIZE(sack));
+		weft_span_read(&run->data, sack, sacks * sizeof(sack[0]));
+	}
+
+	spin_lock(&link->lock);
+	current_enough = weft_conn_input(&chan->conn, &link->path, &run->header, sack, sacks, now);
+	spin_unlock(&link->lock);
+	if (!current_enough) {
+		weft_stat(chan->node, WEFT_STAT_DROP_STALE);
+		return false;
+	}
+
+	for (n = 0; n < WEFT_LANES && chan->conn.lane[n]; n++) {
+		struct weft_pipe *pipe = weft_chan_pipe(chan, n);
+
+		weft_sendbuf_release(&pipe->out, &chan->payer, pipe->lane.una);
+	}
+	chan->ops->acked(chan);
+	return true;
+}
+
+static void ends_of(const struct sk_buff *skb, struct weft_ends *ends)
+{
+	if (ip_hdr(skb)->version == 4) {
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &ends->local);
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &ends->remote);
+	} else {
+		ends->local = ipv6_hdr(skb)->daddr;
+		ends->remote = ipv6_hdr(skb)->saddr;
+	}
+}
+
+static bool privileged(struct weft_node *node, const struct sk_buff *skb)
+{
+	if (ntohs(udp_hdr(skb)->source) < PROT_SOCK)
+		return true;
+	weft_stat(node, WEFT_STAT_DROP_PORT);
+	return false;
+}
+
+/* Data on a link's own channel creates state, so its token is not enough. */
+static bool authentic(struct weft_node *node, struct run *run)
+{
+	if (!privileged(node, run->skb))
+		return false;
+	if (run->data.len <= WEFT_MAC_SIZE || !pskb_may_pull(run->skb, run->offset + run->size) ||
+	    !weft_auth_check(node, run->skb->data + run->offset, run->size)) {
+		weft_stat(node, WEFT_STAT_DROP_KEY);
+		return false;
+	}
+	run->data.len -= WEFT_MAC_SIZE;
+	return true;
+}
+
+/* Adds the segments that continue the run's first. GRO may have merged any two of one flow. */
+static void extend(struct run *run)
+{
+	const struct sk_buff *skb = run->skb;
+	struct weft_header want = run->header, copy;
+	const struct weft_header *next;
+
+	while (run->offset + run->size + HEADER < skb->len) {
+		u32 size = min(run->stride, skb->len - run->offset - run->size);
+
+		want.seq = cpu_to_be32(be32_to_cpu(run->header.seq) + run->data.len);
+		next = skb_header_pointer(skb, run->offset + run->size, HEADER, &copy);
+		if (!next || memcmp(next, &want, HEADER))
+			break;
+		run->size += size;
+		run->data.len += size - HEADER;
+	}
+}
+
+static void take_run(struct weft_chan *chan, struct run *run)
+{
+	bool data = run->header.type < WEFT_PKT_DATA + WEFT_LANES;
+	u64 now;
+
+	if (data && weft_chan_is_control(chan)) {
+		if (!authentic(chan->node, run))
+			return;
+	} else if (data) {
+		extend(run);
+	}
+
+	spin_lock(&chan->lock);
+	now = weft_now();
+	if (!chan->running)
+		weft_stat(chan->node, WEFT_STAT_DROP_TOKEN);
+	else if (take_header(chan, run, now) && data)
+		take_data(chan, run, now);
+	weft_chan_finish(chan, now);
+}
+
+static bool well_formed(const struct run *run)
+{
+	if (run->header.type < WEFT_PKT_DATA + WEFT_LANES)
+		return run->data.len;
+	return run->header.type >= WEFT_PKT_ACK && run->header.type <= WEFT_PKT_PROBED;
+}
+
+static void take_greeting(struct weft_node *node, struct run *run)
+{
+	struct weft_greeting greeting;
+	struct weft_ends ends;
+
+	if (run->size < sizeof(greeting)) {
+		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
+	} else if (privileged(node, run->skb)) {
+		skb_copy_bits(run->skb, run->offset, &greeting, sizeof(greeting));
+		ends_of(run->skb, &ends);
+		weft_greeting_input(node, &ends, &greeting);
+	}
+}
+
+/* Only a link's packets are answered, and they come from a privileged port. */
+static void take_stranger(struct weft_node *node, struct run *run)
+{
+	struct weft_ends ends;
+
+	weft_stat(node, WEFT_STAT_DROP_TOKEN);
+	if (ntohs(udp_hdr(run->skb)->source) < PROT_SOCK) {
+		ends_of(run->skb, &ends);
+		weft_greeting_reset(node, &ends, be64_to_cpu(run->header.token));
+	}
+}
+
+static void take(struct weft_node *node, struct run *run)
+{
+	struct weft_chan *chan;
+
+	if (run->size < HEADER || skb_copy_bits(run->skb, run->offset, &run->header, HEADER)) {
+		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
+		return;
+	}
+	if (WEFT_PKT_IS_GREETING(run->header.type)) {
+		take_greeting(node, run);
+		return;
+	}
+
+	run->data = (struct weft_span){
+		.skb = run->skb,
+		.offset = run->offset + HEADER,
+		.len = run->size - HEADER,
+		.segment = run->stride - HEADER,
+		.mss = run->stride - HEADER,
+	};
+	if (!well_formed(run)) {
+		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
+		return;
+	}
+
+	chan = weft_chan_find(node, be64_to_cpu(run->header.token));
+	if (!chan)
+		take_stranger(node, run);
+	else if (run->header.type <= WEFT_PKT_ACK)
+		take_run(chan, run);
+	else if (weft_chan_is_control(chan))
+		weft_link_probe_input(container_of(chan, struct weft_link, chan), &run->header,
+				      run->size);
+	weft_chan_put(chan);
+}
+
+/* @skb starts at the UDP payload. Softirqs are off. */
+void weft_input(struct weft_node *node, struct sk_buff *skb)
+{
+	struct run run = {
+		.skb = skb,
+		.stride = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len,
+	};
+
+	weft_stat_add(node, WEFT_STAT_RX_BYTES, skb->len);
+	if (run.stride < HEADER) {
+		weft_stat(node, WEFT_STAT_RX_PACKETS);
+		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
+		return;
+	}
+
+	weft_stat_add(node, WEFT_STAT_RX_PACKETS, DIV_ROUND_UP(skb->len, run.stride));
+	for (; run.offset < skb->len; run.offset += run.size) {
+		run.size = min(run.stride, skb->len - run.offset);
+		take(node, &run);
+	}
+}

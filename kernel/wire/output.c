@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* From a channel's bytes to packets, and the queue for a link's congestion window. */
+#include <net/dst.h>
+
+#include "auth.h"
+#include "chan.h"
+#include "link.h"
+#include "socket.h"
+#include "trace.h"
+
+#define PUMP_BUDGET	32
+#define SIGNED_MAX	1024U
+#define PORT_FIRST	0xc000
+
+struct packet {
+	struct sk_buff *skb;
+	u32 segment;
+	u16 port;
+};
+
+/* These three add to a lane of a running channel, under its lock. */
+
+void *weft_chan_reserve(struct weft_chan *chan, unsigned int lane, u32 len)
+{
+	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+
+	return weft_sendbuf_reserve(&pipe->out, &chan->payer, pipe->lane.end, len);
+}
+
+void weft_chan_commit(struct weft_chan *chan, unsigned int lane, u32 len)
+{
+	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+
+	trace_weft_accept(chan, lane, pipe->lane.end, len);
+	weft_sendbuf_commit(&pipe->out, len);
+	pipe->lane.end += len;
+}
+
+void weft_chan_splice(struct weft_chan *chan, unsigned int lane, struct weft_draft *draft)
+{
+	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+
+	trace_weft_accept(chan, lane, pipe->lane.end, draft->len);
+	weft_sendbuf_splice(&pipe->out, draft, pipe->lane.end);
+	pipe->lane.end += draft->len;
+}
+
+static void build_data(struct weft_chan *chan, struct weft_plan *plan, struct packet *out, u64 now)
+{
+	struct weft_sendbuf *buf = &weft_chan_pipe(chan, plan->lane)->out;
+	struct weft_path *path = &chan->link->path;
+	bool control = chan == &chan->link->chan;
+	u32 mss = weft_path_mss(path);
+	struct weft_header header;
+	bool share;
+
+	if (control)
+		plan->len = min3(plan->len, mss - WEFT_MAC_SIZE, SIGNED_MAX);
+	share = weft_sendbuf_fit(buf, plan, mss);
+	weft_conn_sent(&chan->conn, path, plan, &header, now);
+	header.token = cpu_to_be64(chan->peer_token);
+
+	if (share)
+		out->skb = weft_sendbuf_share(buf, plan, &header, mss);
+	else
+		out->skb = weft_sendbuf_copy(buf, plan, &header, mss);
+	if (control && out->skb)
+		weft_auth_sign_packet(chan->node, out->skb);
+
+	/* ICMP errors find a socket only if the packet came from its port. */
+	if (plan->probe)
+		out->port = weft_port;
+	if (plan->fresh) {
+		trace_weft_transmit(chan, plan->lane, plan->seq, plan->len);
+	} else {
+		trace_weft_retransmit(chan, plan->lane, plan->seq, plan->len);
+		weft_stat_add(chan->node, WEFT_STAT_RETRANSMITS, DIV_ROUND_UP(plan->len, mss));
+	}
+}
+
+static void build_ack(struct weft_chan *chan, struct packet *out, u64 now)
+{
+	struct weft_ack ack;
+	u32 len = weft_conn_ack(&chan->conn, &ack, now);
+
+	ack.header.token = cpu_to_be64(chan->peer_token);
+	out->skb = weft_skb_alloc(len, 0);
+	if (out->skb)
+		memcpy(out->skb->data, &ack, len);
+}
+
+/* Returns false if there is nothing to send. A packet with no skb counts as lost on the way. */
+static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
+{
+	struct weft_link *link = chan->link;
+	struct dst_entry *dst = weft_link_route(link);
+	bool turn = chan->turn || list_empty(&link->waiters);
+	struct weft_plan plan;
+	enum weft_next next;
+
+	/* Each VC has a source port of its own, for bonds and receive queues to spread by. */
+	out->port = chan == &link->chan ? weft_port : PORT_FIRST | chan->token >> 50;
+	out->segment = link->path.mtu;
+	chan->turn = false;
+
+	next = weft_conn_plan(&chan->conn, &link->path, turn, &plan);
+	if (next == WEFT_NEXT_BLOCKED && list_empty(&chan->waiting))
+		list_add_tail(&chan->waiting, &link->waiters);
+	if (next == WEFT_NEXT_DATA)
+		build_data(chan, &plan, out, now);
+	else if (chan->conn.ack_now || chan->conn.ping)
+		build_ack(chan, out, now);
+	else
+		return false;
+
+	if (out->skb && dst) {
+		skb_dst_set(out->skb, dst_clone(dst));
+	} else {
+		weft_stat(chan->node, dst ? WEFT_STAT_DROP_MEMORY : WEFT_STAT_DROP_ROUTE);
+		kfree_skb(out->skb);
+		out->skb = NULL;
+	}
+	return true;
+}
+
+/*
+ * Sends what the channel can. Called with its lock, which is dropped around each
+ * transmission. Whoever arrives meanwhile leaves the sending to the CPU that is
+ * at it, so packets leave in order.
+ */
+void weft_chan_pump(struct weft_chan *chan, u64 now)
+{
+	struct weft_link *link = chan->link;
+	int budget = PUMP_BUDGET;
+	struct packet out;
+
+	if (chan->pumping)
+		return;
+
+	chan->pumping = true;
+	while (chan->running && --budget) {
+		bool more;
+
+		if (weft_conn_idle(&chan->conn))
+			break;
+		spin_lock(&link->lock);
+		more = next_packet(chan, &out, now);
+		spin_unlock(&link->lock);
+		if (!more)
+			break;
+		if (!out.skb)
+			continue;
+
+		spin_unlock(&chan->lock);
+		weft_xmit(chan->node, &link->ends, out.skb, out.port, out.segment);
+		spin_lock(&chan->lock);
+		if (!weft_conn_idle(&chan->conn))
+			now = weft_now();
+	}
+	chan->pumping = false;
+	if (chan->running)
+		weft_timer_arm(&chan->timer, budget ?
+			       weft_sooner(weft_conn_deadline(&chan->conn), chan->expires) : now);
+}
+
+/* Gives the channels that wait for the window one aggregate each, in turn, while it lasts. */
+void weft_link_serve(struct weft_link *link, u64 now)
+{
+	while (!list_empty(&link->waiters)) {
+		struct weft_chan *chan;
+
+		spin_lock(&link->lock);
+		chan = list_first_entry_or_null(&link->waiters, struct weft_chan, waiting);
+		if (!chan || !weft_path_room(&link->path, U32_MAX)) {
+			spin_unlock(&link->lock);
+			return;
+		}
+		list_del_init(&chan->waiting);
+		chan->turn = true;
+		weft_chan_get(chan);
+		spin_unlock(&link->lock);
+
+		spin_lock(&chan->lock);
+		weft_chan_pump(chan, now);
+		spin_unlock(&chan->lock);
+		weft_chan_put(chan);
+	}
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_WIRE_ROUTE_H
+#define _WEFT_WIRE_ROUTE_H
+
+#include <linux/in6.h>
+#include <linux/skbuff.h>
+
+#include "node.h"
+
+/* The two addresses of a link. IPv4 ones are mapped. */
+struct weft_ends {
+	struct in6_addr local;
+	struct in6_addr remote;
+};
+
+/* A route that is looked up again whenever the kernel's tables say so. */
+struct weft_route {
+	struct dst_entry *dst;
+	u32 cookie;
+};
+
+int weft_route_source(struct weft_node *node, struct weft_ends *ends);
+bool weft_route_unicast(const struct in6_addr *addr);
+bool weft_route_is_local(struct weft_node *node, const struct in6_addr *addr);
+struct dst_entry *weft_route_get(struct weft_route *route, struct weft_node *node,
+				 const struct weft_ends *ends);
+void weft_route_release(struct weft_route *route);
+u32 weft_route_overhead(const struct weft_ends *ends);
+u32 weft_route_mtu(const struct dst_entry *dst, const struct weft_ends *ends);
+
+struct sk_buff *weft_skb_alloc(u32 linear, u32 paged);
+void weft_xmit(struct weft_node *node, const struct weft_ends *ends, struct sk_buff *skb,
+	       u16 source_port, u32 segment);
+bool weft_in_xmit(void);
+
+#endif /* _WEFT_WIRE_ROUTE_H */

@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * A lane's unacknowledged bytes, in chunks of two kinds.
+ *
+ * Small sends share flat chunks, and are copied into each packet. Bulk data is
+ * laid out in pages as it will travel, with a gap before each segment:
+ *
+ *	| header | mss bytes | header | mss bytes | header | rest |
+ *
+ * Its first transmission fills in the gaps and hands the pages to the device.
+ * Any other copies, because the first may still be reading them and because the
+ * MTU may have changed.
+ */
+#include <linux/sched/mm.h>
+#include <linux/sizes.h>
+#include <linux/uaccess.h>
+
+#include "route.h"
+#include "sendbuf.h"
+
+#define HEADER		((u32)sizeof(struct weft_header))
+#define PAGES_MAX	max_t(u32, SZ_32K, PAGE_SIZE)
+#define FIRST_SIZE	256U
+#define LINEAR_MAX	2048U
+
+struct weft_chunk {
+	struct list_head list;
+	struct page *page;	/* NULL if flat */
+	u32 seq;
+	u32 len;
+	u32 room;		/* what @len may grow to */
+	u32 size;		/* of the allocation that holds the bytes */
+	u32 born;		/* in jiffies */
+	u32 mss;
+	u8 flat[];
+};
+
+static_assert(sizeof(struct weft_chunk) + WEFT_FLAT_MAX <= SZ_4K);
+static_assert(WEFT_SQE_MAX <= WEFT_FLAT_MAX);
+
+static struct weft_chunk *chunk_flat(const struct weft_payer *payer, u32 len, gfp_t gfp)
+{
+	u32 size = max_t(u32, roundup_pow_of_two(sizeof(struct weft_chunk) + len), FIRST_SIZE);
+	struct weft_chunk *chunk = weft_payer_alloc(payer, size, gfp);
+
+	if (!IS_ERR(chunk))
+		*chunk = (struct weft_chunk){ .room = size - sizeof(*chunk), .size = size };
+	return chunk;
+}
+
+/* Returns NULL if such pages are not to be had cheaply; flat chunks will do then. */
+static struct weft_chunk *chunk_paged(const struct weft_payer *payer, u32 len, u32 mss, gfp_t gfp)
+{
+	u32 size = min_t(u32, DIV_ROUND_UP(len, mss) * (HEADER + mss), PAGES_MAX);
+	unsigned int order = get_order(size);
+	struct weft_chunk *chunk;
+	struct mem_cgroup *old;
+
+	size = PAGE_SIZE << order;
+	if (!weft_charge(payer->account, WEFT_QUOTA_BYTES, size))
+		return NULL;
+
+	old = set_active_memcg(payer->memcg);
+	chunk = kzalloc(sizeof(*chunk), gfp);
+	if (chunk)
+		chunk->page = alloc_pages(gfp | __GFP_COMP | __GFP_NORETRY, order);
+	set_active_memcg(old);
+	if (!chunk || !chunk->page) {
+		kfree(chunk);
+		weft_uncharge(payer->account, WEFT_QUOTA_BYTES, size);
+		return NULL;
+	}
+	chunk->room = size / (HEADER + mss) * mss;
+	chunk->size = size;
+	chunk->mss = mss;
+	return chunk;
+}
+
+static void chunk_free(struct weft_chunk *chunk, const struct weft_payer *payer)
+{
+	list_del(&chunk->list);
+	if (chunk->page)
+		put_page(chunk->page);
+	weft_payer_free(payer, chunk, chunk->size);
+}
+
+/* The address of the byte at @offset. Cuts *len to what is contiguous there. */
+static void *chunk_at(struct weft_chunk *chunk, u32 offset, u32 *len)
+{
+	u32 segment;
+
+	if (!chunk->page)
+		return chunk->flat + offset;
+
+	segment = offset / chunk->mss;
+	*len = min(*len, (segment + 1) * chunk->mss - offset);
+	return page_address(chunk->page) + (segment + 1) * HEADER + offset;
+}
+
+void weft_draft_free(struct weft_draft *draft, const struct weft_payer *payer)
+{
+	struct weft_chunk *chunk, *next;
+
+	list_for_each_entry_safe(chunk, next, &draft->chunks, list)
+		chunk_free(chunk, payer);
+}
+
+int weft_draft_alloc(struct weft_draft *draft, const struct weft_payer *payer, u32 len, u32 mss,
+		     gfp_t gfp)
+{
+	bool paged = len > WEFT_FLAT_MAX;
+
+	INIT_LIST_HEAD(&draft->chunks);
+	draft->len = 0;
+	while (len) {
+		struct weft_chunk *chunk = paged ? chunk_paged(payer, len, mss, gfp) : NULL;
+
+		if (!chunk) {
+			paged = false;
+			chunk = chunk_flat(payer, min(len, WEFT_FLAT_MAX), gfp);
+		}
+		if (IS_ERR(chunk)) {
+			weft_draft_free(draft, payer);
+			return PTR_ERR(chunk);
+		}
+		list_add_tail(&chunk->list, &draft->chunks);
+		len -= min(len, chunk->room);
+	}
+	draft->at = list_first_entry_or_null(&draft->chunks, struct weft_chunk, list);
+	return 0;
+}
+
+/* Takes the next contiguous bytes for the caller to fill: at most *len, which it updates. */
+void *weft_draft_next(struct weft_draft *draft, u32 *len)
+{
+	struct weft_chunk *chunk = draft->at;
+	void *to;
+
+	if (chunk->len == chunk->room) {
+		chunk = list_next_entry(chunk, list);
+		draft->at = chunk;
+	}
+	*len = min(*len, chunk->room - chunk->len);
+	to = chunk_at(chunk, chunk->len, len);
+	chunk->len += *len;
+	draft->len += *len;
+	return to;
+}
+
+void weft_draft_write(struct weft_draft *draft, const void *from, u32 len)
+{
+	while (len) {
+		u32 n = len;
+		void *to = weft_draft_next(draft, &n);
+
+		memcpy(to, from, n);
+		from += n;
+		len -= n;
+	}
+}
+
+int weft_draft_write_user(struct weft_draft *draft, const void __user *from, u32 len)
+{
+	while (len) {
+		u32 n = len;
+		void *to = weft_draft_next(draft, &n);
+
+		if (copy_from_user(to, from, n))
+			return -EFAULT;
+		from += n;
+		len -= n;
+	}
+	return 0;
+}
+
+/* Moves a filled draft to the end of the buffer, which is at @seq. */
+void weft_sendbuf_splice(struct weft_sendbuf *buf, struct weft_draft *draft, u32 seq)
+{
+	struct weft_chunk *chunk;
+
+	list_for_each_entry(chunk, &draft->chunks, list) {
+		chunk->seq = seq;
+		chunk->born = jiffies;
+		seq += chunk->len;
+	}
+	list_splice_tail_init(&draft->chunks, &buf->chunks);
+}
+
+/* Contiguous room at the end, @seq, or an ERR_PTR. It counts only once committed. */
+void *weft_sendbuf_reserve(struct weft_sendbuf *buf, const struct weft_payer *payer, u32 seq,
+			   u32 len)
+{
+	struct weft_chunk *chunk;
+
+	if (!list_empty(&buf->chunks)) {
+		chunk = list_last_entry(&buf->chunks, struct weft_chunk, list);
+		if (!chunk->page && chunk->room - chunk->len >= len)
+			return chunk->flat + chunk->len;
+		/* A stream of sends has begun. */
+		if (!chunk->page)
+			len = WEFT_FLAT_MAX;
+	}
+
+	chunk = chunk_flat(payer, len, WEFT_GFP_ATOMIC);
+	if (IS_ERR(chunk))
+		return chunk;
+	chunk->seq = seq;
+	chunk->born = jiffies;
+	list_add_tail(&chunk->list, &buf->chunks);
+	return chunk->flat;
+}
+
+void weft_sendbuf_commit(struct weft_sendbuf *buf, u32 len)
+{
+	list_last_entry(&buf->chunks, struct weft_chunk, list)->len += len;
+}
+
+void weft_sendbuf_release(struct weft_sendbuf *buf, const struct weft_payer *payer, u32 una)
+{
+	struct weft_chunk *chunk, *next;
+
+	list_for_each_entry_safe(chunk, next, &buf->chunks, list) {
+		if (weft_before(una, chunk->seq + chunk->len))
+			break;
+		if (buf->hint == chunk)
+			buf->hint = NULL;
+		chunk_free(chunk, payer);
+	}
+}
+
+void weft_sendbuf_purge(struct weft_sendbuf *buf, const struct weft_payer *payer)
+{
+	struct weft_chunk *chunk, *next;
+
+	buf->hint = NULL;
+	list_for_each_entry_safe(chunk, next, &buf->chunks, list)
+		chunk_free(chunk, payer);
+}
+
+unsigned int weft_sendbuf_age_ms(const struct weft_sendbuf *buf)
+{
+	struct weft_chunk *chunk = list_first_entry_or_null(&buf->chunks, struct weft_chunk, list);
+
+	return chunk && chunk->len ? jiffies_to_msecs((u32)jiffies - chunk->born) : 0;
+}
+
+static struct weft_chunk *seek(struct weft_sendbuf *buf, u32 seq)
+{
+	struct weft_chunk *chunk = buf->hint;
+
+	if (!chunk || weft_before(seq, chunk->seq))
+		chunk = list_first_entry(&buf->chunks, struct weft_chunk, list);
+	while (seq - chunk->seq >= chunk->len)
+		chunk = list_next_entry(chunk, list);
+	buf->hint = chunk;
+	return chunk;
+}
+
+/*
+ * Shortens @plan to what one skb can carry, and returns whether that can share
+ * the pages. Fresh bytes that cannot are cut short where sharing could resume.
+ */
+bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss)
+{
+	struct weft_chunk *chunk = seek(buf, plan->seq);
+	u32 offset = plan->seq - chunk->seq, len = chunk->len - offset;
+	bool share = chunk->mss == mss;
+	unsigned int frags = 1;
+
+	if (!plan->fresh || (!share && plan->len <= mss))
+		return false;
+	if (share && offset % mss) {
+		plan->len = min3(plan->len, len, mss - offset % mss);
+		return false;
+	}
+
+	while (len < plan->len) {
+		chunk = list_next_entry(chunk, list);
+		if ((chunk->mss == mss) != share || (share && (len % mss || ++frags > MAX_SKB_FRAGS)))
+			break;
+		len += chunk->len;
+	}
+	plan->len = min(plan->len, len);
+	return share;
+}
+
+/* Both builders follow weft_sendbuf_fit(), and advance @header from segment to segment. */
+struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_plan *plan,
+				   struct weft_header *header, u32 mss)
+{
+	struct sk_buff *skb = weft_skb_alloc(0, 0);
+	struct weft_chunk *chunk = buf->hint;
+	u32 seq = plan->seq, end = seq + plan->len;
+
+	for (; skb && seq != end; chunk = list_next_entry(chunk, list)) {
+		u32 start = (seq - chunk->seq) / mss * (HEADER + mss), at = start;
+
+		while (seq != end && seq - chunk->seq < chunk->len) {
+			u32 n = min(mss, end - seq);
+
+			header->seq = cpu_to_be32(seq);
+			memcpy(page_address(chunk->page) + at, header, HEADER);
+			at += HEADER + n;
+			seq += n;
+		}
+		get_page(chunk->page);
+		skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, chunk->page, start, at - start,
+				at - start);
+	}
+	return skb;
+}
+
+/* A packet of one segment has room left for a keyed hash, and is linear if it is small. */
+struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_plan *plan,
+				  struct weft_header *header, u32 mss)
+{
+	u32 size = plan->len + DIV_ROUND_UP(plan->len, mss) * HEADER;
+	u32 linear = size <= LINEAR_MAX ? size : 0;
+	struct sk_buff *skb = weft_skb_alloc(linear, size - linear);
+	u32 seq = plan->seq, end = seq + plan->len, at = 0, left = 0;
+	struct weft_chunk *chunk = buf->hint;
+
+	while (skb && seq != end) {
+		u32 offset = seq - chunk->seq, n;
+		const void *from;
+
+		if (offset == chunk->len) {
+			chunk = list_next_entry(chunk, list);
+			continue;
+		}
+		if (!left) {
+			header->seq = cpu_to_be32(seq);
+			skb_store_bits(skb, at, header, HEADER);
+			at += HEADER;
+			left = min(mss, end - seq);
+		}
+		n = min(left, chunk->len - offset);
+		from = chunk_at(chunk, offset, &n);
+		skb_store_bits(skb, at, from, n);
+		at += n;
+		seq += n;
+		left -= n;
+	}
+	return skb;
+}

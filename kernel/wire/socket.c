@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The way in: a fixed group of UDP sockets for each family, emptied from their
+ * data-ready callback. The encapsulation hook would be shorter, but the kernel
+ * splits every aggregate before calling it.
+ */
+#include <linux/errqueue.h>
+#include <linux/moduleparam.h>
+#include <linux/sizes.h>
+#include <net/ipv6.h>
+#include <net/udp.h>
+
+#include "compat.h"
+#include "greeting.h"
+#include "input.h"
+#include "socket.h"
+
+#define GROUP_MAX	16U
+#define RCVBUF		SZ_16M
+#define BUDGET		64
+
+u16 weft_port __read_mostly = 919;
+module_param_named(port, weft_port, ushort, 0444);
+MODULE_PARM_DESC(port, "UDP port, below 1024 and the same on every node (default 919)");
+
+struct weft_socket {
+	struct weft_node *node;
+	struct socket *sock;
+	struct work_struct work;	/* continues when the budget is spent */
+	unsigned long draining;
+};
+
+struct weft_sockets {
+	unsigned int count;
+	struct weft_socket at[];
+};
+
+/* The addresses in the IP header that an ICMP error quotes. The source comes first. */
+static void quoted_ends(const struct sk_buff *skb, struct weft_ends *ends)
+{
+	const struct sock_exterr_skb *serr = SKB_EXT_ERR(skb);
+	const void *to = skb_network_header(skb) + serr->addr_offset;
+
+	if (serr->ee.ee_origin == SO_EE_ORIGIN_ICMP) {
+		ipv6_addr_set_v4mapped(((const __be32 *)to)[-1], &ends->local);
+		ipv6_addr_set_v4mapped(((const __be32 *)to)[0], &ends->remote);
+	} else {
+		memcpy(ends, to - sizeof(ends->local), sizeof(*ends));
+	}
+}
+
+/* The kernel has applied any new path MTU itself. What is left to learn is that nobody listens. */
+static void take_error(struct weft_socket *s, struct sk_buff *skb)
+{
+	const struct sock_extended_err *err = &SKB_EXT_ERR(skb)->ee;
+	struct weft_greeting quoted = {};
+	struct weft_ends ends;
+
+	if (err->ee_errno == ECONNREFUSED &&
+	    (err->ee_origin == SO_EE_ORIGIN_ICMP || err->ee_origin == SO_EE_ORIGIN_ICMP6) &&
+	    !skb_copy_bits(skb, 0, &quoted, offsetofend(struct weft_greeting, token))) {
+		quoted_ends(skb, &ends);
+		weft_greeting_bounced(s->node, &ends, &quoted);
+	}
+	consume_skb(skb);
+}
+
+static bool pending(struct sock *sk)
+{
+	return !skb_queue_empty_lockless(&sk->sk_receive_queue) ||
+	       !skb_queue_empty_lockless(&udp_sk(sk)->reader_queue) ||
+	       !skb_queue_empty_lockless(&sk->sk_error_queue);
+}
+
+static void take_one(struct weft_socket *s, struct sock *sk)
+{
+	struct sk_buff *skb;
+	int err;
+
+	if (unlikely(!skb_queue_empty_lockless(&sk->sk_error_queue))) {
+		skb = sock_dequeue_err_skb(sk);
+		if (skb)
+			take_error(s, skb);
+		return;
+	}
+
+	skb = skb_recv_udp(sk, MSG_DONTWAIT, &err);
+	if (!skb)
+		return;
+	if (udp_lib_checksum_complete(skb))
+		weft_stat(s->node, WEFT_STAT_DROP_CHECKSUM);
+	else
+		weft_input(s->node, skb);
+	consume_skb(skb);
+}
+
+/* One CPU at a time drains a socket, which keeps its packets in order. Softirqs are off. */
+static void drain(struct weft_socket *s)
+{
+	struct sock *sk = s->sock->sk;
+	int budget = BUDGET;
+
+	while (!test_and_set_bit(0, &s->draining)) {
+		for (; budget && pending(sk); budget--)
+			take_one(s, sk);
+
+		clear_bit_unlock(0, &s->draining);
+		/* Pairs with test_and_set_bit() in whoever queued a packet and found us here. */
+		smp_mb__after_atomic();
+		if (!pending(sk))
+			break;
+		if (!budget) {
+			queue_work(system_highpri_wq, &s->work);
+			break;
+		}
+	}
+}
+
+static void drain_work(struct work_struct *work)
+{
+	local_bh_disable();
+	rcu_read_lock();
+	drain(container_of(work, struct weft_socket, work));
+	rcu_read_unlock();
+	local_bh_enable();
+}
+
+static void socket_ready(struct sock *sk)
+{
+	struct weft_socket *s;
+
+	local_bh_disable();
+	rcu_read_lock();
+	s = rcu_dereference_sk_user_data(sk);
+	if (s && unlikely(weft_in_xmit()))
+		queue_work(system_highpri_wq, &s->work);
+	else if (s)
+		drain(s);
+	rcu_read_unlock();
+	local_bh_enable();
+}
+
+static int enable(struct socket *sock, int level, int option)
+{
+	int on = 1;
+
+	return sock->ops->setsockopt(sock, level, option, KERNEL_SOCKPTR(&on), sizeof(on));
+}
+
+static int socket_bind(struct socket *sock, int family)
+{
+	struct sockaddr_in6 any6 = { .sin6_family = AF_INET6, .sin6_port = htons(weft_port) };
+	struct sockaddr_in any4 = { .sin_family = AF_INET, .sin_port = htons(weft_port) };
+
+	if (family == AF_INET)
+		return enable(sock, SOL_IP, IP_RECVERR) ?:
+		       kernel_bind(sock, (struct sockaddr_unsized *)&any4, sizeof(any4));
+	return enable(sock, SOL_IPV6, IPV6_V6ONLY) ?: enable(sock, SOL_IPV6, IPV6_RECVERR) ?:
+	       kernel_bind(sock, (struct sockaddr_unsized *)&any6, sizeof(any6));
+}
+
+static int socket_open(struct weft_node *node, int family)
+{
+	struct weft_socket *s = &node->sockets->at[node->sockets->count];
+	int err = sock_create_kern(node->net, family, SOCK_DGRAM, IPPROTO_UDP, &s->sock);
+	struct sock *sk;
+
+	if (err)
+		return err;
+
+	node->sockets->count++;
+	s->node = node;
+	INIT_WORK(&s->work, drain_work);
+	sk = s->sock->sk;
+	sock_set_reuseport(sk);
+	sock_set_rcvbuf(sk, RCVBUF / 2);
+#ifdef CONFIG_NET_RX_BUSY_POLL
+	WRITE_ONCE(sk->sk_ll_usec, 0);
+#endif
+	rcu_assign_sk_user_data(sk, s);
+	sk->sk_data_ready = socket_ready;
+	sk->sk_error_report = socket_ready;
+	return enable(s->sock, SOL_UDP, UDP_GRO) ?: socket_bind(s->sock, family);
+}
+
+static int group_open(struct weft_node *node, unsigned int size)
+{
+	unsigned int i;
+	int err = 0;
+
+	for (i = 0; i < size && !err; i++) {
+		err = socket_open(node, AF_INET);
+		if (!err && IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled())
+			err = socket_open(node, AF_INET6);
+	}
+	return err;
+}
+
+/*
+ * Whoever opens the device first causes this, and need not be allowed to bind a
+ * privileged port. Nor should the sockets be theirs: SO_REUSEPORT would let
+ * their own join the group. So it runs with the kernel's credentials.
+ */
+int weft_sockets_open(struct weft_node *node)
+{
+	unsigned int size = min(num_online_cpus(), GROUP_MAX);
+	const struct cred *old;
+	struct cred *cred;
+	int err;
+
+	node->sockets = kzalloc(struct_size(node->sockets, at, 2 * size), GFP_KERNEL);
+	if (!node->sockets)
+		return -ENOMEM;
+	cred = prepare_kernel_cred(&init_task);
+	if (!cred) {
+		kfree(node->sockets);
+		return -ENOMEM;
+	}
+
+	old = override_creds(cred);
+	err = group_open(node, size);
+	revert_creds(old);
+	put_cred(cred);
+	if (err) {
+		weft_sockets_close(node);
+		if (err == -EADDRINUSE)
+			pr_err_ratelimited("weft: UDP port %u is in use\n", weft_port);
+	}
+	return err;
+}
+
+/* When this returns, nothing more comes in. */
+void weft_sockets_close(struct weft_node *node)
+{
+	struct weft_sockets *sockets = node->sockets;
+	unsigned int i;
+
+	for (i = 0; i < sockets->count; i++)
+		rcu_assign_sk_user_data(sockets->at[i].sock->sk, NULL);
+	synchronize_net();
+	for (i = 0; i < sockets->count; i++) {
+		cancel_work_sync(&sockets->at[i].work);
+		sock_release(sockets->at[i].sock);
+	}
+	kfree(sockets);
+}
