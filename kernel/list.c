@@ -89,7 +89,7 @@ static void describe_lanes(struct weft_vc *vc, struct weft_vc_info *info)
 	unsigned int n;
 
 	for (n = 0; n < WEFT_LANES && vc->chan.conn.lane[n]; n++) {
-		const struct weft_pipe *pipe = weft_chan_pipe(&vc->chan, n);
+		struct weft_pipe *pipe = weft_chan_pipe(&vc->chan, n);
 
 		info->unacked_bytes += weft_chan_backlog(&vc->chan, n);
 		info->unacked_ms = max(info->unacked_ms, weft_sendbuf_age_ms(&pipe->out));

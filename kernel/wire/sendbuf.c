@@ -237,7 +237,7 @@ void weft_sendbuf_purge(struct weft_sendbuf *buf, const struct weft_payer *payer
 		chunk_free(chunk, payer);
 }
 
-unsigned int weft_sendbuf_age_ms(const struct weft_sendbuf *buf)
+unsigned int weft_sendbuf_age_ms(struct weft_sendbuf *buf)
 {
 	struct weft_chunk *chunk = list_first_entry_or_null(&buf->chunks, struct weft_chunk, list);
 

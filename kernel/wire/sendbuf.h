@@ -38,7 +38,7 @@ void *weft_sendbuf_reserve(struct weft_sendbuf *buf, const struct weft_payer *pa
 void weft_sendbuf_commit(struct weft_sendbuf *buf, u32 len);
 void weft_sendbuf_release(struct weft_sendbuf *buf, const struct weft_payer *payer, u32 una);
 void weft_sendbuf_purge(struct weft_sendbuf *buf, const struct weft_payer *payer);
-unsigned int weft_sendbuf_age_ms(const struct weft_sendbuf *buf);
+unsigned int weft_sendbuf_age_ms(struct weft_sendbuf *buf);
 
 bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss);
 struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_plan *plan,
