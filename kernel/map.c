@@ -93,7 +93,20 @@ static int view_mremap(struct vm_area_struct *vma)
 	return -EINVAL;
 }
 
+/* Every page is mapped from the start, but MADV_DONTNEED takes them out again. */
+static vm_fault_t view_fault(struct vm_fault *vmf)
+{
+	const struct view *view = vmf->vma->vm_private_data;
+
+	vmf->page = vmf->pgoff < view->area->count ? view->area->pages[vmf->pgoff] : view->extra;
+	if (!vmf->page)
+		return VM_FAULT_SIGBUS;
+	get_page(vmf->page);
+	return 0;
+}
+
 static const struct vm_operations_struct view_vm_ops = {
+	.fault = view_fault,
 	.open = view_open,
 	.close = view_close,
 	.may_split = view_may_split,
