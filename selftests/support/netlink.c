@@ -156,6 +156,15 @@ void rtnl_link_up(int ifindex, unsigned int mtu)
 	submit(&req, "set a link up", NULL);
 }
 
+void rtnl_link_down(int ifindex)
+{
+	struct request req;
+
+	begin_link(&req, RTM_SETLINK, 0, ifindex);
+	((struct ifinfomsg *)NLMSG_DATA(&req.header))->ifi_flags = 0;
+	submit(&req, "set a link down", NULL);
+}
+
 void rtnl_isolate(int ifindex, int bridge, bool on)
 {
 	struct request req;

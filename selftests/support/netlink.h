@@ -14,6 +14,7 @@ void rtnl_add_veth(int ifindex, int bridge, int peer_ifindex, int peer_ns, const
 void rtnl_del_link(int ifindex);
 /* An @mtu of 0 leaves it as it is. */
 void rtnl_link_up(int ifindex, unsigned int mtu);
+void rtnl_link_down(int ifindex);
 void rtnl_isolate(int ifindex, int bridge, bool on);
 /* Addresses are as in struct weft_addr. */
 void rtnl_add_address(int ifindex, const uint8_t *addr);

@@ -86,6 +86,13 @@ void test_become(uid_t uid)
 	prctl(PR_SET_DUMPABLE, 1);
 }
 
+bool test_soak(void)
+{
+	const char *soak = getenv("WEFT_SOAK");
+
+	return soak && *soak;
+}
+
 bool test_on_debug_kernel(void)
 {
 	const char *kernel = getenv("WEFT_VM_KERNEL");

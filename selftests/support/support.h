@@ -102,7 +102,10 @@ void test_become(uid_t uid);
 
 /* Seconds, for TEST_F_TIMEOUT() */
 #define TEST_LIMIT	300
+#define TEST_SOAK_LIMIT	(test_soak() ? 3600 : TEST_LIMIT)
 
+/* Whether $WEFT_SOAK asks for the full counts */
+bool test_soak(void);
 bool test_on_debug_kernel(void);
 /* @count, or a thirtieth of it, rounded up, on the debug kernel */
 unsigned long test_count(unsigned long count);

@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What keeps users apart: on a node, from namespaces of their own, and on the wire. */
+#include <fcntl.h>
+#include <sched.h>
+
+#include "support/netlink.h"
+#include "support/raw_harness.h"
+#include "support/wire_peer.h"
+
+#define ALICE	4242
+#define BOB	4243
+#define JOB	7
+#define ID	100
+
+/* Root's CDMs on node 0, in its default job and in JOB. Each has ID and a wildcard. */
+FIXTURE(users) {
+	struct raw_cdm own, in_job;
+};
+
+FIXTURE_SETUP(users)
+{
+	struct weft_job_spec spec = { .ptag = JOB, .user_count = 2, .cookie = 5, .users = { 0, BOB } };
+
+	ASSERT_EQ(0, raw_admin(&net.node[0], WEFT_IOC_JOB_ADD, &spec));
+	raw_open_at(&self->own, 0, false, ID);
+	ASSERT_EQ(0, raw_attach_job(&self->in_job, &net.node[0], JOB));
+	raw_take_id(&self->in_job, net.node[0].addr4, ID);
+	ASSERT_EQ(0, raw_post(&self->own, 1, NULL, 8));
+	ASSERT_EQ(0, raw_post(&self->in_job, 1, NULL, 8));
+}
+
+FIXTURE_TEARDOWN_PARENT(users)
+{
+	EXPECT_TRUE(raw_all_idle(_metadata));
+	EXPECT_EQ(0, raw_job_del(&net.node[0], JOB));
+}
+
+static bool undisturbed(const FIXTURE_DATA(users) * self)
+{
+	return !raw_poll(&self->own, 0) && !raw_poll(&self->in_job, 0);
+}
+
+static void write_file(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	if (fd < 0 || write(fd, text, strlen(text)) < 0 || close(fd))
+		test_die("write to %s", path);
+}
+
+/* As "unshare -Ur" does for Alice */
+static void become_root_of_own_namespace(int flags)
+{
+	test_become(ALICE);
+	raw_must(unshare(CLONE_NEWUSER | flags), "make a user namespace");
+	write_file("/proc/self/uid_map", "0 4242 1");
+}
+
+/* What an outsider, in whichever node it is, gets when it tries to reach root's CDMs */
+static void expect_shut_out(struct __test_metadata *_metadata, FIXTURE_DATA(users) * self)
+{
+	struct raw_cdm cdm;
+	struct raw_vc vc;
+
+	raw_open(&cdm, NULL, WEFT_PTAG_DEFAULT);
+	EXPECT_EQ(-ECONNREFUSED, raw_call(&cdm, &self->own.addr));
+	EXPECT_EQ(-ECONNREFUSED, raw_dial(&vc, &cdm, &self->own.addr, WEFT_PATH_ANY));
+	EXPECT_EQ(-ECONNREFUSED, raw_dial(&vc, &cdm, &self->own.addr, WEFT_PATH_WIRE));
+	EXPECT_EQ(ID, raw_id_alloc(&cdm, ID, 1));
+	EXPECT_EQ(1, raw_count(NULL, WEFT_LIST_JOBS));
+	EXPECT_EQ(1, raw_count(NULL, WEFT_LIST_CDMS));
+	EXPECT_TRUE(undisturbed(self));
+}
+
+static void expect_no_privilege(struct __test_metadata *_metadata)
+{
+	struct weft_node_info info;
+
+	test_node_info(NULL, &info);
+	EXPECT_EQ(-EPERM, raw_job_add(NULL, JOB, 0, 0, 0));
+	EXPECT_EQ(-EPERM, raw_job_del(NULL, JOB));
+	EXPECT_EQ(-EPERM, raw_admin(NULL, WEFT_IOC_NODE_SET, &info.tunables));
+	EXPECT_EQ(-EPERM, raw_admin(NULL, WEFT_IOC_KEY_SET, &(struct weft_keys){}));
+}
+
+TEST_F(users, another_user_on_the_node_is_shut_out)
+{
+	struct raw_cdm cdm;
+
+	test_node_enter(&net.node[0]);
+	test_become(ALICE);
+	EXPECT_EQ(-EACCES, raw_attach_job(&cdm, NULL, JOB));
+	expect_shut_out(_metadata, self);
+	expect_no_privilege(_metadata);
+}
+
+TEST_F(users, another_user_on_another_node_is_shut_out)
+{
+	test_node_enter(&net.node[1]);
+	test_become(ALICE);
+	expect_shut_out(_metadata, self);
+}
+
+TEST_F(users, root_of_a_user_namespace_is_still_that_user)
+{
+	struct raw_cdm cdm;
+
+	test_node_enter(&net.node[0]);
+	become_root_of_own_namespace(0);
+	ASSERT_EQ(0, geteuid());
+	EXPECT_EQ(-EACCES, raw_attach_job(&cdm, NULL, JOB));
+	expect_shut_out(_metadata, self);
+	expect_no_privilege(_metadata);
+}
+
+TEST_F(users, a_node_of_ones_own_works_but_gives_no_privilege)
+{
+	struct raw_cdm a, b;
+
+	become_root_of_own_namespace(CLONE_NEWNET);
+	rtnl_link_up(1, 0);
+	raw_open(&a, NULL, WEFT_PTAG_DEFAULT);
+	raw_open(&b, NULL, WEFT_PTAG_DEFAULT);
+	EXPECT_EQ(0, raw_exchange(&a, &b));
+	expect_no_privilege(_metadata);
+}
+
+TEST_F(users, a_permitted_user_joins_the_job_but_does_not_see_its_cookie)
+{
+	struct weft_job_info job;
+	struct raw_cdm cdm;
+
+	test_node_enter(&net.node[0]);
+	test_become(BOB);
+	raw_open(&cdm, NULL, JOB);
+	ASSERT_EQ(0, raw_call(&cdm, &self->in_job.addr));
+	ASSERT_EQ(0, raw_poll(&self->own, 0));
+	ASSERT_EQ(1, raw_list(cdm.fd, WEFT_LIST_JOBS, &job, sizeof(job), 1));
+	ASSERT_EQ(JOB, job.spec.ptag);
+	ASSERT_EQ(0, job.spec.cookie);
+	ASSERT_EQ(1, raw_count(NULL, WEFT_LIST_JOBS));
+}
+
+TEST_F(users, another_users_key_opens_nothing)
+{
+	uint64_t secret = 1, key = 0, got = 0;
+	struct raw_vc near, far;
+	struct raw_cdm a, b;
+
+	ASSERT_EQ(0, raw_register(&self->own, &secret, sizeof(secret), RW, &key));
+	test_node_enter(&net.node[0]);
+	test_become(ALICE);
+	raw_open(&a, NULL, WEFT_PTAG_DEFAULT);
+	ASSERT_EQ(0, raw_attach_job(&b, NULL, WEFT_PTAG_DEFAULT));
+	raw_take_id(&b, net.node[0].addr4, ID);
+	raw_join(&near, &a, &far, &b);
+	ASSERT_EQ(-ENOKEY, raw_get(&near, key, 0, &got, sizeof(got)));
+	ASSERT_EQ(-ENOKEY, raw_deregister(&b, key));
+}
+
+/* Or she would share the node's packets, and could send as it. */
+TEST_F(users, a_user_cannot_join_the_modules_sockets)
+{
+	struct sockaddr_in any = { .sin_family = AF_INET, .sin_port = htons(wire_port()) };
+	int fd, on = 1;
+
+	become_root_of_own_namespace(CLONE_NEWNET);
+	close(test_node_open(NULL));
+	fd = socket(AF_INET, SOCK_DGRAM, 0);
+	ASSERT_EQ(0, setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on)));
+	ASSERT_EQ(-1, bind(fd, (struct sockaddr *)&any, sizeof(any)));
+	ASSERT_EQ(EADDRINUSE, errno);
+}
+
+/* Node 1 has no weft, but two sockets: root's on weft's port, and an ordinary one. */
+FIXTURE(packets) {
+	struct test_net own;
+	struct test_node *node;
+	struct raw_cdm cdm;
+	int privileged, ordinary;
+	struct weft_greeting greeting;
+};
+
+#define TOKEN	0x1122334455667788ULL
+
+FIXTURE_SETUP(packets)
+{
+	wire_port();
+	test_net_create(&self->own, 2);
+	self->node = &self->own.node[0];
+	raw_open(&self->cdm, self->node, WEFT_PTAG_DEFAULT);
+	ASSERT_EQ(0, raw_post(&self->cdm, 1, NULL, 8));
+	test_node_enter(&self->own.node[1]);
+	self->privileged = wire_socket(wire_port());
+	self->ordinary = wire_socket(0);
+	self->greeting = (struct weft_greeting){
+		.type = WEFT_PKT_HELLO,
+		.version = WEFT_WIRE_VERSION,
+		.oldest = WEFT_WIRE_OLDEST,
+		.mtu = htobe16(1400),
+		.node = htobe64(1),
+		.token = htobe64(TOKEN),
+	};
+}
+
+FIXTURE_TEARDOWN(packets)
+{
+}
+
+static struct weft_greeting greet(FIXTURE_DATA(packets) * self)
+{
+	wire_send(self->privileged, self->node, &self->greeting, sizeof(self->greeting));
+	return wire_greeting(self->privileged);
+}
+
+/* Makes the greeting a JOIN with a good cookie. */
+static void answer_challenge(FIXTURE_DATA(packets) * self)
+{
+	self->greeting.cookie = greet(self).cookie;
+	self->greeting.type = WEFT_PKT_JOIN;
+}
+
+static bool dropped(FIXTURE_DATA(packets) * self, int fd, const void *packet, size_t len,
+		    unsigned int stat)
+{
+	uint64_t before = test_node_stat(self->node, stat);
+
+	wire_send(fd, self->node, packet, len);
+	return raw_eventually(test_node_stat(self->node, stat) == before + 1);
+}
+
+struct offer {
+	struct weft_header header;
+	struct weft_record record;
+	uint8_t mac[WEFT_MAC_SIZE];
+} __packed;
+
+/* Joins, and makes the first packet of the link: a datagram of root's default job. */
+static struct offer join_and_offer(FIXTURE_DATA(packets) * self)
+{
+	struct offer offer = {
+		.header = { .type = WEFT_PKT_DATA, .delay = WEFT_NO_ECHO },
+		.record = { .type = WEFT_REC_OFFER, .from = htobe32(1), .serial = htobe64(1) },
+	};
+	uint64_t theirs;
+
+	answer_challenge(self);
+	offer.header.token = greet(self).token;
+	theirs = be64toh(offer.header.token);
+	offer.header.seq = htobe32(TOKEN ^ theirs >> 32);
+	offer.header.ack[WEFT_LANE_MESSAGE] = htobe32(theirs ^ TOKEN >> 32);
+	offer.record.to = htobe32(self->cdm.addr.id);
+	return offer;
+}
+
+TEST_F(packets, a_handshake_needs_a_privileged_port_and_an_answered_challenge)
+{
+	struct weft_greeting *g = &self->greeting;
+
+	ASSERT_TRUE(dropped(self, self->ordinary, g, sizeof(*g), WEFT_STAT_DROP_PORT));
+	ASSERT_EQ(0, test_node_stat(self->node, WEFT_STAT_TX_PACKETS));
+	answer_challenge(self);
+	ASSERT_TRUE(dropped(self, self->ordinary, g, sizeof(*g), WEFT_STAT_DROP_PORT));
+	g->cookie ^= 1;
+	ASSERT_EQ(WEFT_PKT_CHALLENGE, greet(self).type);
+	ASSERT_EQ(0, raw_count(self->node, WEFT_LIST_LINKS));
+	g->cookie ^= 1;
+	ASSERT_EQ(WEFT_PKT_WELCOME, greet(self).type);
+	ASSERT_EQ(1, raw_count(self->node, WEFT_LIST_LINKS));
+}
+
+TEST_F(packets, a_datagram_needs_a_privileged_port_and_the_token_and_counts_once)
+{
+	struct offer offer = join_and_offer(self), guess = offer;
+
+	guess.header.token ^= 1;
+	ASSERT_TRUE(dropped(self, self->ordinary, &offer, sizeof(offer), WEFT_STAT_DROP_PORT));
+	ASSERT_TRUE(dropped(self, self->privileged, &guess, sizeof(guess), WEFT_STAT_DROP_TOKEN));
+	ASSERT_EQ(WEFT_PKT_RESET, wire_greeting(self->privileged).type);
+	ASSERT_EQ(0, raw_poll(&self->cdm, 0));
+
+	wire_send(self->privileged, self->node, &offer, sizeof(offer));
+	ASSERT_EQ(0, raw_collect(&self->cdm, 1).error);
+	ASSERT_EQ(0, raw_post(&self->cdm, 2, NULL, 8));
+	ASSERT_TRUE(dropped(self, self->privileged, &offer, sizeof(offer), WEFT_STAT_DROP_STALE));
+	ASSERT_EQ(0, raw_poll(&self->cdm, 0));
+}
+
+TEST_F(packets, with_a_cluster_key_a_privileged_port_is_not_enough)
+{
+	struct weft_keys keys = { .count = 1, .key = { "sixteen letters" } };
+	struct offer offer = join_and_offer(self);
+	struct weft_greeting answer;
+
+	ASSERT_EQ(0, raw_admin(self->node, WEFT_IOC_KEY_SET, &keys));
+	ASSERT_TRUE(dropped(self, self->privileged, &offer, sizeof(offer), WEFT_STAT_DROP_KEY));
+	ASSERT_EQ(0, raw_poll(&self->cdm, 0));
+	answer = greet(self);
+	ASSERT_EQ(WEFT_PKT_REJECT, answer.type);
+	ASSERT_EQ(WEFT_WHY_CLUSTER_KEY, answer.reason);
+}
+
+TEST_F(packets, a_version_from_the_future_is_rejected_unless_it_speaks_this_one)
+{
+	self->greeting.version = WEFT_WIRE_VERSION + 1;
+	ASSERT_EQ(WEFT_PKT_CHALLENGE, greet(self).type);
+	self->greeting.oldest = WEFT_WIRE_VERSION + 1;
+	ASSERT_EQ(WEFT_WHY_VERSION, greet(self).reason);
+}
+
+TEST_F(packets, noise_from_an_ordinary_socket_is_counted_and_never_answered)
+{
+	uint64_t random = test_seed(), count = 60 + test_count(600), drops = 0;
+	struct weft_node_info info;
+	uint8_t packet[300];
+
+	for (uint64_t i = 0; i < count; i++) {
+		test_fill(packet, sizeof(packet), test_random(&random));
+		packet[0] &= i % 4 ? 0x8b : 0xff;
+		wire_send(self->ordinary, self->node, packet, i ? test_below(&random, 300) : 0);
+	}
+	ASSERT_TRUE(raw_eventually(test_node_stat(self->node, WEFT_STAT_RX_PACKETS) == count));
+	ASSERT_EQ(WEFT_PKT_CHALLENGE, greet(self).type);
+	test_node_info(self->node, &info);
+	for (int stat = WEFT_STAT_DROP_MALFORMED; stat < WEFT_STATS; stat++)
+		drops += info.stat[stat];
+	ASSERT_EQ(count, drops);
+	ASSERT_EQ(1, info.stat[WEFT_STAT_TX_PACKETS]);
+	ASSERT_EQ(0, info.links);
+}
+
+int main(int argc, char **argv)
+{
+	return raw_main(argc, argv, 2);
+}

@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * Drives the module's ioctls and mapped queues with no library between. A call
+ * that returns an int gives a negative errno on failure. One that waits ends
+ * the test if nothing comes within RAW_PATIENCE_MS, scaled.
+ */
+#ifndef SELFTESTS_RAW_H
+#define SELFTESTS_RAW_H
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+
+#include "support.h"
+
+#define RAW_PATIENCE_MS	15000
+#define RAW_UNUSED_ID	4000000000U
+/* An address at which nothing is mapped */
+#define RAW_UNMAPPED	4096
+
+#define raw_eventually(condition)	test_eventually(condition, RAW_PATIENCE_MS)
+
+/* raw.c: CDMs, ids, jobs and datagrams */
+
+struct raw_cdm {
+	int fd;
+	struct weft_attach shape;
+	struct weft_ctl *ctl;
+	struct weft_addr addr;	/* of the id that it acts as */
+};
+
+/* The smallest rings, and a CQ of RAW_CQ entries */
+#define RAW_CQ		64
+extern const struct weft_attach raw_shape;
+
+int raw_ioctl(int fd, unsigned long command, const void *arg);
+/* Ends the test if @result is an error, and returns it otherwise. */
+int64_t raw_must(int64_t result, const char *what);
+
+/* Opens the device in @node and attaches. A failure leaves nothing open. */
+int raw_attach(struct raw_cdm *cdm, const struct test_node *node, const struct weft_attach *shape);
+int raw_attach_job(struct raw_cdm *cdm, const struct test_node *node, uint32_t ptag);
+/* Takes @id, which may be automatic, enables it and acts as it, at the address @ip. */
+void raw_take_id(struct raw_cdm *cdm, const uint8_t *ip, uint32_t id);
+/* Attaches, and takes an automatic id at the node's IPv4 address. */
+void raw_open(struct raw_cdm *cdm, const struct test_node *node, uint32_t ptag);
+void raw_close(struct raw_cdm *cdm);
+/* The events that poll(2) reports within @ms, which is not scaled */
+int raw_poll(const struct raw_cdm *cdm, int ms);
+/* Sleeps for POLLIN. Running out of time is a lost wake-up, whatever is ready by then. */
+bool raw_woken(const struct raw_cdm *cdm);
+
+/* Returns the base. */
+int64_t raw_id_alloc(const struct raw_cdm *cdm, uint32_t base, uint32_t count);
+int raw_id_free(const struct raw_cdm *cdm, uint32_t base, uint32_t count);
+int raw_id_enable(const struct raw_cdm *cdm, uint32_t id, uint32_t counter);
+struct weft_addr raw_addr(const uint8_t *ip, uint32_t id);
+
+/* Calls an ioctl on a file of its own, opened in @node. */
+int raw_admin(const struct test_node *node, unsigned long command, const void *arg);
+/* A job of one user, with a limit on @quota unless @limit is 0 */
+int raw_job_add(const struct test_node *node, uint32_t ptag, uid_t user, unsigned int quota,
+		uint64_t limit);
+int raw_job_del(const struct test_node *node, uint32_t ptag);
+/* These return how many entries there were, up to @max. */
+unsigned int raw_list(int fd, uint32_t kind, void *entries, size_t size, unsigned int max);
+unsigned int raw_count(const struct test_node *node, uint32_t kind);
+/* What the CDM's job uses of @quota */
+uint64_t raw_used(const struct raw_cdm *cdm, unsigned int quota);
+/* The WEFT_WAIT_* of all the node's VCs together */
+uint32_t raw_waits(const struct test_node *node);
+/* Whether the node has no CDM and no VC, and no job uses anything */
+bool raw_idle(const struct test_node *node);
+
+/* Posts @len bytes of the pattern @post; a wildcard if @peer is NULL. */
+int raw_post(const struct raw_cdm *cdm, uint64_t post, const struct weft_addr *peer, size_t len);
+int raw_cancel(const struct raw_cdm *cdm, uint64_t post);
+int raw_test(const struct raw_cdm *cdm, uint64_t post, uint32_t flags, int timeout_ms,
+	     struct weft_dgram_test *result);
+/* Waits for the post to end, and collects it. */
+struct weft_dgram_test raw_collect(const struct raw_cdm *cdm, uint64_t post);
+/* Collects @post, and says whether it met @peer's post @theirs, of @len bytes. */
+bool raw_met(const struct raw_cdm *cdm, uint64_t post, const struct weft_addr *peer,
+	     uint64_t theirs, size_t len);
+/* Posts to @peer and waits. Returns 0 if that completed. */
+int raw_call(const struct raw_cdm *cdm, const struct weft_addr *peer);
+/* The same, with a wildcard posted at @to. */
+int raw_exchange(const struct raw_cdm *from, const struct raw_cdm *to);
+
+/* raw_queues.c: VCs, their queues, and one-sided operations */
+
+/* A copy of an entry of the receive ring, without any stream data */
+struct raw_event {
+	struct weft_rxe head;
+	union {
+		struct weft_rx_open open;
+		struct weft_rx_close close;
+		struct weft_rx_write write;
+	};
+};
+
+struct raw_vc {
+	struct raw_cdm *cdm;
+	uint32_t handle;
+	uint16_t path;
+	uint8_t *mailbox;	/* of a local VC, once mapped */
+	struct weft_bell *peer_bell;
+	uint64_t sent;		/* bytes of the stream that raw_stream() has moved */
+	uint64_t received;
+};
+
+static inline uint32_t raw_load(const __u32 *shared)
+{
+	return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
+}
+
+static inline void *raw_mapped(const struct raw_cdm *cdm, size_t offset)
+{
+	return (char *)cdm->ctl + offset;
+}
+
+/* The next entry of the receive ring, left in place, or NULL */
+const struct weft_rxe *raw_peek(const struct raw_cdm *cdm);
+void raw_release(const struct raw_cdm *cdm, const struct weft_rxe *entry);
+/* Waits for the next entry and takes it. Ends the test unless it is of @type. */
+struct raw_event raw_expect(const struct raw_cdm *cdm, uint16_t type);
+/* Waits for the VC's WEFT_RX_CLOSE, frees the handle and returns the error, negated. */
+int raw_await_close(const struct raw_vc *vc);
+bool raw_cq_pop(const struct raw_cdm *cdm, struct weft_cqe *cqe);
+struct weft_cqe raw_await_cqe(const struct raw_cdm *cdm);
+
+/* Starts a connect. */
+int raw_connect(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *peer,
+		uint32_t path);
+/* Returns its outcome. A failure frees the handle. */
+int raw_connected(struct raw_vc *vc);
+int raw_dial(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *peer, uint32_t path);
+void raw_accept(struct raw_vc *vc, struct raw_cdm *cdm);
+/* Connects @from to @to, and fills in both ends. */
+void raw_join(struct raw_vc *near, struct raw_cdm *from, struct raw_vc *far, struct raw_cdm *to);
+int raw_vc_close(const struct raw_vc *vc);
+int raw_vc_map(struct raw_vc *vc);
+
+/* Puts an entry in the send queue, without a kick. Returns false if there is no room. */
+bool raw_sq_push(const struct raw_cdm *cdm, const struct weft_sqe *sqe, const void *data);
+/* Kicks if the module asks for it. */
+void raw_doorbell(const struct raw_cdm *cdm);
+int raw_kick(const struct raw_cdm *cdm, unsigned long flags);
+int raw_send(const struct raw_vc *vc, const void *data, size_t len, uint16_t flags,
+	     uint64_t cookie);
+
+/* Every stream is one pattern. These send up to @len more bytes of it, and return how many. */
+size_t raw_write_queued(struct raw_vc *vc, size_t len);
+size_t raw_write(struct raw_vc *vc, size_t len);
+/* Takes the data at the head of the ring, and returns false if it is not that pattern. */
+bool raw_read(struct raw_vc *vc);
+/* Reads until @vc has received @total bytes. */
+bool raw_read_until(struct raw_vc *vc, uint64_t total);
+/* Moves @len more bytes each way at once, in pieces of random size. */
+bool raw_stream(struct raw_vc *one, struct raw_vc *other, size_t len);
+/* Whether the two ends are joined: by raw_stream(), or through the mailbox. */
+bool raw_carries(struct raw_vc *one, struct raw_vc *other);
+
+/* The region's addresses start at 0. */
+int raw_register(const struct raw_cdm *cdm, const void *buf, size_t len, uint32_t flags,
+		 uint64_t *key);
+int raw_deregister(const struct raw_cdm *cdm, uint64_t key);
+/* Fills in the handle, and the span if it is 0. Returns the outcome, on either path. */
+int raw_rma(const struct raw_vc *vc, struct weft_rma rma);
+int raw_put(const struct raw_vc *vc, uint64_t key, uint64_t addr, const void *from, size_t len);
+int raw_get(const struct raw_vc *vc, uint64_t key, uint64_t addr, void *to, size_t len);
+/* Anonymous pages, shared with children if @shared */
+void *raw_pages(size_t len, bool shared);
+
+#endif /* SELFTESTS_RAW_H */

@@ -1,0 +1,361 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* VCs, the mapped queues and one-sided operations, with no library between. */
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "raw.h"
+
+#define STREAM_SEED	0x57
+#define RMA_COOKIE	0xc00c1e
+
+static void nap(const struct raw_cdm *cdm, uint64_t deadline, const char *what)
+{
+	if (test_expired(deadline) || !raw_woken(cdm))
+		test_die("id %u waited in vain for %s", cdm->addr.id, what);
+}
+
+const struct weft_rxe *raw_peek(const struct raw_cdm *cdm)
+{
+	uint32_t head = cdm->ctl->rx_head;
+
+	if (head == raw_load(&cdm->ctl->rx_tail))
+		return NULL;
+	return raw_mapped(cdm, cdm->shape.rx_offset + head % cdm->shape.rx_size);
+}
+
+void raw_release(const struct raw_cdm *cdm, const struct weft_rxe *entry)
+{
+	uint32_t size = roundup(sizeof(*entry) + entry->len, WEFT_RXE_ALIGN);
+
+	__atomic_store_n(&cdm->ctl->rx_head, cdm->ctl->rx_head + size, __ATOMIC_RELEASE);
+}
+
+static const struct weft_rxe *await_entry(const struct raw_cdm *cdm)
+{
+	uint64_t deadline = test_deadline(RAW_PATIENCE_MS);
+	const struct weft_rxe *entry;
+
+	while (!(entry = raw_peek(cdm)))
+		nap(cdm, deadline, "its receive ring");
+	return entry;
+}
+
+struct raw_event raw_expect(const struct raw_cdm *cdm, uint16_t type)
+{
+	const struct weft_rxe *entry = await_entry(cdm);
+	struct raw_event event = {};
+
+	memcpy(&event, entry, MIN(sizeof(event), sizeof(*entry) + entry->len));
+	raw_release(cdm, entry);
+	if (event.head.type == type)
+		return event;
+	errno = event.head.type == WEFT_RX_CLOSE ? event.close.error : 0;
+	test_die("id %u got an entry of type %u, not %u", cdm->addr.id, event.head.type, type);
+}
+
+static struct raw_event expect_for(const struct raw_vc *vc, uint16_t type)
+{
+	struct raw_event event = raw_expect(vc->cdm, type);
+
+	if (event.head.vc != vc->handle)
+		test_die("an entry of type %u is for VC %#x, not %#x", type, event.head.vc,
+			 vc->handle);
+	return event;
+}
+
+int raw_await_close(const struct raw_vc *vc)
+{
+	int error = expect_for(vc, WEFT_RX_CLOSE).close.error;
+
+	raw_must(raw_vc_close(vc), "close a VC that has ended");
+	return -error;
+}
+
+bool raw_cq_pop(const struct raw_cdm *cdm, struct weft_cqe *cqe)
+{
+	const struct weft_cqe *entries = raw_mapped(cdm, cdm->shape.cq_offset);
+	uint32_t head = cdm->ctl->cq_head;
+
+	if (head == raw_load(&cdm->ctl->cq_tail))
+		return false;
+	*cqe = entries[head % cdm->shape.cq_entries];
+	__atomic_store_n(&cdm->ctl->cq_head, head + 1, __ATOMIC_RELEASE);
+	return true;
+}
+
+struct weft_cqe raw_await_cqe(const struct raw_cdm *cdm)
+{
+	uint64_t deadline = test_deadline(RAW_PATIENCE_MS);
+	struct weft_cqe cqe;
+
+	while (!raw_cq_pop(cdm, &cqe))
+		nap(cdm, deadline, "a completion");
+	return cqe;
+}
+
+int raw_connect(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *peer,
+		uint32_t path)
+{
+	struct weft_vc_connect arg = { .id = cdm->addr.id, .path = path, .peer = *peer };
+	int err = raw_ioctl(cdm->fd, WEFT_IOC_VC_CONNECT, &arg);
+
+	*vc = (struct raw_vc){ .cdm = cdm, .handle = arg.vc };
+	return err;
+}
+
+int raw_connected(struct raw_vc *vc)
+{
+	if (await_entry(vc->cdm)->type == WEFT_RX_CLOSE)
+		return raw_await_close(vc) ?: -EPIPE;
+	vc->path = expect_for(vc, WEFT_RX_OPEN).open.path;
+	return 0;
+}
+
+int raw_dial(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *peer, uint32_t path)
+{
+	return raw_connect(vc, cdm, peer, path) ?: raw_connected(vc);
+}
+
+void raw_accept(struct raw_vc *vc, struct raw_cdm *cdm)
+{
+	struct raw_event event = raw_expect(cdm, WEFT_RX_OPEN);
+
+	*vc = (struct raw_vc){ .cdm = cdm, .handle = event.head.vc, .path = event.open.path };
+}
+
+void raw_join(struct raw_vc *near, struct raw_cdm *from, struct raw_vc *far, struct raw_cdm *to)
+{
+	raw_must(raw_dial(near, from, &to->addr, WEFT_PATH_ANY), "connect");
+	raw_accept(far, to);
+}
+
+int raw_vc_close(const struct raw_vc *vc)
+{
+	struct weft_vc_handle arg = { .vc = vc->handle };
+
+	return raw_ioctl(vc->cdm->fd, WEFT_IOC_VC_CLOSE, &arg);
+}
+
+int raw_vc_map(struct raw_vc *vc)
+{
+	struct weft_vc_map arg = { .vc = vc->handle };
+	int err = raw_ioctl(vc->cdm->fd, WEFT_IOC_VC_MAP, &arg);
+
+	if (!err) {
+		vc->mailbox = (void *)(uintptr_t)arg.map;
+		vc->peer_bell = (void *)(vc->mailbox + arg.bell_offset);
+	}
+	return err;
+}
+
+bool raw_sq_push(const struct raw_cdm *cdm, const struct weft_sqe *sqe, const void *data)
+{
+	uint32_t size = roundup(sizeof(*sqe) + sqe->len, WEFT_SQE_ALIGN), tail = cdm->ctl->sq_tail;
+	struct weft_sqe *slot = raw_mapped(cdm, cdm->shape.sq_offset + tail % cdm->shape.sq_size);
+
+	if (tail + size - raw_load(&cdm->ctl->sq_head) > cdm->shape.sq_size)
+		return false;
+	*slot = *sqe;
+	if (data)
+		memcpy(slot + 1, data, sqe->len);
+	__atomic_store_n(&cdm->ctl->sq_tail, tail + size, __ATOMIC_RELEASE);
+	return true;
+}
+
+int raw_kick(const struct raw_cdm *cdm, unsigned long flags)
+{
+	return raw_ioctl(cdm->fd, WEFT_IOC_KICK, (void *)flags);
+}
+
+void raw_doorbell(const struct raw_cdm *cdm)
+{
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	if (raw_load(&cdm->ctl->sq_flags) & WEFT_SQ_NEED_KICK)
+		raw_must(raw_kick(cdm, 0), "kick");
+}
+
+int raw_send(const struct raw_vc *vc, const void *data, size_t len, uint16_t flags,
+	     uint64_t cookie)
+{
+	struct weft_iov iov = { (uintptr_t)data, len };
+	struct weft_vc_send arg = { vc->handle, flags, 1, (uintptr_t)&iov, cookie };
+
+	return raw_ioctl(vc->cdm->fd, WEFT_IOC_VC_SEND, &arg);
+}
+
+size_t raw_write_queued(struct raw_vc *vc, size_t len)
+{
+	struct weft_sqe sqe = { .vc = vc->handle, .len = MIN(len, WEFT_SQE_MAX) };
+	uint8_t data[WEFT_SQE_MAX];
+
+	test_fill_at(data, sqe.len, STREAM_SEED, vc->sent);
+	if (!raw_sq_push(vc->cdm, &sqe, data))
+		return 0;
+	vc->sent += sqe.len;
+	return sqe.len;
+}
+
+size_t raw_write(struct raw_vc *vc, size_t len)
+{
+	static __thread uint8_t data[WEFT_SEND_MAX];
+	int err;
+
+	len = MIN(len, sizeof(data));
+	test_fill_at(data, len, STREAM_SEED, vc->sent);
+	err = raw_send(vc, data, len, 0, 0);
+	if (err == -EAGAIN)
+		return 0;
+	raw_must(err, "send");
+	vc->sent += len;
+	return len;
+}
+
+bool raw_read(struct raw_vc *vc)
+{
+	const struct weft_rxe *entry;
+
+	while ((entry = raw_peek(vc->cdm)) && entry->type == WEFT_RX_DATA &&
+	       entry->vc == vc->handle) {
+		if (!test_matches_at(entry + 1, entry->len, STREAM_SEED, vc->received))
+			return false;
+		vc->received += entry->len;
+		raw_release(vc->cdm, entry);
+	}
+	return true;
+}
+
+bool raw_read_until(struct raw_vc *vc, uint64_t total)
+{
+	while (vc->received < total) {
+		const struct weft_rxe *entry = await_entry(vc->cdm);
+
+		if (entry->type != WEFT_RX_DATA || entry->vc != vc->handle) {
+			fprintf(stderr, "# an entry of type %u for VC %#x came after %lu of %lu bytes\n",
+				entry->type, entry->vc, vc->received, total);
+			return false;
+		}
+		if (!raw_read(vc))
+			return false;
+	}
+	return vc->received == total;
+}
+
+/*
+ * The send queue has no way to refuse bytes beyond the window. It is used only
+ * while so little is unread that lost acknowledgements cannot fill the rest.
+ */
+static void write_some(struct raw_vc *vc, const struct raw_vc *reader, uint64_t end,
+		       uint64_t *random)
+{
+	size_t len = 1 + test_below(random, 1U << test_below(random, 17));
+
+	len = MIN(len, end - vc->sent);
+	if (!len || vc->sent - reader->received > WEFT_VC_WINDOW / 4)
+		return;
+	if (len > WEFT_SQE_MAX) {
+		raw_write(vc, len);
+	} else {
+		raw_write_queued(vc, len);
+		raw_doorbell(vc->cdm);
+	}
+}
+
+bool raw_stream(struct raw_vc *one, struct raw_vc *other, size_t len)
+{
+	uint64_t there = one->sent + len, back = other->sent + len, random = test_seed();
+	uint64_t deadline = 0, moved = UINT64_MAX;
+
+	while (other->received < there || one->received < back) {
+		write_some(one, other, there, &random);
+		write_some(other, one, back, &random);
+		if (!raw_read(one) || !raw_read(other))
+			return false;
+		if (moved != one->sent + one->received + other->sent + other->received) {
+			moved = one->sent + one->received + other->sent + other->received;
+			deadline = test_deadline(RAW_PATIENCE_MS);
+		} else if (test_expired(deadline)) {
+			fprintf(stderr, "# stalled with %lu and %lu bytes to go\n",
+				there - other->received, back - one->received);
+			return false;
+		} else {
+			raw_poll(other->received < there ? other->cdm : one->cdm, 1);
+		}
+	}
+	return other->received == there && one->received == back;
+}
+
+bool raw_carries(struct raw_vc *one, struct raw_vc *other)
+{
+	if (one->path == WEFT_PATH_WIRE)
+		return raw_stream(one, other, 5000);
+	if (!one->mailbox)
+		raw_must(raw_vc_map(one), "map a mailbox");
+	if (!other->mailbox)
+		raw_must(raw_vc_map(other), "map a mailbox");
+	one->sent++;
+	test_fill(one->mailbox, WEFT_MAILBOX_SIZE, one->sent);
+	return test_matches(other->mailbox, WEFT_MAILBOX_SIZE, one->sent);
+}
+
+int raw_register(const struct raw_cdm *cdm, const void *buf, size_t len, uint32_t flags,
+		 uint64_t *key)
+{
+	struct weft_iov iov = { (uintptr_t)buf, len };
+	struct weft_mr_pin pin = { .iov = (uintptr_t)&iov, .iov_count = 1, .flags = flags };
+	int err;
+
+	if (flags & WEFT_MR_KEY)
+		pin.key = *key;
+	err = raw_ioctl(cdm->fd, WEFT_IOC_MR_REG, &pin);
+	*key = pin.key;
+	return err;
+}
+
+int raw_deregister(const struct raw_cdm *cdm, uint64_t key)
+{
+	return raw_ioctl(cdm->fd, WEFT_IOC_MR_CLOSE, &(struct weft_mr_key){ key });
+}
+
+int raw_rma(const struct raw_vc *vc, struct weft_rma rma)
+{
+	struct weft_cqe cqe;
+	int err;
+
+	rma.vc = vc->handle;
+	rma.span = rma.span ?: rma.len;
+	rma.cookie = RMA_COOKIE;
+	err = raw_ioctl(vc->cdm->fd, WEFT_IOC_RMA, &rma);
+	if (err || vc->path == WEFT_PATH_LOCAL)
+		return err;
+	cqe = raw_await_cqe(vc->cdm);
+	if (cqe.cookie != RMA_COOKIE || cqe.vc != vc->handle)
+		test_die("a completion has cookie %#llx and VC %#x", cqe.cookie, cqe.vc);
+	return cqe.status;
+}
+
+int raw_put(const struct raw_vc *vc, uint64_t key, uint64_t addr, const void *from, size_t len)
+{
+	struct weft_rma rma = { .op = WEFT_RMA_PUT, .key = key, .addr = addr, .len = len };
+
+	rma.source = (uintptr_t)from;
+	return raw_rma(vc, rma);
+}
+
+int raw_get(const struct raw_vc *vc, uint64_t key, uint64_t addr, void *to, size_t len)
+{
+	struct weft_rma rma = { .op = WEFT_RMA_GET, .key = key, .addr = addr, .len = len };
+
+	rma.result = (uintptr_t)to;
+	return raw_rma(vc, rma);
+}
+
+void *raw_pages(size_t len, bool shared)
+{
+	void *pages = mmap(NULL, len, PROT_READ | PROT_WRITE,
+			   MAP_ANONYMOUS | (shared ? MAP_SHARED : MAP_PRIVATE), -1, 0);
+
+	if (pages == MAP_FAILED)
+		test_die("map %zu bytes", len);
+	return pages;
+}
