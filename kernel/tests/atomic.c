@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <kunit/test.h>
+#include <linux/mm.h>
 #include <linux/vmalloc.h>
 #include <linux/workqueue.h>
 

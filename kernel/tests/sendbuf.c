@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include <kunit/test.h>
+
+#include "../wire/sendbuf.c"
+#include "../wire/span.h"
+
+#define MSS	1436U
+#define BULK	50000U
+#define FIRST	(0U - 20000)	/* so that the sequence wraps */
+
+struct lane {
+	struct weft_payer payer;
+	struct weft_sendbuf buf;
+	u32 len;
+	u8 bytes[2 * BULK];	/* what it is given */
+	u8 sent[2 * BULK];
+};
+
+/* The real one comes with the routes. */
+struct sk_buff *weft_skb_alloc(u32 linear, u32 paged)
+{
+	struct sk_buff *skb = alloc_skb(linear + paged, GFP_KERNEL);
+
+	if (skb)
+		skb_put(skb, linear + paged);
+	return skb;
+}
+
+static int lane_init(struct kunit *test)
+{
+	struct lane *lane = kunit_kzalloc(test, sizeof(*lane), GFP_KERNEL);
+
+	KUNIT_ASSERT_NOT_NULL(test, lane);
+	INIT_LIST_HEAD(&lane->buf.chunks);
+	test->priv = lane;
+	lane->payer.account = weft_account_create();
+	KUNIT_ASSERT_NOT_NULL(test, lane->payer.account);
+	lane->payer.account->limit[WEFT_QUOTA_BYTES] = SZ_1M;
+	for (u32 i = 0; i < sizeof(lane->bytes); i++)
+		lane->bytes[i] = i % 251;
+	return 0;
+}
+
+static s64 charged(const struct lane *lane)
+{
+	return atomic64_read(&lane->payer.account->used[WEFT_QUOTA_BYTES]);
+}
+
+/* The account warns if anything is still charged. */
+static void lane_exit(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	if (lane) {
+		weft_sendbuf_purge(&lane->buf, &lane->payer);
+		weft_payer_release(&lane->payer);
+	}
+}
+
+static void add_small(struct kunit *test, u32 len)
+{
+	struct lane *lane = test->priv;
+	void *to = weft_sendbuf_reserve(&lane->buf, &lane->payer, FIRST + lane->len, len);
+
+	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, to);
+	memcpy(to, lane->bytes + lane->len, len);
+	weft_sendbuf_commit(&lane->buf, len);
+	lane->len += len;
+}
+
+static int add_bulk(struct lane *lane, u32 len)
+{
+	struct weft_draft draft;
+	int err = weft_draft_alloc(&draft, &lane->payer, len, MSS, GFP_KERNEL);
+
+	if (err)
+		return err;
+	weft_draft_write(&draft, lane->bytes + lane->len, len);
+	weft_sendbuf_splice(&lane->buf, &draft, FIRST + lane->len);
+	lane->len += len;
+	return 0;
+}
+
+static void read_packet(struct kunit *test, struct sk_buff *skb, const struct weft_plan *plan,
+			u32 mss)
+{
+	struct weft_span span = { skb, NULL, HEADER, plan->len, mss, mss };
+	u32 segments = DIV_ROUND_UP(plan->len, mss);
+	struct lane *lane = test->priv;
+	struct weft_header header;
+
+	KUNIT_ASSERT_NOT_NULL(test, skb);
+	KUNIT_ASSERT_EQ(test, skb->len, plan->len + segments * HEADER);
+	for (u32 i = 0; i < segments; i++) {
+		skb_copy_bits(skb, i * (HEADER + mss), &header, HEADER);
+		KUNIT_EXPECT_EQ(test, be32_to_cpu(header.seq), plan->seq + i * mss);
+	}
+	weft_span_read(&span, lane->sent + (plan->seq - FIRST), plan->len);
+	kfree_skb(skb);
+}
+
+/* Sends from @offset on, checks the packets, and returns how many bytes were not copied. */
+static u32 send_from(struct kunit *test, u32 offset, u32 mss, bool fresh)
+{
+	struct lane *lane = test->priv;
+	struct weft_header header = {};
+	struct weft_plan plan;
+	u32 shared = 0;
+
+	for (u32 at = offset; at < lane->len; at += plan.len) {
+		bool share;
+
+		plan = (struct weft_plan){ FIRST + at, min(lane->len - at, 30 * mss), 0, fresh };
+		share = weft_sendbuf_fit(&lane->buf, &plan, mss);
+		KUNIT_ASSERT_GT(test, plan.len, 0);
+		read_packet(test, share ? weft_sendbuf_share(&lane->buf, &plan, &header, mss) :
+					  weft_sendbuf_copy(&lane->buf, &plan, &header, mss),
+			    &plan, mss);
+		shared += share ? plan.len : 0;
+	}
+	KUNIT_EXPECT_EQ(test, memcmp(lane->sent + offset, lane->bytes + offset, lane->len - offset), 0);
+	return shared;
+}
+
+static void bulk_data_among_small_sends_goes_out_without_a_copy(struct kunit *test)
+{
+	add_small(test, 10);
+	KUNIT_ASSERT_EQ(test, add_bulk(test->priv, BULK), 0);
+	add_small(test, WEFT_FLAT_MAX);
+	KUNIT_EXPECT_EQ(test, send_from(test, 0, MSS, true), BULK);
+}
+
+static void sharing_resumes_at_the_next_segment(struct kunit *test)
+{
+	KUNIT_ASSERT_EQ(test, add_bulk(test->priv, BULK), 0);
+	KUNIT_EXPECT_EQ(test, send_from(test, 100, MSS, true), BULK - MSS);
+}
+
+static void a_second_transmission_or_another_mtu_copies(struct kunit *test)
+{
+	KUNIT_ASSERT_EQ(test, add_bulk(test->priv, BULK), 0);
+	KUNIT_EXPECT_EQ(test, send_from(test, 0, MSS, false), 0);
+	KUNIT_EXPECT_EQ(test, send_from(test, 0, MSS - 200, true), 0);
+}
+
+static void small_sends_share_their_memory(struct kunit *test)
+{
+	for (int i = 0; i < 1000; i++)
+		add_small(test, 64);
+	KUNIT_EXPECT_LE(test, charged(test->priv), 1000 * 64 * 11 / 10);
+	send_from(test, 0, MSS, true);
+}
+
+static void bytes_are_kept_until_they_are_acknowledged(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, 2 * BULK), 0);
+	for (u32 una = 1; una < lane->len; una += BULK / 2 - 1) {
+		weft_sendbuf_release(&lane->buf, &lane->payer, FIRST + una);
+		send_from(test, una, MSS, false);
+	}
+	weft_sendbuf_release(&lane->buf, &lane->payer, FIRST + lane->len);
+	KUNIT_EXPECT_EQ(test, charged(lane), 0);
+}
+
+static void a_draft_beyond_the_quota_takes_nothing(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	lane->payer.account->limit[WEFT_QUOTA_BYTES] = BULK - 1;
+	KUNIT_EXPECT_EQ(test, add_bulk(lane, BULK), -EDQUOT);
+	KUNIT_EXPECT_EQ(test, charged(lane), 0);
+}
+
+static struct kunit_case sendbuf_tests[] = {
+	KUNIT_CASE(bulk_data_among_small_sends_goes_out_without_a_copy),
+	KUNIT_CASE(sharing_resumes_at_the_next_segment),
+	KUNIT_CASE(a_second_transmission_or_another_mtu_copies),
+	KUNIT_CASE(small_sends_share_their_memory),
+	KUNIT_CASE(bytes_are_kept_until_they_are_acknowledged),
+	KUNIT_CASE(a_draft_beyond_the_quota_takes_nothing),
+	{}
+};
+
+static struct kunit_suite sendbuf_suite = {
+	.name = "weft-sendbuf",
+	.init = lane_init,
+	.exit = lane_exit,
+	.test_cases = sendbuf_tests,
+};
+
+kunit_test_suite(sendbuf_suite);
