@@ -18,10 +18,11 @@ helpers := $(call programs,selftests/progs)
 mpi_helpers := $(filter $(B)/selftests/progs/mpi-%,$(helpers))
 sanitized_provider := $(B)/lib/sanitized/libweft-fi.so
 
-.PHONY: tests guest-tests plain-tests host-tests fuzzers
+.PHONY: tests guest-tests plain-tests host-tests test-helpers fuzzers
 tests: guest-tests plain-tests host-tests
 plain-tests: $(guest_tests:=.plain)
-guest-tests: $(guest_tests) $(helpers) $(if $(provider),$(sanitized_provider))
+guest-tests: $(guest_tests) test-helpers
+test-helpers: $(helpers) $(if $(provider),$(sanitized_provider))
 host-tests: $(host_tests) fuzzers
 fuzzers: $(fuzzers)
 
