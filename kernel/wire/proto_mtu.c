@@ -60,6 +60,20 @@ void weft_mtu_suspect(struct weft_path *path, u64 now)
 	try_size(path, path->mtu, now);
 }
 
+/* If it was the size in use, data falls back to one that nearly always works, tested next. */
+static void too_large(struct weft_path *path, u64 now)
+{
+	path->search.high = path->search.size - 1;
+	if (path->mtu > path->search.high && path->mtu > WEFT_MTU_BASE) {
+		path->mtu = WEFT_MTU_BASE;
+		try_size(path, WEFT_MTU_BASE, now);
+		return;
+	}
+	if (path->mtu > path->search.high)
+		path->mtu = WEFT_MTU_MIN;
+	narrow(path, now);
+}
+
 static void judge(struct weft_path *path, u64 now)
 {
 	path->search.state = WEFT_SEARCH_SEND;
@@ -67,10 +81,7 @@ static void judge(struct weft_path *path, u64 now)
 		if (++path->search.silent == SILENT_MAX)
 			finish(path, now);
 	} else if (++path->search.misses == MISSES_MAX) {
-		path->search.high = path->search.size - 1;
-		if (path->mtu > path->search.high)
-			path->mtu = path->mtu > WEFT_MTU_BASE ? WEFT_MTU_BASE : WEFT_MTU_MIN;
-		narrow(path, now);
+		too_large(path, now);
 	}
 }
 
@@ -90,7 +101,7 @@ u32 weft_mtu_tick(struct weft_path *path, u64 now)
 		return 0;
 
 	path->search.state = WEFT_SEARCH_WAIT;
-	path->search.due = now + weft_path_rto(path, 2 + path->search.silent);
+	path->search.due = now + weft_path_rto(path, 1 + path->search.silent);
 	path->search.round++;
 	path->search.small_back = false;
 	return path->search.size;

@@ -176,9 +176,10 @@ TEST_F(sim, a_silent_hop_is_found_and_its_going_too)
 
 TEST_F(sim, a_silent_hop_narrower_than_ipv6_allows_is_found)
 {
+	sim.delay = 15 * MS;
 	sim.hosts[1].hop = 548;
 	flow_of(1 << 20, WEFT_SEND_MAX, 0);
-	ASSERT_TRUE(sim_finish(SECOND));
+	ASSERT_TRUE(sim_finish(3 * SECOND));
 	EXPECT_LE(path()->mtu, 548);
 }
 

@@ -167,6 +167,42 @@ void sim_audit(void)
 	}
 }
 
+static void describe_chan(const char *name, const struct weft_chan *chan)
+{
+	for (unsigned int n = 0; n < WEFT_LANES; n++) {
+		const struct weft_lane *l = chan->conn.lane[n];
+
+		if (l && l->una != l->end)
+			printf("#   %s lane %u: rtx %u lost %u nxt %u end %u ranges %u backoff %u%s\n",
+			       name, n, l->rtx - l->una, l->lost - l->una, l->nxt - l->una,
+			       l->end - l->una, l->sacked.count, l->backoff,
+			       l->paused ? " paused" : "");
+	}
+}
+
+/* Prints each link, and the lanes on it that have something to send. */
+void sim_describe(void)
+{
+	for (unsigned int i = 0; i < sim.host_count * sim.host_count; i++) {
+		struct sim_host *from = &sim.hosts[i / sim.host_count];
+		struct sim_host *to = &sim.hosts[i % sim.host_count];
+		const struct weft_link *link = sim_link(from, to);
+		struct sim_vc *vc;
+
+		if (!link)
+			continue;
+		printf("# %td to %td: phase %d srtt %u rttvar %u cwnd %u in flight %u\n",
+		       from - sim.hosts, to - sim.hosts, link->session.phase, link->path.srtt,
+		       link->path.rttvar, link->path.cwnd, link->path.in_flight);
+		printf("#   MTU %u, trying %u; hops %u and %u\n", link->path.mtu,
+		       link->path.search.size, from->hop, to->hop);
+		describe_chan("link", &link->chan);
+		list_for_each_entry(vc, &from->vcs, list)
+			if (vc->chan.link == link)
+				describe_chan("VC", &vc->chan);
+	}
+}
+
 /* Fails if anything is left behind. */
 void sim_stop(void)
 {

@@ -157,8 +157,6 @@ struct sk_buff {
 
 #define MAX_SKB_FRAGS		17
 #define PROT_SOCK		1024
-#define IPV6_ADDR_UNICAST	1
-#define IPV6_ADDR_LINKLOCAL	2
 #ifndef ntohs
 #define ntohs			be16toh
 #endif
@@ -170,11 +168,6 @@ struct sk_buff {
 #define pskb_may_pull(skb, n)	((n) <= (skb)->len)
 #define skb_dst_set(skb, dst)	sim_check(dst)
 #define dst_clone(dst)		(dst)
-#define ipv6_addr_v4mapped(addr)	((addr)->s6_addr32[2] == cpu_to_be32(0xffff))
-#define ipv6_addr_type(addr)		IPV6_ADDR_UNICAST
-#define ipv4_is_multicast(addr)		(be32_to_cpu(addr) >> 28 == 0xe)
-#define ipv4_is_lbcast(addr)		((addr) == U32_MAX)
-#define ipv4_is_zeronet(addr)		(!(addr))
 #define skb_header_pointer(skb, offset, n, copy) \
 	(skb_copy_bits(skb, offset, copy, n) ? NULL : (copy))
 

@@ -17,6 +17,11 @@ int weft_route_source(struct weft_node *node, struct weft_ends *ends)
 	return 0;
 }
 
+bool weft_route_unicast(const struct in6_addr *addr)
+{
+	return true;
+}
+
 struct dst_entry *weft_route_get(struct weft_route *route, struct weft_node *node,
 				 const struct weft_ends *ends)
 {

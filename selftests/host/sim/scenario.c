@@ -174,8 +174,10 @@ void sim_scenario(u64 seed)
 
 	sim.faults.loss = min(sim.faults.loss, 0.01);
 	sim.faults.late = min(sim.faults.late, 0.01);
-	if (!sim_finish(fatal ? PATIENCE + 30 * SECOND : PATIENCE))
+	if (!sim_finish(fatal ? PATIENCE + 30 * SECOND : PATIENCE)) {
+		sim_describe();
 		sim_fail("%u flows have stalled", sim.unfinished);
+	}
 	for (unsigned int i = 0; i < sim.flow_count; i++)
 		if (sim.flows[i].failures && !fatal)
 			sim_fail("flow %u failed: %s", i, strerror(-sim.flows[i].error));

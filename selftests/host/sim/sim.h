@@ -130,6 +130,7 @@ void sim_restart(struct sim_host *host, u64 clock);
 struct sim_host *sim_host_at(__be32 address);
 struct weft_link *sim_link(struct sim_host *from, struct sim_host *to);
 void sim_audit(void);
+void sim_describe(void);
 void sim_stop(void);
 
 /* event.c */
