@@ -21,7 +21,7 @@ has_help() {
 	local command
 
 	expect 0 'weftctl status.*weftctl doctor' weftctl --help || return
-	for command in status job key set ping doctor; do
+	for command in status job key set apply ping doctor; do
 		expect 0 "^usage: weftctl $command" weftctl "$command" --help || return
 	done
 }
@@ -91,6 +91,26 @@ sets_tunables() {
 		expect 0 'death=1500ms linger=120s iface=10.88.0.0/24 ' ctl set
 }
 
+applies_a_folder() {
+	local etc=$scratch/etc
+
+	mkdir "$etc" && in_node b weftctl apply "$etc" && weftctl key new "$etc/key" &&
+		printf '# ours\r\ndeath=7s  linger=8s # both\r\n\r\n\tiface=eth0' >"$etc/tunables" &&
+		in_node b weftctl apply "$etc" && expect 0 'count=1' in_node b weftctl key &&
+		expect 0 'death=7s linger=8s iface=eth0 ' in_node b weftctl set &&
+		in_node b weftctl key clear
+}
+
+names_bad_folders() {
+	local etc=$scratch/bad
+
+	expect 1 'bad: No such file' ctl apply "$etc" && mkdir "$etc" &&
+		echo death=7 >"$etc/tunables" &&
+		expect 2 "bad/tunables: death: '7' is not a time" ctl apply "$etc" &&
+		expect 1 'tunables/key: Not a directory' ctl apply "$etc/tunables" &&
+		ln -s nowhere "$etc/key" && expect 1 'bad/key: No such file' ctl apply "$etc"
+}
+
 sets_the_poller() {
 	ctl set poller=off && expect 2 "poller: 'often'" ctl set poller=often &&
 		expect 0 'poller=off' ctl set && ctl set poller=auto
@@ -135,6 +155,8 @@ check "keys are made, loaded and cleared" makes_and_loads_keys
 check "a key file may have CRLF, comments or no final newline" reads_a_key_in_any_dress
 check "a bad key file is named, with its line" names_bad_key_files
 check "tunables are set, all or none" sets_tunables
+check "a folder's key and tunables are applied" applies_a_folder
+check "a bad folder is named, with its file" names_bad_folders
 check "the poller is set" sets_the_poller
 check "ping takes names and addresses" pings_hosts
 check "a bad host is named" names_bad_hosts

@@ -20,31 +20,6 @@
 #define TAG_PREFIX	"weft-key-"
 #define TAG		TAG_PREFIX "1"
 #define KEY_DIGITS	(2 * WEFT_KEY_SIZE)
-#define KEY_FILE_MAX	16384
-#define BLANKS		" \t"
-#define UTF8_BOM	"\xef\xbb\xbf"
-
-static void read_text(char *text, const char *path)
-{
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
-	struct stat st;
-	size_t len;
-
-	if (!file)
-		die(EXIT_FAILURE, "%s: %s", path, strerror(errno));
-	len = fread(text, 1, KEY_FILE_MAX, file);
-	if (ferror(file))
-		die(EXIT_FAILURE, "%s: %s", path, strerror(errno));
-	if (len == KEY_FILE_MAX)
-		die(EXIT_FAILURE, "%s: too long for a key file", path);
-	if (memchr(text, '\0', len))
-		die(EXIT_FAILURE, "%s: binary or UTF-16, but a key file is plain text", path);
-	text[len] = '\0';
-	if (!fstat(fileno(file), &st) && S_ISREG(st.st_mode) && (st.st_mode & 0004))
-		fprintf(stderr, "weftctl: warning: every user can read %s; chmod 600 it\n", path);
-	if (file != stdin)
-		fclose(file);
-}
 
 static uint8_t hex_digit(char c)
 {
@@ -55,7 +30,6 @@ static void parse_line(struct weft_keys *keys, char *line, const char *path, int
 {
 	char *rest = NULL, *tag, *digits;
 
-	line[strcspn(line, "#")] = '\0';
 	tag = strtok_r(line, BLANKS, &rest);
 	if (!tag)
 		return;
@@ -80,20 +54,14 @@ static void parse_line(struct weft_keys *keys, char *line, const char *path, int
 
 static void read_keys(struct weft_keys *keys, const char *path)
 {
-	char text[KEY_FILE_MAX], *line = text;
+	char text[TEXT_FILE_MAX], *next = read_text(text, path), *line;
 	uint32_t before = keys->count;
+	struct stat st;
 
-	read_text(text, path);
-	if (!strncmp(line, UTF8_BOM, strlen(UTF8_BOM)))
-		line += strlen(UTF8_BOM);
-	for (int number = 1; *line; number++) {
-		char *end = line + strcspn(line, "\r\n");
-		char *next = end + (strncmp(end, "\r\n", 2) ? !!*end : 2);
-
-		*end = '\0';
+	if (strcmp(path, "-") && !stat(path, &st) && S_ISREG(st.st_mode) && (st.st_mode & 0004))
+		fprintf(stderr, "weftctl: warning: every user can read %s; chmod 600 it\n", path);
+	for (int number = 1; (line = next_line(&next)); number++)
 		parse_line(keys, line, path, number);
-		line = next;
-	}
 	if (keys->count == before)
 		die(EXIT_FAILURE, "%s: there is no key in it", path);
 }

@@ -10,6 +10,7 @@
 #include "weftctl.h"
 
 bool json;
+const char *error_place;
 
 /* JSON: whether the top-level object and a list are open, and a value came last */
 static bool started, in_list, need_comma;
@@ -151,9 +152,10 @@ void die(int status, const char *format, ...)
 {
 	char text[1024];
 	va_list args;
+	int len = error_place ? snprintf(text, sizeof(text), "%.500s: ", error_place) : 0;
 
 	va_start(args, format);
-	vsnprintf(text, sizeof(text), format, args);
+	vsnprintf(text + len, sizeof(text) - len, format, args);
 	va_end(args);
 
 	if (json) {

@@ -40,7 +40,7 @@ struct command {
 extern const struct command status_command, set_command, ping_command, doctor_command;
 extern const struct command job_add_command, job_del_command, job_list_command;
 extern const struct command key_show_command, key_new_command, key_check_command;
-extern const struct command key_load_command, key_clear_command;
+extern const struct command key_load_command, key_clear_command, apply_command;
 
 /*
  * output.c: a command prints records of fields. As text a record is one line,
@@ -48,6 +48,8 @@ extern const struct command key_load_command, key_clear_command;
  * within a list, an element of that.
  */
 extern bool json;
+/* If set, the file that die() blames */
+extern const char *error_place;
 
 void out_list(const char *name);
 void out_list_end(void);
@@ -83,6 +85,16 @@ char *parse_assignment(char *text);
 bool parse_quota(__u64 *limits, const char *name, const char *text);
 bool is_ipv4(const uint8_t *ip);
 void format_address(char *text, const uint8_t *ip);
+
+/* text.c */
+
+#define TEXT_FILE_MAX	16384
+#define BLANKS		" \t"
+
+/* Reads @path, or standard input for "-", and returns where its first line starts. */
+char *read_text(char text[TEXT_FILE_MAX], const char *path);
+/* Cuts a line off *@text and returns it less its comment, or NULL at the end. */
+char *next_line(char **text);
 
 /* device.c */
 
