@@ -3,15 +3,19 @@
 define help
 make              the module (for the running kernel, or KDIR=), libraries and tools
 make deps         install the Debian packages that all of this needs
+make install      also: install-user (only what is under PREFIX), uninstall
+make deb          Debian packages, in the build folder's deb/
 make demo         weft beside TCP, between two guests
 make check        the tests: on the host, on Linux 6.1 and 6.12, and on two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
+make check-install  the packages, make install and Slurm, in guests
 make soak         the long runs: every fuzzer, and the tests with their full counts
 make lint         the linters
 make clean        remove the build folder
 
 Parts:      lib provider tools tests fuzzers module module-6.1 module-6.12 module-debug
-Variables:  B=folder (build), V=1, CC, CFLAGS, CPPFLAGS, LDFLAGS
+Variables:  B=folder (build), V=1, CC, CFLAGS, CPPFLAGS, LDFLAGS,
+            PREFIX (/usr/local), DESTDIR, LIBDIR, FABRICDIR
 endef
 
 MAKEFLAGS += --no-builtin-rules --no-print-directory
@@ -48,7 +52,7 @@ record = @mkdir -p $(@D); new=$(1) && \
 .PHONY: all demo check check-debug soak clean help FORCE
 all: module lib provider tools
 
-include tools/mk/module.mk tools/mk/user.mk tools/mk/tests.mk tools/mk/lint.mk
+include tools/mk/module.mk tools/mk/user.mk tools/mk/tests.mk tools/mk/lint.mk tools/mk/install.mk
 
 demo:
 	@tools/vm/demo

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# Installation and Debian packages. tools/packaging/install says what goes where.
+
+VERSION := 0.1.0
+
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+# Where libfabric looks when FI_PROVIDER_PATH is not set
+FABRICDIR ?= $(addsuffix /libfabric,$(shell pkg-config --variable=libdir libfabric 2>/dev/null))
+
+installer = VERSION=$(VERSION) DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' LIBDIR='$(LIBDIR)' \
+	    FABRICDIR='$(FABRICDIR)' tools/packaging/install
+
+.PHONY: install install-user uninstall deb check-install
+
+install: all
+	$(Q)$(installer) runtime development provider-link $(if $(wildcard $(KDIR)/Makefile),module boot)
+
+install-user: lib provider tools
+	$(Q)$(installer) runtime development
+
+uninstall:
+	$(Q)$(installer) --remove
+
+deb: lib provider tools
+	$(Q)VERSION=$(VERSION) tools/packaging/deb $(B)/deb
+
+check-install:
+	@selftests/run $(wildcard selftests/install/*.sh)
