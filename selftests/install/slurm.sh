@@ -1,0 +1,11 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# Batch jobs under Debian's Slurm, with weft installed in /opt/weft.
+
+. "$(dirname "$0")/../support/stage.sh"
+
+build module-6.12 install-user PREFIX=/opt/weft DESTDIR="$stage"
+stage_helper mpi-hold
+stage_tree munge slurmctld slurmd slurm-client
+boot 6.12
