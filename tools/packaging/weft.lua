@@ -1,0 +1,239 @@
+-- SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+--
+-- A Wireshark dissector for the protocol of Documentation/protocol.rst. Copy it
+-- to ~/.local/lib/wireshark/plugins/, or: tshark -X lua_script:weft.lua
+--
+-- A link's records are decoded if the capture has its WELCOME. The lanes of a VC
+-- are streams of bytes, and are shown as such.
+
+local weft = Proto("weft", "weft software NIC")
+
+local HEADER, GREETING, SACK, RECORD, MAC = 36, 56, 12, 176, 8
+local ACK, WELCOME, REJECT, CLOSE = 0x08, 0x83, 0x84, 6
+
+local types = {
+	[0x00] = "MESSAGE", [0x01] = "REQUEST", [0x02] = "RESPONSE",
+	[0x08] = "ACK", [0x09] = "PROBE", [0x0a] = "PROBED",
+	[0x80] = "HELLO", [0x81] = "CHALLENGE", [0x82] = "JOIN",
+	[0x83] = "WELCOME", [0x84] = "REJECT", [0x85] = "RESET",
+}
+local records = { "OFFER", "ANSWER", "WITHDRAW", "CONNECT", "ACCEPT", "CLOSE" }
+local reasons = {
+	[0] = "OK", "DIED", "ABORTED", "TIMEOUT", "NO_ID", "RETRY", "QUOTA", "MEMORY",
+	"PROTOCOL", "VERSION", "CLUSTER_KEY", "NO_KEY", "RIGHTS", "BOUNDS", "ALIGNMENT",
+	"UNSUPPORTED",
+}
+
+local fields = {}
+
+-- Registers fields given as { name, size, label, base, names of values }.
+local function layout(prefix, list)
+	for _, item in ipairs(list) do
+		if item[1] then
+			item.field = ProtoField["uint" .. 8 * item[2]](prefix .. item[1], item[3],
+				item[4] or base.DEC, item[5])
+			fields[prefix .. item[1]] = item.field
+		end
+	end
+	return list
+end
+
+local function per_lane(prefix, label)
+	return layout(prefix, {
+		{ "message", 4, label .. ", message lane" },
+		{ "request", 4, label .. ", request lane" },
+		{ "response", 4, label .. ", response lane" },
+	})
+end
+
+local start = layout("weft.", { { "type", 1, "Type", base.HEX, types } })
+local header = layout("weft.", {
+	{ "flags", 1, "Flags", base.HEX },
+	{ "delay", 2, "Delay since the echoed packet (us)" },
+	{ "seq", 4, "Sequence" },
+	{ "token", 8, "Receiver's token", base.HEX },
+	{ "stamp", 4, "Stamp (us)" },
+	{ "echo", 4, "Echoed stamp" },
+})
+local acks = per_lane("weft.ack.", "Acknowledged")
+local sack = layout("weft.sack.", {
+	{ "lane", 1, "Lane" }, { false, 3 }, { "start", 4, "Start" }, { "end", 4, "End" },
+})
+local greeting = layout("weft.greeting.", {
+	{ "version", 1, "Newest version" },
+	{ "oldest", 1, "Oldest version" },
+	{ "reason", 1, "Reason", base.DEC, reasons },
+	{ "mtu", 2, "Largest UDP payload" },
+	{ false, 2 },
+	{ "node", 8, "Node", base.HEX },
+	{ "token", 8, "Sender's token", base.HEX },
+	{ "echo", 8, "Answered token", base.HEX },
+	{ "cookie", 8, "Cookie", base.HEX },
+	{ "features", 8, "Features", base.HEX },
+})
+local mac = layout("weft.", { { "mac", 8, "Keyed hash", base.HEX } })
+local record = layout("weft.record.", {
+	{ "type", 1, "Type", base.DEC, records },
+	{ "reason", 1, "Reason", base.DEC, reasons },
+	{ "len", 1, "Length" },
+	{ false, 1 },
+	{ "ptag", 4, "Job's ptag" },
+	{ "cookie", 8, "Job's cookie", base.HEX },
+	{ "from", 4, "From id" },
+	{ "to", 4, "To id" },
+	{ "serial", 8, "Serial" },
+	{ "token", 8, "Sender's token", base.HEX },
+	{ "echo", 8, "Answered token or serial", base.HEX },
+})
+local close_acks = per_lane("weft.close.ack.", "Accepted")
+local close_ends = per_lane("weft.close.end.", "End")
+
+local flags = {}
+for i, name in ipairs({ "message_not_ready", "request_not_ready", "response_not_ready",
+			"ack_now", "gaps" }) do
+	flags[i] = ProtoField.bool("weft.flags." .. name, (name:gsub("_", " ")), 8, nil, 2 ^ (i - 1))
+	fields[name] = flags[i]
+end
+fields.data = ProtoField.bytes("weft.data", "Data")
+weft.fields = fields
+
+local malformed = ProtoExpert.new("weft.malformed", "Malformed weft packet",
+	expert.group.MALFORMED, expert.severity.ERROR)
+weft.experts = { malformed }
+
+-- By a link's token, the first sequence number of the records sent to it
+local links = {}
+
+function weft.init()
+	links = {}
+end
+
+-- Returns the offset after the fields.
+local function show(tree, tvb, offset, list)
+	for _, item in ipairs(list) do
+		if item.field then
+			local node = tree:add(item.field, tvb(offset, item[2]))
+
+			for _, flag in ipairs(item[1] == "flags" and flags or {}) do
+				node:add(flag, tvb(offset, 1))
+			end
+		end
+		offset = offset + item[2]
+	end
+	return offset
+end
+
+local function note_link(receiver, sender)
+	links[receiver:bytes():tohex()] = bit.bxor(sender(4, 4):uint(), receiver(0, 4):uint())
+end
+
+-- Each of the next three returns what it adds to the summary.
+
+local function show_greeting(tree, tvb, kind)
+	show(tree, tvb, show(tree, tvb, 1, greeting), mac)
+	if kind == WELCOME then
+		note_link(tvb(16, 8), tvb(24, 8))
+		note_link(tvb(24, 8), tvb(16, 8))
+	end
+	return kind == REJECT and " " .. (reasons[tvb(3, 1):uint()] or "") or ""
+end
+
+local function show_sacks(tree, tvb)
+	local summary = ""
+
+	for at = HEADER, tvb:len() - SACK, SACK do
+		show(tree:add(tvb(at, SACK), "Held range"), tvb, at, sack)
+		summary = summary .. string.format(" sack=%d:%.0f-%.0f", tvb(at, 1):uint(),
+			tvb(at + 4, 4):uint(), tvb(at + 8, 4):uint())
+	end
+	return summary
+end
+
+-- Those that are whole in this packet
+local function show_records(tree, tvb, first)
+	local skip = -((tvb(4, 4):uint() - first) % 2 ^ 32) % RECORD
+	local summary = ""
+
+	for at = HEADER + skip, tvb:len() - MAC - RECORD, RECORD do
+		local kind = tvb(at, 1):uint()
+		local name = records[kind] or "unknown record"
+		local node = tree:add(tvb(at, RECORD), name)
+		local body = show(node, tvb, at, record)
+
+		if kind == CLOSE then
+			show(node, tvb, show(node, tvb, body, close_acks), close_ends)
+		else
+			node:add(fields.data, tvb(body, at + RECORD - body))
+		end
+		summary = summary .. " " .. name
+	end
+	show(tree, tvb, tvb:len() - MAC, mac)
+	return summary
+end
+
+local function show_packet(root, tvb)
+	local tree = root:add(weft, tvb())
+	local kind = tvb(0, 1):uint()
+	local first = tvb:len() >= HEADER and links[tvb(8, 8):bytes():tohex()]
+	local least = kind >= 0x80 and GREETING or kind >= ACK and HEADER or
+		HEADER + 1 + (first and MAC or 0)
+
+	show(tree, tvb, 0, start)
+	if not types[kind] or tvb:reported_len() < least then
+		tree:add_proto_expert_info(malformed)
+		return "malformed"
+	elseif tvb:len() < least then
+		return types[kind] .. " (cut short by the capture)"
+	elseif kind >= 0x80 then
+		return types[kind] .. show_greeting(tree, tvb, kind)
+	end
+
+	show(tree, tvb, show(tree, tvb, 1, header), acks)
+	if kind == ACK then
+		return string.format("ACK ack=%.0f", tvb(24, 4):uint()) .. show_sacks(tree, tvb)
+	elseif kind > ACK then
+		return string.format("%s size=%.0f", types[kind], tvb(4, 4):uint())
+	elseif first and tvb:len() == tvb:reported_len() then
+		return "records" .. show_records(tree, tvb, first)
+	end
+	tree:add(fields.data, tvb(HEADER))
+	return string.format("%s seq=%.0f len=%d", types[kind], tvb(4, 4):uint(),
+		tvb:reported_len() - HEADER)
+end
+
+-- A host captures aggregates whole. The second segment repeats the first's header.
+local function stride_of(tvb)
+	if tvb:len() <= 2 * HEADER or tvb(0, 1):uint() >= ACK then
+		return nil
+	end
+
+	local at = tvb:raw():find(tvb:raw(8, HEADER - 8), HEADER + 10, true)
+	local stride = at and at - 9
+
+	if stride and tvb(stride + 4, 4):uint() == (tvb(4, 4):uint() + stride - HEADER) % 2 ^ 32 then
+		return stride
+	end
+end
+
+function weft.dissector(tvb, pinfo, root)
+	local stride = stride_of(tvb)
+
+	if tvb:len() == 0 then
+		return 0
+	end
+	pinfo.cols.protocol = "weft"
+	if not stride then
+		pinfo.cols.info = show_packet(root, tvb)
+		return tvb:len()
+	end
+
+	pinfo.cols.info = show_packet(root, tvb(0, stride):tvb()) ..
+		" segments=" .. math.ceil(tvb:reported_len() / stride)
+	for at = stride, tvb:len() - HEADER - 1, stride do
+		show_packet(root, tvb(at, math.min(stride, tvb:len() - at)):tvb())
+	end
+	return tvb:len()
+end
+
+-- For another port, use "Decode As".
+DissectorTable.get("udp.port"):add(919, weft)
