@@ -93,7 +93,7 @@ static void vc_lost(struct weft_caller *caller, int error)
 	/* Whatever the peer made of the connect has gone with its link, so it can be repeated. */
 	if (vc->state == WEFT_VC_CONNECTING && error == -ECONNRESET) {
 		weft_vc_unclaim(vc);
-		error = weft_link_call(vc->chan.node, &vc->peer_ip, caller);
+		error = weft_link_call(vc->chan.node, &vc->peer_ip, caller, &vc->chan.payer);
 		if (!error) {
 			weft_link_poke(caller->link);
 			return;
@@ -135,7 +135,7 @@ static int dial(struct weft_cdm *cdm, const struct in6_addr *ip, struct weft_vc_
 	if (IS_ERR(vc))
 		return PTR_ERR(vc);
 
-	err = weft_link_call(cdm->node, ip, &vc->wire.caller);
+	err = weft_link_call(cdm->node, ip, &vc->wire.caller, &cdm->payer);
 	if (err) {
 		weft_vc_discard(vc);
 		return err;

@@ -7,7 +7,8 @@
  *
  * A link delivers each record once and in order, so all that is left to get
  * right is crossing: two OFFERs that cross complete each other, and the ANSWERs
- * behind them find nothing to do. Everything here runs under node->lock.
+ * behind them find nothing to do. Two links keep no order between them; see
+ * may_have_overtaken(). Everything here runs under node->lock.
  */
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
@@ -304,7 +305,7 @@ int weft_exchange_start(struct weft_dgram *post)
 	}
 
 	post->caller.ops = &post_ops;
-	err = weft_link_call(node, &post->peer_ip, &post->caller);
+	err = weft_link_call(node, &post->peer_ip, &post->caller, &post->cdm->payer);
 	if (err)
 		return err;
 	link = post->caller.link;
@@ -348,6 +349,16 @@ static struct in6_addr local_address(const struct weft_id *id, const struct weft
 	return find(&weft_id_find(id->cdm->job, sender->id)->posts_by_peer, &self)->peer_ip;
 }
 
+/*
+ * An OFFER by another link than @post's own may have crossed it, or may be the
+ * peer's next one, ahead of the ANSWER. So neither end takes it for a crossing:
+ * the higher has it sent again, and the lower parks it for its own second try.
+ */
+static bool may_have_overtaken(const struct weft_dgram *post, const struct weft_link *link)
+{
+	return post->offered && link && post->caller.link && post->caller.link != link;
+}
+
 static noinline int take_offer(struct weft_id *id, struct weft_link *link,
 			       const struct weft_who *peer, const struct weft_record *record)
 {
@@ -358,6 +369,7 @@ static noinline int take_offer(struct weft_id *id, struct weft_link *link,
 		.serial = be64_to_cpu(record->serial),
 		.len = record->len,
 	};
+	struct weft_who self = { .node = id->cdm->node->id, .id = id->number };
 	struct weft_dgram *post = find(&id->parked, peer);
 
 	memcpy(arrival.data, record->data, record->len);
@@ -372,6 +384,8 @@ static noinline int take_offer(struct weft_id *id, struct weft_link *link,
 	post = post_for(&arrival) ?: oldest_wildcard(id);
 	if (!post || post->state != WEFT_DGRAM_PENDING)
 		return park(&arrival, link);
+	if (may_have_overtaken(post, link) && weft_who_cmp(&self, peer))
+		return weft_who_cmp(&self, peer) > 0 ? -EAGAIN : park(&arrival, link);
 	match(post, &arrival, link);
 	return 0;
 }

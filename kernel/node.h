@@ -59,6 +59,7 @@ struct weft_node {
 	struct list_head lingering;	/* VCs */
 	struct rb_root links;
 	unsigned int link_count;
+	unsigned int links_up;
 	atomic_t links_unfreed;	/* a channel holds its link, so this covers those too */
 	u64 reply_clock;	/* of the rate limit on stateless replies */
 	struct weft_traffic retired[WEFT_PATHS];

@@ -211,6 +211,85 @@ TEST_F(network, answers_come_from_the_address_that_was_called)
 	ASSERT_TRUE(raw_carries(&self->near, &self->far));
 }
 
+/* Afterwards both links are up, and no earlier record is still on its way. */
+static void try_both_families(FIXTURE_DATA(network) * self)
+{
+	struct weft_addr nobody[] = {
+		raw_addr(self->here->addr4, RAW_UNUSED_ID), raw_addr(self->here->addr6, RAW_UNUSED_ID),
+		raw_addr(self->there->addr4, RAW_UNUSED_ID), raw_addr(self->there->addr6, RAW_UNUSED_ID),
+	};
+
+	for (int i = 0; i < 4; i++)
+		if (raw_call(i < 2 ? &self->b : &self->a, &nobody[i]) != -ECONNREFUSED)
+			test_die("a link does not work");
+}
+
+TEST_F(network, a_post_that_overtakes_an_answer_by_another_link_is_a_new_exchange)
+{
+	struct raw_cdm *cdms[] = { &self->a, &self->b };
+
+	for (int i = 0; i < 2; i++) {
+		const struct test_node *asking = &self->own.node[i], *asked = &self->own.node[!i];
+		struct raw_cdm *first = cdms[i], *second = cdms[!i];
+		struct weft_addr by_ipv6 = raw_addr(asking->addr6, first->addr.id);
+		struct weft_addr from_ipv6 = raw_addr(asked->addr6, second->addr.id);
+		struct weft_addr nobody = raw_addr(asking->addr6, RAW_UNUSED_ID);
+
+		ASSERT_EQ(0, raw_post(first, 1, &second->addr, 8));
+		ASSERT_TRUE(raw_eventually(raw_used(second, WEFT_QUOTA_PARKED)));
+		ASSERT_EQ(0, test_node_run(asked, "ip route add blackhole %s", asking->ip4));
+		ASSERT_EQ(0, raw_post(second, 2, NULL, 16));
+		ASSERT_TRUE(raw_met(second, 2, &first->addr, 1, 8));
+		ASSERT_EQ(0, raw_post(second, 3, &by_ipv6, 24));
+		ASSERT_EQ(-ECONNREFUSED, raw_call(second, &nobody));
+
+		ASSERT_EQ(0, test_node_run(asked, "ip route del blackhole %s", asking->ip4));
+		ASSERT_TRUE(raw_met(first, 1, &second->addr, 2, 16));
+		ASSERT_EQ(0, raw_post(first, 4, NULL, 32));
+		ASSERT_TRUE(raw_met(first, 4, &from_ipv6, 3, 24));
+		ASSERT_TRUE(raw_met(second, 3, &by_ipv6, 4, 32));
+	}
+}
+
+TEST_F(network, posts_that_cross_on_two_links_form_one_exchange)
+{
+	struct weft_addr by_ipv6 = raw_addr(self->here->addr6, self->a.addr.id);
+
+	test_net_netem(&self->own, &(struct test_netem){ .delay_us = test_ms(5) * 1000 });
+	try_both_families(self);
+	for (uint64_t i = 1; i < 8; i += 2) {
+		ASSERT_EQ(0, raw_post(&self->a, i, &self->b.addr, 8));
+		ASSERT_EQ(0, raw_post(&self->b, i + 1, &by_ipv6, 16));
+		ASSERT_TRUE(raw_met(&self->a, i, &self->b.addr, i + 1, 16));
+		ASSERT_TRUE(raw_met(&self->b, i + 1, &by_ipv6, i, 8));
+	}
+	try_both_families(self);
+	ASSERT_EQ(0, raw_used(&self->a, WEFT_QUOTA_PARKED));
+	ASSERT_EQ(0, raw_used(&self->b, WEFT_QUOTA_PARKED));
+}
+
+/* It has sent nothing of its own, so only pings keep the VC or end it. */
+TEST_F(network, the_accepting_end_keeps_an_idle_vc_and_notices_its_peers_silence)
+{
+	test_node_death_ms(self->there, test_ms(500));
+	raw_join(&self->near, &self->a, &self->far, &self->b);
+	ASSERT_EQ(0, raw_poll(&self->b, test_ms(700)));
+	test_node_blackhole(self->here, true);
+	ASSERT_EQ(-ETIMEDOUT, raw_await_close(&self->far));
+}
+
+/* Or any user could fill the node's table of links. */
+TEST_F(network, all_loopback_addresses_share_one_link)
+{
+	for (uint8_t host = 2; host < 6; host++) {
+		const uint8_t ip[16] = { [10] = 0xff, 0xff, 127, host, 0, host };
+		struct weft_addr nobody = raw_addr(ip, RAW_UNUSED_ID);
+
+		ASSERT_EQ(-ECONNREFUSED, raw_dial(&self->near, &self->a, &nobody, WEFT_PATH_WIRE));
+	}
+	ASSERT_EQ(1, raw_count(self->here, WEFT_LIST_LINKS));
+}
+
 struct census {
 	unsigned long opened, greeted;
 };

@@ -110,7 +110,10 @@ static void take_call(struct weft_node *node, const struct weft_ends *ends,
 		return;
 	}
 
-	link = up ? weft_link_renew(link) : link ?: weft_link_create(node, ends);
+	if (up)
+		link = weft_link_renew(link);
+	else if (!link && node->links_up < WEFT_LINKS_MAX)
+		link = weft_link_create(node, ends, &node->payer);
 	if (!link) {
 		weft_stat(node, WEFT_STAT_DROP_MEMORY);
 		return;

@@ -179,15 +179,20 @@ void weft_link_release(struct weft_chan *chan)
 		wake_up_var(&node->links_unfreed);
 }
 
-/* The node's table has the only reference. Follow with weft_link_run(). */
-struct weft_link *weft_link_create(struct weft_node *node, const struct weft_ends *ends)
+/*
+ * The node's table has the only reference. Follow with weft_link_run(). Jobs
+ * share a link, so it counts against @payer's cgroup but against no quota.
+ */
+struct weft_link *weft_link_create(struct weft_node *node, const struct weft_ends *ends,
+				   const struct weft_payer *payer)
 {
+	struct weft_payer sponsor = { .memcg = payer->memcg };
 	struct weft_link *link;
 	u64 now = weft_now();
 
-	if (node->closed || node->link_count >= WEFT_LINKS_MAX)
+	if (node->closed)
 		return NULL;
-	link = weft_payer_alloc(&node->payer, sizeof(*link), WEFT_GFP_ATOMIC | __GFP_ZERO);
+	link = weft_payer_alloc(&sponsor, sizeof(*link), WEFT_GFP_ATOMIC | __GFP_ZERO);
 	if (IS_ERR(link))
 		return NULL;
 
@@ -218,6 +223,7 @@ struct weft_link *weft_link_create(struct weft_node *node, const struct weft_end
 void weft_link_open(struct weft_link *link, const struct weft_greeting *greeting)
 {
 	weft_session_open(&link->session, greeting);
+	link->chan.node->links_up++;
 
 	spin_lock(&link->chan.lock);
 	weft_session_start_lane(&link->session, &link->chan.first.lane);
@@ -237,6 +243,7 @@ static void retire(struct weft_link *link)
 	link->dead = true;
 	rb_erase(&link->tree, &node->links);
 	node->link_count--;
+	node->links_up -= link->session.phase == WEFT_PHASE_UP;
 	weft_chan_unhash(&link->chan);
 
 	spin_lock(&link->chan.lock);
@@ -278,7 +285,7 @@ struct weft_link *weft_link_renew(struct weft_link *link)
 	retire(link);
 	dismiss(link, &link->active, -ECONNRESET);
 	fresh = weft_link_find(link->chan.node, &link->ends) ?:
-		weft_link_create(link->chan.node, &link->ends);
+		weft_link_create(link->chan.node, &link->ends, &link->chan.payer);
 	if (fresh) {
 		list_for_each_entry_safe(caller, next, &link->waiting, list) {
 			weft_link_leave(caller);
@@ -307,7 +314,7 @@ void weft_link_join(struct weft_link *link, struct weft_caller *caller)
 
 /* Makes @caller wait on the link to @remote. Follow with weft_link_run(). */
 int weft_link_call(struct weft_node *node, const struct in6_addr *remote,
-		   struct weft_caller *caller)
+		   struct weft_caller *caller, const struct weft_payer *payer)
 {
 	struct weft_ends ends = { .remote = *remote };
 	int err = weft_route_source(node, &ends);
@@ -316,7 +323,7 @@ int weft_link_call(struct weft_node *node, const struct in6_addr *remote,
 	if (err)
 		return err;
 
-	link = weft_link_find(node, &ends) ?: weft_link_create(node, &ends);
+	link = weft_link_find(node, &ends) ?: weft_link_create(node, &ends, payer);
 	if (!link)
 		return -ENOMEM;
 

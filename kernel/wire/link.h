@@ -5,6 +5,7 @@
 #include "chan.h"
 #include "route.h"
 
+/* Past so many that are up, strangers are turned away. The others are bounded by their callers. */
 #define WEFT_LINKS_MAX	65536
 
 struct weft_caller;
@@ -74,7 +75,8 @@ static inline u64 weft_link_peer(const struct weft_link *link)
 
 /* link.c. These need node->lock, */
 struct weft_link *weft_link_find(struct weft_node *node, const struct weft_ends *ends);
-struct weft_link *weft_link_create(struct weft_node *node, const struct weft_ends *ends);
+struct weft_link *weft_link_create(struct weft_node *node, const struct weft_ends *ends,
+				   const struct weft_payer *payer);
 void weft_link_open(struct weft_link *link, const struct weft_greeting *greeting);
 void weft_link_run(struct weft_link *link);
 void weft_link_poke(struct weft_link *link);
@@ -83,7 +85,7 @@ void weft_link_end(struct weft_link *link, int error);
 struct weft_link *weft_link_renew(struct weft_link *link);
 void weft_links_end(struct weft_node *node);
 int weft_link_call(struct weft_node *node, const struct in6_addr *remote,
-		   struct weft_caller *caller);
+		   struct weft_caller *caller, const struct weft_payer *payer);
 void weft_link_join(struct weft_link *link, struct weft_caller *caller);
 void weft_link_rest(struct weft_caller *caller);
 void weft_link_leave(struct weft_caller *caller);

@@ -69,12 +69,14 @@ static struct dst_entry *lookup(struct weft_node *node, struct weft_ends *ends, 
 	return is_v4(ends) ? lookup4(node, ends) : lookup6(node, ends, cookie);
 }
 
-/* Fills in the local address from which the remote one is reached. */
+/* Fills in the local address from which the remote one is reached. 127.0.0.0/8 is one address. */
 int weft_route_source(struct weft_node *node, struct weft_ends *ends)
 {
 	struct dst_entry *dst;
 	u32 cookie;
 
+	if (is_v4(ends) && ipv4_is_loopback(ends->remote.s6_addr32[3]))
+		ends->remote.s6_addr32[3] = htonl(INADDR_LOOPBACK);
 	ends->local = (struct in6_addr){};
 	dst = lookup(node, ends, &cookie);
 	if (!dst)

@@ -325,4 +325,61 @@ TEST_F(sim, records_from_before_a_restart_are_not_taken_for_the_next_sessions)
 	EXPECT_NE(0, sim.flows[0].finished);
 }
 
+static void ignore_loss(struct weft_caller *caller, int error)
+{
+}
+
+TEST_F(sim, calls_that_get_no_answer_shut_nobody_out)
+{
+	static const struct weft_caller_ops ops = { .lost = ignore_loss };
+	static struct weft_caller callers[WEFT_LINKS_MAX];
+	struct weft_node *node = &sim.hosts[0].node;
+	struct in6_addr nowhere = {};
+
+	sim.current = sim.hosts;
+	spin_lock(&node->lock);
+	for (size_t i = 0; i < ARRAY_SIZE(callers); i++) {
+		u64 random = get_random_u64();
+
+		memcpy(&nowhere, &random, sizeof(random));
+		callers[i].ops = &ops;
+		ASSERT_EQ(0, weft_link_call(node, &nowhere, &callers[i], &node->payer));
+	}
+	spin_unlock(&node->lock);
+	sim_flow(1, 0);
+	EXPECT_TRUE(sim_finish(SECOND));
+}
+
+TEST_F(sim, a_node_with_too_many_links_takes_no_call_until_some_have_gone)
+{
+	sim.hosts[0].node.links_up += WEFT_LINKS_MAX;
+	sim_flow(1, 0);
+	sim_run(100 * MS);
+	EXPECT_EQ(0, sim.hosts[0].node.link_count);
+	sim.hosts[0].node.links_up -= WEFT_LINKS_MAX;
+	EXPECT_TRUE(sim_finish(SECOND));
+}
+
+static bool capture_first(struct sk_buff *skb)
+{
+	captured = captured ?: sim_skb(skb, skb->data, skb->len);
+	return false;
+}
+
+TEST_F(sim, a_flood_of_greetings_makes_no_state_and_draws_few_replies)
+{
+	const u64 flood = 10000;
+
+	sim.filter = capture_first;
+	sim_flow(1, 0);
+	sim_run(MS);
+	ASSERT_NE(NULL, captured);
+	for (u64 i = 0; i < flood; i++)
+		sim_receive(sim_skb(captured, captured->data, captured->len));
+	EXPECT_EQ(0, sim.hosts[0].node.link_count);
+	EXPECT_LT(flood / 2, counted(WEFT_STAT_DROP_RATE));
+	sim.filter = NULL;
+	EXPECT_TRUE(sim_finish(SECOND));
+}
+
 TEST_HARNESS_MAIN

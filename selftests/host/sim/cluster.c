@@ -65,7 +65,7 @@ static void halt(struct sim_host *host)
 	weft_links_end(&host->node);
 	spin_unlock(&host->node.lock);
 	host->mute = mute;
-	sim_check(!host->node.links_unfreed && list_empty(&host->vcs));
+	sim_check(!host->node.links_unfreed && !host->node.links_up && list_empty(&host->vcs));
 }
 
 /* It comes back at once, with weft_now() at @clock. */

@@ -383,7 +383,7 @@ static void dial(struct sim_event *event)
 	vc = vc_create(flow, 0);
 	if (!vc)
 		sim_schedule(event, sim.now + REDIAL_DELAY);
-	else if (weft_link_call(node, &flow->host[1]->ends.local, &vc->caller))
+	else if (weft_link_call(node, &flow->host[1]->ends.local, &vc->caller, &node->payer))
 		vc_end(vc, -ENOMEM);
 	else
 		weft_link_run(vc->caller.link);

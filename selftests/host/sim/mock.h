@@ -130,7 +130,7 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define weft_uncharge(account, quota, amount)	((void)0)
 #define weft_payer_copy(payer, from)		((void)0)
 #define weft_payer_release(payer)		((void)0)
-#define weft_payer_alloc(payer, size, gfp)	(kmalloc(size, gfp) ?: ERR_PTR(-ENOMEM))
+#define weft_payer_alloc(payer, size, gfp)	((void)(payer), kmalloc(size, gfp) ?: ERR_PTR(-ENOMEM))
 #define weft_payer_free(payer, object, size)	kfree(object)
 
 void *kmalloc(size_t size, gfp_t gfp);
@@ -188,6 +188,7 @@ struct weft_node {
 	bool closed;
 	struct rb_root links;
 	unsigned int link_count;
+	unsigned int links_up;
 	atomic_t links_unfreed;
 	u64 reply_clock;
 	u64 stat[WEFT_STATS];
