@@ -14,6 +14,7 @@
 #include "support.h"
 
 #define RAW_PATIENCE_MS	15000
+#define RAW_STREAM_SEED	0x57
 #define RAW_UNUSED_ID	4000000000U
 /* An address at which nothing is mapped */
 #define RAW_UNMAPPED	4096

@@ -6,7 +6,6 @@
 
 #include "raw.h"
 
-#define STREAM_SEED	0x57
 #define RMA_COOKIE	0xc00c1e
 
 static void nap(const struct raw_cdm *cdm, uint64_t deadline, const char *what)
@@ -152,13 +151,13 @@ int raw_vc_map(struct raw_vc *vc)
 bool raw_sq_push(const struct raw_cdm *cdm, const struct weft_sqe *sqe, const void *data)
 {
 	uint32_t size = roundup(sizeof(*sqe) + sqe->len, WEFT_SQE_ALIGN), tail = cdm->ctl->sq_tail;
-	struct weft_sqe *slot = raw_mapped(cdm, cdm->shape.sq_offset + tail % cdm->shape.sq_size);
+	char *slot = raw_mapped(cdm, cdm->shape.sq_offset + tail % cdm->shape.sq_size);
 
 	if (tail + size - raw_load(&cdm->ctl->sq_head) > cdm->shape.sq_size)
 		return false;
-	*slot = *sqe;
+	memcpy(slot, sqe, sizeof(*sqe));
 	if (data)
-		memcpy(slot + 1, data, sqe->len);
+		memcpy(slot + sizeof(*sqe), data, sqe->len);
 	__atomic_store_n(&cdm->ctl->sq_tail, tail + size, __ATOMIC_RELEASE);
 	return true;
 }
@@ -189,7 +188,7 @@ size_t raw_write_queued(struct raw_vc *vc, size_t len)
 	struct weft_sqe sqe = { .vc = vc->handle, .len = MIN(len, WEFT_SQE_MAX) };
 	uint8_t data[WEFT_SQE_MAX];
 
-	test_fill_at(data, sqe.len, STREAM_SEED, vc->sent);
+	test_fill_at(data, sqe.len, RAW_STREAM_SEED, vc->sent);
 	if (!raw_sq_push(vc->cdm, &sqe, data))
 		return 0;
 	vc->sent += sqe.len;
@@ -202,7 +201,7 @@ size_t raw_write(struct raw_vc *vc, size_t len)
 	int err;
 
 	len = MIN(len, sizeof(data));
-	test_fill_at(data, len, STREAM_SEED, vc->sent);
+	test_fill_at(data, len, RAW_STREAM_SEED, vc->sent);
 	err = raw_send(vc, data, len, 0, 0);
 	if (err == -EAGAIN)
 		return 0;
@@ -217,7 +216,7 @@ bool raw_read(struct raw_vc *vc)
 
 	while ((entry = raw_peek(vc->cdm)) && entry->type == WEFT_RX_DATA &&
 	       entry->vc == vc->handle) {
-		if (!test_matches_at(entry + 1, entry->len, STREAM_SEED, vc->received))
+		if (!test_matches_at(entry + 1, entry->len, RAW_STREAM_SEED, vc->received))
 			return false;
 		vc->received += entry->len;
 		raw_release(vc->cdm, entry);
