@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * What two libraries say to each other over a connection's stream of bytes, on
+ * any path. Fields are little-endian and frames are not aligned.
+ * Documentation/library.rst has the exchanges.
+ */
+#ifndef LIB_FRAME_H
+#define LIB_FRAME_H
+
+#include <endian.h>
+#include <stdint.h>
+
+/* The high four bits of a type are the version of this format. */
+enum frame_type {
+	FRAME_MESSAGE = 0x10,	/* kind, tag, data; the payload follows */
+	FRAME_CHUNK,		/* tag: the receiver's ticket; payload that was pulled follows */
+	FRAME_THROTTLE,		/* data: whether to offer all but tiny messages */
+	FRAME_DONE,		/* tag: the sender's ticket */
+	/* From here on the header is a struct long_frame, and ticket is its writer's. */
+	FRAME_SYNC,		/* a message that wants FRAME_DONE */
+	FRAME_OFFER,		/* kind, tag, data, size, and perhaps a window from byte 0 */
+	FRAME_PULL,		/* tag: the sender's ticket; wants the bytes from data to size */
+	FRAME_WINDOW,		/* tag: the receiver's ticket; a window from the byte pulled */
+};
+
+#define FRAME_DATA	(1U << 0)	/* data is the user's; equal to WEFT_OP_DATA */
+#define FRAME_ACK	(1U << 1)	/* an offer wants FRAME_DONE even after chunks */
+#define FRAME_STREAM	(1U << 2)	/* a pull wants chunks, not a window */
+
+/* The longest payload of FRAME_MESSAGE and FRAME_SYNC that a receiver accepts */
+#define FRAME_EAGER_MAX	(128U << 10)
+
+struct frame {
+	uint8_t type;
+	uint8_t kind;
+	uint16_t flags;
+	uint32_t len;		/* bytes that follow the header */
+	uint64_t tag;
+	uint64_t data;
+};
+
+struct long_frame {
+	struct frame head;
+	uint64_t ticket;
+	uint64_t size;
+	uint64_t key;		/* of the window, whose addresses are offsets in the message */
+	uint64_t window;	/* its length; 0 if there is none */
+};
+
+static inline unsigned int frame_header_size(uint8_t type)
+{
+	return type >= FRAME_SYNC ? sizeof(struct long_frame) : sizeof(struct frame);
+}
+
+/* These convert in either direction. */
+
+static inline void frame_swap(struct frame *frame)
+{
+	frame->flags = htole16(frame->flags);
+	frame->len = htole32(frame->len);
+	frame->tag = htole64(frame->tag);
+	frame->data = htole64(frame->data);
+}
+
+static inline void long_frame_swap(struct long_frame *frame)
+{
+	frame_swap(&frame->head);
+	frame->ticket = htole64(frame->ticket);
+	frame->size = htole64(frame->size);
+	frame->key = htole64(frame->key);
+	frame->window = htole64(frame->window);
+}
+
+#endif /* LIB_FRAME_H */

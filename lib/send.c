@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Sending. A small message goes straight from the caller into the peer's mailbox or
+ * the module's send queue. Any other becomes an operation that waits its turn.
+ */
+#include "local.h"
+#include "op.h"
+#include "wire.h"
+
+#define SMALL_MAX	(WEFT_SQE_MAX - sizeof(struct frame))
+#define TINY_MAX	128	/* holding an offer would cost the receiver as much */
+#define SLOW_FLAGS	(WEFT_OP_TRANSMITTED | WEFT_OP_RECEIVED | WEFT_OP_FENCE)
+
+static wl_inline void count_message(const struct conn *conn, size_t len)
+{
+	struct weft_traffic *traffic = wl_traffic(conn);
+
+	traffic->tx_messages++;
+	traffic->tx_bytes += len;
+}
+
+static wl_inline bool must_offer(const struct conn *conn, uint32_t flags, size_t len)
+{
+	return unlikely(conn->throttled) && len > TINY_MAX && !(flags & WEFT_OP_INJECT);
+}
+
+/* Returns whether there was room. */
+static wl_inline bool write_small(struct conn *conn, const struct weft_op *op, size_t len)
+{
+	struct frame head = {
+		.type = FRAME_MESSAGE,
+		.kind = op->kind,
+		.flags = op->flags & FRAME_DATA,
+		.len = len,
+		.tag = op->tag,
+		.data = op->flags & WEFT_OP_DATA ? op->data : 0,
+	};
+	bool local = conn->via == WEFT_VIA_LOCAL;
+	uint32_t size = sizeof(head) + len;
+	uint8_t *to = local ? ring_reserve(&conn->mailbox->tx, size) : wl_wire_reserve(conn, size);
+
+	if (unlikely(!to))
+		return false;
+	frame_swap(&head);
+	memcpy(to, &head, sizeof(head));
+	if (likely(op->iov_count == 1))
+		copy_bytes(to + sizeof(head), op->iov->iov_base, len);
+	else
+		wl_iov_gather(to + sizeof(head), op->iov, len);
+
+	if (local)
+		wl_mailbox_submit(conn->mailbox, size);
+	else
+		wl_wire_submit(conn, size, false, op->flags);
+	count_message(conn, len);
+	return true;
+}
+
+static wl_noinline int send_later(struct weft_peer *peer, const struct weft_op *from, size_t len)
+{
+	struct op *op;
+	int err = wl_op_new_outgoing(peer, from, len, 0, &op);
+
+	if (err)
+		return err;
+	op->state = OP_SEND;
+	op->result.event = WEFT_EV_SEND;
+	op->result.kind = from->kind;
+	op->result.tag = from->tag;
+	op->result.flags = from->flags & WEFT_OP_DATA;
+	op->result.data = op->result.flags ? from->data : 0;
+	return wl_op_start(op);
+}
+
+static wl_inline void complete_small(struct weft_peer *peer, const struct weft_op *op, size_t len)
+{
+	struct weft_completion result = {
+		.context = op->context,
+		.user = op->user,
+		.len = len,
+		.data = op->flags & WEFT_OP_DATA ? op->data : 0,
+		.tag = op->tag,
+		.peer = peer,
+		.event = WEFT_EV_SEND,
+		.kind = op->kind,
+		.flags = op->flags & WEFT_OP_DATA,
+	};
+
+	wl_complete(peer->ep, peer->ep->send_cq, op->flags, op->done, &result);
+}
+
+static wl_inline int send_message(struct weft_peer *peer, const struct weft_op *op, size_t len)
+{
+	bool silent = (op->flags & WEFT_OP_SILENT) && !op->done;
+	struct weft_ep *ep = peer->ep;
+	struct conn *conn;
+	int err;
+
+	peer = wl_canonical(peer);
+	conn = peer->conn;
+	if (unlikely(!conn || conn->state != CONN_OPEN || conn->queue.first || len > SMALL_MAX ||
+		     (op->flags & SLOW_FLAGS) || must_offer(conn, op->flags, len)))
+		return send_later(peer, op, len);
+
+	if (silent) {
+		if (unlikely(!write_small(conn, op, len)))
+			return send_later(peer, op, len);
+		if (ep->counters[WEFT_EV_SEND] && !(op->flags & WEFT_OP_UNCOUNTED))
+			wl_count(ep->counters[WEFT_EV_SEND], 1, 0);
+		return 0;
+	}
+
+	err = wl_cq_reserve(ep->send_cq);
+	if (unlikely(err))
+		return err;
+	if (unlikely(!write_small(conn, op, len))) {
+		wl_cq_unreserve(ep->send_cq);
+		return send_later(peer, op, len);
+	}
+	complete_small(peer, op, len);
+	return 0;
+}
+
+int weft_sendv(struct weft_peer *peer, const struct weft_op *op)
+{
+	struct weft_domain *domain;
+	size_t len;
+	int err = peer ? wl_check_op(op, OP_SEND_FLAGS, &len) : -EINVAL;
+
+	if (unlikely(err))
+		return err;
+	if (unlikely(len > WEFT_INJECT_MAX && (op->flags & WEFT_OP_INJECT)))
+		return -EMSGSIZE;
+	domain = peer->ep->domain;
+	wl_lock(domain);
+	return wl_leave(domain, send_message(peer, op, len));
+}
+
+int weft_send(struct weft_peer *peer, const void *buf, size_t len, void *context)
+{
+	struct iovec iov = { .iov_base = (void *)buf, .iov_len = len };
+	struct weft_op op = { .iov = &iov, .iov_count = 1, .context = context };
+
+	return weft_sendv(peer, &op);
+}
+
+int weft_inject(struct weft_peer *peer, const void *buf, size_t len)
+{
+	struct iovec iov = { .iov_base = (void *)buf, .iov_len = len };
+	struct weft_op op = { .iov = &iov, .iov_count = 1, .flags = WEFT_OP_INJECT | WEFT_OP_SILENT };
+
+	return weft_sendv(peer, &op);
+}
+
+static int write_payload(struct op *op, const struct long_frame *frame)
+{
+	struct conn *conn = op->conn;
+
+	do {
+		size_t len = min_size(op->len - op->moved, wl_path(conn)->write_max);
+		int err = wl_conn_write(conn, conn->partial ? NULL : frame, op, len);
+
+		if (err)
+			return err;
+		op->moved += len;
+		conn->partial = op->moved < op->len;
+	} while (conn->partial);
+	return 0;
+}
+
+int wl_step_send(struct op *op)
+{
+	struct conn *conn = op->conn;
+	const struct path *path = wl_path(conn);
+	bool sync = op->flags & WEFT_OP_RECEIVED;
+	bool offer = !conn->partial &&
+		     (op->len > path->eager_max || must_offer(conn, op->flags, op->len));
+	struct long_frame frame = {
+		.head = {
+			.type = sync ? FRAME_SYNC : FRAME_MESSAGE,
+			.kind = op->result.kind,
+			.flags = op->result.flags,
+			.len = op->len,
+			.tag = op->result.tag,
+			.data = op->result.data,
+		},
+		.ticket = op->ticket,
+	};
+	int err = offer ? wl_offer(op, &frame) : write_payload(op, &frame);
+
+	if (err == -EFAULT && !conn->partial) {
+		wl_op_finish(op, err);
+		return 0;
+	}
+	if (err)
+		return err;
+
+	count_message(conn, op->len);
+	op->state = OP_SENT;
+	if (offer || sync)
+		wl_op_wait(op, &conn->waiting);
+	else if ((op->flags & WEFT_OP_TRANSMITTED) && path->confirm)
+		path->confirm(conn, op);
+	else
+		wl_op_finish(op, 0);
+	return 0;
+}

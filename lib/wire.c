@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The wire path. The letters are those of uapi/weft_queues.h. */
+#include <stdlib.h>
+
+#include "op.h"
+#include "wire.h"
+
+/* Each holds a slot of the module's CQ for as long as the peer likes. */
+#define SIGNALS_MAX	32
+
+/* Input that has left the shared receive ring, so as not to hold up other peers */
+struct chunk {
+	struct link link;
+	uint32_t len;
+	uint32_t taken;
+	uint8_t bytes[];
+};
+
+static void kick(struct weft_domain *domain, unsigned long flags)
+{
+	domain->kick = KICK_NONE;
+	ioctl(domain->device.fd, WEFT_IOC_KICK, flags);
+}
+
+static bool sq_is_drained(struct weft_domain *domain)
+{
+	domain->sq_head = load_acquire(&domain->device.ctl->sq_head);	/* A */
+	return domain->sq_head == domain->sq_tail;
+}
+
+void wl_kick_pending(struct weft_domain *domain)
+{
+	if (domain->kick && !sq_is_drained(domain))
+		kick(domain, 0);
+	domain->kick = KICK_NONE;
+}
+
+/*
+ * A lone send goes at once. A second with no poll between starts the module's
+ * timer, and those that follow wait for that or for the next idle poll.
+ */
+static wl_noinline void ring_unpolled(struct weft_domain *domain, uint32_t sq_flags, uint32_t flags)
+{
+	if (domain->polling || (flags & WEFT_OP_MORE))
+		domain->kick = KICK_SOON;
+	else if (!domain->burst++)
+		kick(domain, 0);
+	else if (!(sq_flags & WEFT_SQ_WATCHED))
+		kick(domain, WEFT_KICK_WATCH);
+	else
+		domain->kick = KICK_IDLE;
+}
+
+static wl_inline void count_sent(struct conn *conn, uint32_t len, bool signal)
+{
+	conn->wire.sent += len;
+	if (signal) {
+		conn->wire.asked = conn->wire.sent;
+		conn->signals++;
+	}
+}
+
+void wl_wire_submit(struct conn *conn, uint32_t len, bool signal, uint32_t flags)
+{
+	struct weft_domain *domain = conn->ep->domain;
+	struct weft_ctl *ctl = domain->device.ctl;
+	uint32_t sq_flags;
+
+	count_sent(conn, len, signal);
+	*wl_sqe_next(domain) = (struct weft_sqe){
+		.vc = conn->vc,
+		.flags = signal ? WEFT_SEND_SIGNAL : 0,
+		.len = len,
+		.cookie = COOKIE_STREAM | conn->wire.sent,
+	};
+	domain->sq_tail += wl_sqe_size(len);
+	store_release(&ctl->sq_tail, domain->sq_tail);	/* B */
+	full_barrier();					/* E */
+	sq_flags = load_relaxed(&ctl->sq_flags);
+	if (sq_flags & WEFT_SQ_NEED_KICK)
+		ring_unpolled(domain, sq_flags, flags);
+}
+
+static int write_small(struct conn *conn, const struct iovec *iov, size_t len, bool signal,
+		       uint32_t flags)
+{
+	struct weft_domain *domain = conn->ep->domain;
+
+	if (!wl_sq_has_room(domain, len) && !sq_is_drained(domain) && !wl_sq_has_room(domain, len)) {
+		kick(domain, 0);
+		if (!sq_is_drained(domain) && !wl_sq_has_room(domain, len))
+			return WAIT_RETRY;
+	}
+	wl_iov_gather(wl_sqe_next(domain) + 1, iov, len);
+	wl_wire_submit(conn, len, signal, flags);
+	return 0;
+}
+
+static int write_bulk(struct conn *conn, const struct iovec *iov, unsigned int count, size_t len,
+		      bool signal)
+{
+	struct weft_iov vector[WEFT_IOV_MAX];
+	struct weft_vc_send args = {
+		.vc = conn->vc,
+		.flags = signal ? WEFT_SEND_SIGNAL : 0,
+		.iov_count = count,
+		.iov = (uintptr_t)vector,
+		.cookie = COOKIE_STREAM | (uint32_t)(conn->wire.sent + len),
+	};
+	int err;
+
+	wl_iov_export(vector, iov, count);
+	err = wl_ioctl(&conn->ep->domain->device, WEFT_IOC_VC_SEND, &args);
+	if (!err)
+		count_sent(conn, len, signal);
+	/* Acknowledgements will give some of the quota back. */
+	if (err == -EAGAIN || err == -ENOMEM || (err == -EDQUOT && conn->signals))
+		return WAIT_RETRY;
+	if (err == -EDQUOT)
+		wl_log_quota(&conn->ep->domain->device);
+	return err == -EPIPE ? WAIT_EVENT : err;
+}
+
+static int wire_write(struct conn *conn, const struct iovec *iov, unsigned int count, size_t len,
+		      uint32_t flags)
+{
+	bool signal = wl_wire_crosses_stride(conn, len) ||
+		      ((flags & WEFT_OP_TRANSMITTED) && conn->signals < SIGNALS_MAX);
+
+	if (!wl_wire_has_room(conn, len))
+		return WAIT_EVENT;
+	if (len <= WEFT_SQE_MAX)
+		return write_small(conn, iov, len, signal, flags);
+	return write_bulk(conn, iov, count, len, signal);
+}
+
+static void wire_confirm(struct conn *conn, struct op *op)
+{
+	op->mark = conn->wire.sent;
+	wl_op_wait(op, &conn->unconfirmed);
+}
+
+/* An operation that went without a signal has SIGNALS_MAX before it, and gets one after those. */
+static void ask_for_rest(struct conn *conn)
+{
+	const struct op *last = container_of(conn->unconfirmed.first->prev, struct op, link);
+
+	if ((int32_t)(last->mark - conn->wire.asked) > 0 && conn->signals < SIGNALS_MAX &&
+	    write_small(conn, NULL, 0, true, 0))
+		wl_conn_retry(conn);
+}
+
+void wl_wire_signalled(struct conn *conn, const struct weft_cqe *cqe)
+{
+	struct op *op;
+
+	/* The VC has ended, and the receive ring will say why. */
+	if (cqe->status)
+		return;
+	conn->signals--;
+	conn->wire.acked = (uint32_t)cqe->cookie;
+	while ((op = list_first(&conn->unconfirmed, struct op)) &&
+	       (int32_t)(conn->wire.acked - op->mark) >= 0)
+		wl_op_finish(op, 0);
+	wl_conn_schedule(conn);
+}
+
+static wl_noinline bool set_aside(struct conn *conn, const uint8_t *bytes, size_t len)
+{
+	struct chunk *chunk = wl_held_alloc(conn, sizeof(*chunk) + len);
+
+	if (!chunk)
+		return false;
+	chunk->len = len;
+	chunk->taken = 0;
+	memcpy(chunk->bytes, bytes, len);
+	list_append(&conn->wire.backlog, &chunk->link);
+	wl_conn_retry(conn);
+	return true;
+}
+
+size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len)
+{
+	size_t taken = likely(!conn->wire.backlog.first) ? wl_input(conn, bytes, len) : 0;
+
+	return likely(taken == len) || set_aside(conn, bytes + taken, len - taken) ? len : taken;
+}
+
+static void drop_chunk(struct conn *conn)
+{
+	struct chunk *chunk = list_pop(&conn->wire.backlog, struct chunk);
+
+	wl_held_free(conn->ep->domain, chunk, sizeof(*chunk) + chunk->len);
+}
+
+static bool wire_service(struct conn *conn)
+{
+	struct chunk *chunk;
+
+	if (conn->unconfirmed.first && conn->state == CONN_OPEN)
+		ask_for_rest(conn);
+
+	while ((chunk = list_first(&conn->wire.backlog, struct chunk))) {
+		size_t taken = wl_input(conn, chunk->bytes + chunk->taken, chunk->len - chunk->taken);
+
+		conn->ep->domain->worked |= taken > 0;
+		chunk->taken += taken;
+		if (chunk->taken < chunk->len) {
+			wl_conn_retry(conn);
+			return true;
+		}
+		drop_chunk(conn);
+	}
+	return false;
+}
+
+static int wire_open(struct conn *conn, const struct weft_rx_open *open)
+{
+	return 0;
+}
+
+static void wire_close(struct conn *conn)
+{
+	while (conn->wire.backlog.first)
+		drop_chunk(conn);
+}
+
+const struct path wl_wire_path = {
+	.eager_max = 64U << 10,
+	.write_max = 64U << 10,
+	.window_min = 64U << 10,
+	.open = wire_open,
+	.close = wire_close,
+	.write = wire_write,
+	.service = wire_service,
+	.confirm = wire_confirm,
+};

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The wire path: the module's send queue and receive ring. */
+#ifndef LIB_WIRE_H
+#define LIB_WIRE_H
+
+#include "conn.h"
+
+/*
+ * A write that crosses a multiple of this asks for a completion. So a sender that
+ * finds its window full always has one to wait for.
+ */
+#define SIGNAL_STRIDE	(64U << 10)
+
+/* Does the kick that has been put off, if it is still needed. */
+void wl_kick_pending(struct weft_domain *domain);
+/* Returns how much it took. The rest stays in the receive ring. */
+size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len);
+void wl_wire_signalled(struct conn *conn, const struct weft_cqe *cqe);
+
+static wl_inline uint32_t wl_sqe_size(uint32_t len)
+{
+	return align_up(sizeof(struct weft_sqe) + len, WEFT_SQE_ALIGN);
+}
+
+static wl_inline struct weft_sqe *wl_sqe_next(const struct weft_domain *domain)
+{
+	return (struct weft_sqe *)(domain->sq + domain->sq_tail % SQ_SIZE);
+}
+
+static wl_inline bool wl_sq_has_room(const struct weft_domain *domain, uint32_t len)
+{
+	return domain->sq_tail - domain->sq_head + wl_sqe_size(len) <= SQ_SIZE;
+}
+
+static wl_inline bool wl_wire_has_room(const struct conn *conn, uint32_t len)
+{
+	return conn->wire.sent - conn->wire.acked + len <= WEFT_VC_WINDOW;
+}
+
+static wl_inline bool wl_wire_crosses_stride(const struct conn *conn, uint32_t len)
+{
+	return conn->wire.sent % SIGNAL_STRIDE + len >= SIGNAL_STRIDE;
+}
+
+/* Returns where to write @len bytes that need no signal, or NULL. */
+static wl_inline void *wl_wire_reserve(struct conn *conn, uint32_t len)
+{
+	struct weft_domain *domain = conn->ep->domain;
+
+	if (unlikely(!wl_wire_has_room(conn, len) || !wl_sq_has_room(domain, len) ||
+		     wl_wire_crosses_stride(conn, len)))
+		return NULL;
+	return wl_sqe_next(domain) + 1;
+}
+
+void wl_wire_submit(struct conn *conn, uint32_t len, bool signal, uint32_t flags);
+
+#endif /* LIB_WIRE_H */
