@@ -176,9 +176,9 @@ TEST_F(ids, one_is_free_as_soon_as_its_killed_holder_is_reaped)
 
 	if (!holder) {
 		raw_open_at(&self->a, 0, false, 7000);
-		pause();
+		raise(SIGSTOP);
 	}
-	ASSERT_TRUE(raw_eventually(raw_used(&self->b, WEFT_QUOTA_IDS) == 1));
+	ASSERT_EQ(holder, waitpid(holder, NULL, WUNTRACED));
 	ASSERT_EQ(-EADDRINUSE, raw_id_alloc(&self->b, 7000, 1));
 	test_kill(holder);
 	ASSERT_EQ(7000, raw_id_alloc(&self->b, 7000, 1));
