@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Completion queues. libweft's entries are converted where they lie: an
+ * operation's user word holds the flags that its completion is to have.
+ */
+#include "ep.h"
+
+static struct wf_cq *cq_of(struct fid_cq *fid)
+{
+	return container_of(fid, struct wf_cq, fid);
+}
+
+static wf_inline uint64_t entry_flags(const struct weft_completion *entry)
+{
+	return entry->user ?: FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+}
+
+/* Each format is a prefix of the tagged one. */
+static wf_inline void convert(void *to, const struct weft_completion *entry, size_t size)
+{
+	((struct fi_cq_entry *)to)->op_context = entry->context;
+	if (size < sizeof(struct fi_cq_msg_entry))
+		return;
+	((struct fi_cq_msg_entry *)to)->flags = entry_flags(entry);
+	((struct fi_cq_msg_entry *)to)->len = entry->len;
+	if (size < sizeof(struct fi_cq_data_entry))
+		return;
+	((struct fi_cq_data_entry *)to)->buf = entry->buf;
+	((struct fi_cq_data_entry *)to)->data = entry->data;
+	if (size == sizeof(struct fi_cq_tagged_entry))
+		((struct fi_cq_tagged_entry *)to)->tag = entry->tag;
+}
+
+static wf_inline ssize_t take(struct wf_cq *cq, char *buf, size_t count, fi_addr_t *sources,
+			      size_t size)
+{
+	struct weft_domain *domain = cq->weft_domain;
+	const struct weft_completion *entry;
+	size_t taken = 0;
+	int ready;
+
+	weft_lock(domain);
+	ready = weft_cq_peek(cq->weft, &entry);
+	if (ready <= 0) {
+		weft_unlock(domain);
+		weft_relax(domain);
+		return ready ?: -FI_EAGAIN;
+	}
+	if (count > (size_t)ready)
+		count = ready;
+	for (; taken < count && likely(!entry->status); taken++, entry++, buf += size) {
+		convert(buf, entry, size);
+		if (sources)
+			sources[taken] = wf_peer_addr(entry->peer);
+	}
+	if (likely(taken))
+		weft_cq_release(cq->weft, taken);
+	else if (entry->status)
+		taken = -FI_EAVAIL;
+	weft_unlock(domain);
+	return taken;
+}
+
+static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources)
+{
+	return take(cq_of(fid), buf, count, sources, cq_of(fid)->entry_size);
+}
+
+static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
+{
+	return cq_readfrom(fid, buf, count, NULL);
+}
+
+static ssize_t cq_read_context(struct fid_cq *fid, void *buf, size_t count)
+{
+	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_entry));
+}
+
+static ssize_t cq_read_tagged(struct fid_cq *fid, void *buf, size_t count)
+{
+	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_tagged_entry));
+}
+
+/* The caller's entry is as long as its API version made it, not as the header here. */
+static void convert_error(struct fi_cq_err_entry *to, const struct weft_completion *entry,
+			  uint32_t version)
+{
+	bool truncated = entry->status == -EMSGSIZE && entry->event == WEFT_EV_RECV;
+
+	convert(to, entry, sizeof(struct fi_cq_tagged_entry));
+	to->olen = truncated ? entry->lost : 0;
+	to->err = truncated ? FI_ETRUNC : wf_errno(entry->status);
+	to->prov_errno = -entry->status;
+	if (version < FI_VERSION(1, 5) || !to->err_data_size)
+		to->err_data = NULL;
+	if (version >= FI_VERSION(1, 5))
+		to->err_data_size = 0;
+}
+
+static void log_error(const struct weft_completion *entry)
+{
+	char text[WEFT_NAME_STRLEN];
+	struct weft_peer_info peer;
+
+	if (entry->status == -EMSGSIZE || entry->status == -ECANCELED || !entry->peer ||
+	    weft_peer_query(entry->peer, &peer))
+		return;
+	wf_warn(CQ, "%s: %s\n", weft_name_format(&peer.name, text),
+		wf_strerror(-entry->status, NULL, 0));
+}
+
+static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *buf, uint64_t flags)
+{
+	const struct weft_completion *entry;
+	struct wf_cq *cq = cq_of(fid);
+	struct weft_completion copy;
+	bool found;
+
+	weft_lock(cq->weft_domain);
+	found = weft_cq_peek(cq->weft, &entry) > 0 && entry->status;
+	if (found) {
+		copy = *entry;
+		weft_cq_release(cq->weft, 1);
+		convert_error(buf, &copy, cq->domain->fabric->fid.api_version);
+		log_error(&copy);
+	}
+	weft_unlock(cq->weft_domain);
+	return found ? 1 : -FI_EAGAIN;
+}
+
+/* A threshold is a hint, which lets this return with the first entry. */
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
+			    const void *threshold, int timeout)
+{
+	int64_t deadline = wf_deadline(timeout);
+	struct weft_completion none;
+	ssize_t ret;
+
+	if (cq_of(fid)->wait_obj == FI_WAIT_NONE)
+		return -FI_ENOSYS;
+	for (;;) {
+		ret = weft_cq_wait(cq_of(fid)->weft, &none, 0, timeout);
+		if (ret == -ETIMEDOUT || ret == -ECANCELED || ret == -EINTR)
+			return -FI_EAGAIN;
+		if (!ret)
+			ret = cq_readfrom(fid, buf, count, sources);
+		if (ret != -FI_EAGAIN)
+			return ret;
+		timeout = wf_time_left(deadline);
+	}
+}
+
+static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count, const void *threshold,
+			int timeout)
+{
+	return cq_sreadfrom(fid, buf, count, NULL, threshold, timeout);
+}
+
+static int cq_signal(struct fid_cq *fid)
+{
+	return weft_cq_signal(cq_of(fid)->weft);
+}
+
+static const char *cq_strerror(struct fid_cq *fid, int prov_errno, const void *data, char *buf,
+			       size_t len)
+{
+	return wf_strerror(prov_errno, buf, len);
+}
+
+static int cq_control(struct fid *fid, int command, void *arg)
+{
+	struct wf_cq *cq = container_of(fid, struct wf_cq, fid.fid);
+
+	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
+		return -FI_ENOSYS;
+	return wf_wait_control(cq->wait_obj, weft_cq_fd(cq->weft), command, arg);
+}
+
+static int cq_close(struct fid *fid)
+{
+	struct wf_cq *cq = container_of(fid, struct wf_cq, fid.fid);
+	int err = cq->users ? -FI_EBUSY : weft_cq_close(cq->weft);
+
+	if (err)
+		return err;
+	cq->domain->users--;
+	free(cq);
+	return 0;
+}
+
+#define CQ_OPS(read_fn) {			\
+	.size = sizeof(struct fi_ops_cq),	\
+	.read = read_fn,			\
+	.readfrom = cq_readfrom,		\
+	.readerr = cq_readerr,			\
+	.sread = cq_sread,			\
+	.sreadfrom = cq_sreadfrom,		\
+	.signal = cq_signal,			\
+	.strerror = cq_strerror,		\
+}
+
+static struct fi_ops cq_fid_ops = WF_FID_OPS(cq_close, wf_no_bind, cq_control);
+
+static struct {
+	size_t size;
+	struct fi_ops_cq ops;
+} formats[] = {
+	[FI_CQ_FORMAT_CONTEXT] = { sizeof(struct fi_cq_entry), CQ_OPS(cq_read_context) },
+	[FI_CQ_FORMAT_MSG] = { sizeof(struct fi_cq_msg_entry), CQ_OPS(cq_read) },
+	[FI_CQ_FORMAT_DATA] = { sizeof(struct fi_cq_data_entry), CQ_OPS(cq_read) },
+	[FI_CQ_FORMAT_TAGGED] = { sizeof(struct fi_cq_tagged_entry), CQ_OPS(cq_read_tagged) },
+};
+
+/* The size asked for is only a minimum: Open MPI asks for 100, and posts any number. */
+int wf_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **out, void *context)
+{
+	struct wf_domain *domain = container_of(fid, struct wf_domain, fid);
+	struct wf_cq *cq;
+	int err;
+
+	if (!attr || (attr->flags & ~FI_AFFINITY) || attr->size > WEFT_CQ_LIMIT_MAX)
+		return -FI_EINVAL;
+	if (attr->format > FI_CQ_FORMAT_TAGGED || wf_wait_check(attr->wait_obj))
+		return -FI_ENOSYS;
+	cq = calloc(1, sizeof(*cq));
+	err = cq ? weft_cq_open(domain->weft, WEFT_CQ_LIMIT_MAX, &cq->weft) : -FI_ENOMEM;
+	if (err) {
+		free(cq);
+		return err;
+	}
+	if (attr->format == FI_CQ_FORMAT_UNSPEC)
+		attr->format = FI_CQ_FORMAT_CONTEXT;
+	cq->domain = domain;
+	cq->weft_domain = domain->weft;
+	cq->entry_size = formats[attr->format].size;
+	cq->wait_obj = attr->wait_obj;
+	domain->users++;
+	wf_fid_init(&cq->fid.fid, FI_CLASS_CQ, &cq_fid_ops, context);
+	cq->fid.ops = &formats[attr->format].ops;
+	*out = &cq->fid;
+	return 0;
+}

@@ -1,0 +1,404 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* An endpoint's life: opening, binding, options, enabling and closing. */
+#include "ep.h"
+
+#define MIN_MULTI_RECV_DEFAULT	64
+
+static const uint64_t counter_flags[WEFT_EP_COUNTERS] = {
+	[WEFT_EV_SEND] = FI_SEND,
+	[WEFT_EV_RECV] = FI_RECV,
+	[WEFT_EV_READ] = FI_READ,
+	[WEFT_EV_WRITE] = FI_WRITE,
+	[WEFT_EV_REMOTE_READ] = FI_REMOTE_READ,
+	[WEFT_EV_REMOTE_WRITE] = FI_REMOTE_WRITE,
+};
+
+static struct wf_ep *ep_of(struct fid *fid)
+{
+	return container_of(fid, struct wf_ep, fid.fid);
+}
+
+static int open_weft(struct wf_ep *ep, const struct weft_name *name, uint32_t flags)
+{
+	static const struct weft_hooks hooks = { wf_arrival, wf_peer_alias, wf_peer_state };
+	struct weft_ep_attr attr = {
+		.flags = WEFT_EP_DISABLED | flags,
+		.name = *name,
+		.send_depth = ep->send_depth > WEFT_DEPTH_DEFAULT ? ep->send_depth : 0,
+		.hooks = ep->type == FI_EP_MSG ? wf_connected_hooks : hooks,
+		.context = ep,
+	};
+	int err = weft_ep_open(ep->weft_domain, &attr, &ep->weft);
+
+	return err ? -wf_errno(err) : weft_ep_name(ep->weft, &ep->name);
+}
+
+int wf_ep_rename(struct wf_ep *ep, const struct weft_name *name)
+{
+	struct weft_name old = ep->name;
+	struct weft_ep *weft = ep->weft;
+	int err;
+
+	if (ep->state != WF_DISABLED || ep->fid.fid.fclass != FI_CLASS_EP || ep->request)
+		return -FI_EOPBADSTATE;
+	if (name->id == old.id) {
+		weft_ep_close(weft);
+		ep->weft = NULL;
+		err = open_weft(ep, name, 0);
+		if (err)
+			open_weft(ep, &old, 0);
+		return err;
+	}
+	err = open_weft(ep, name, 0);
+	if (!err)
+		weft_ep_close(weft);
+	return err;
+}
+
+static int bind_cq(struct wf_ep *ep, struct wf_cq *cq, uint64_t flags)
+{
+	struct wf_side *sides[] = {
+		flags & FI_TRANSMIT ? &ep->tx : NULL,
+		flags & FI_RECV ? &ep->rx : NULL,
+	};
+
+	if ((flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)) || (!sides[0] && !sides[1]))
+		return -FI_EBADFLAGS;
+	if (cq->domain != ep->domain)
+		return -FI_EDOMAIN;
+	if ((sides[0] && sides[0]->cq) || (sides[1] && sides[1]->cq))
+		return -FI_EINVAL;
+	for (int i = 0; i < 2; i++) {
+		if (!sides[i])
+			continue;
+		sides[i]->cq = cq;
+		sides[i]->selective = flags & FI_SELECTIVE_COMPLETION;
+		cq->users++;
+	}
+	return 0;
+}
+
+static int bind_counter(struct wf_ep *ep, struct wf_counter *counter, uint64_t flags)
+{
+	uint64_t unknown = flags;
+
+	if (counter->domain != ep->domain)
+		return -FI_EDOMAIN;
+	for (int i = 0; i < WEFT_EP_COUNTERS; i++) {
+		if ((flags & counter_flags[i]) && ep->counters[i])
+			return -FI_EINVAL;
+		unknown &= ~counter_flags[i];
+	}
+	if (unknown)
+		return -FI_EBADFLAGS;
+	for (int i = 0; i < WEFT_EP_COUNTERS; i++) {
+		if (flags & counter_flags[i]) {
+			ep->counters[i] = counter;
+			counter->users++;
+		}
+	}
+	return 0;
+}
+
+static int bind_av(struct wf_ep *ep, struct wf_av *av)
+{
+	if (av->domain != ep->domain)
+		return -FI_EDOMAIN;
+	if (ep->av)
+		return ep->av == av ? 0 : -FI_EINVAL;
+	ep->av = av;
+	av->users++;
+	return 0;
+}
+
+/* Only connections have events. */
+static int bind_eq(struct wf_ep *ep, struct fid *fid)
+{
+	struct wf_eq *eq = ep->eq ? NULL : wf_eq_get(fid);
+	int err = 0;
+
+	if (!eq)
+		return -FI_EINVAL;
+	if (ep->type == FI_EP_MSG)
+		err = wf_eq_watch(eq, ep->weft_domain, ep->domain->flags);
+	if (err)
+		wf_eq_put(eq);
+	else
+		ep->eq = eq;
+	return err;
+}
+
+int wf_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+	struct wf_ep *ep = ep_of(fid);
+
+	if (!other)
+		return -FI_EINVAL;
+	if (ep->state != WF_DISABLED)
+		return -FI_EOPBADSTATE;
+	switch (other->fclass) {
+	case FI_CLASS_CQ:
+		return bind_cq(ep, container_of(other, struct wf_cq, fid.fid), flags);
+	case FI_CLASS_CNTR:
+		return bind_counter(ep, container_of(other, struct wf_counter, fid.fid), flags);
+	case FI_CLASS_AV:
+		return bind_av(ep, container_of(other, struct wf_av, fid.fid));
+	case FI_CLASS_EQ:
+		return bind_eq(ep, other);
+	default:
+		return -FI_EINVAL;
+	}
+}
+
+static void apply_op_flags(struct wf_ep *ep)
+{
+	ep->tx.weft_flags = wf_tx_flags(ep, ep->tx.op_flags);
+	ep->rx.weft_flags = wf_rx_flags(ep, ep->rx.op_flags);
+}
+
+static int enable(struct wf_ep *ep)
+{
+	struct weft_cq *rx_cq = ep->rx.cq ? ep->rx.cq->weft : NULL;
+	int err = weft_ep_bind_cq(ep->weft, ep->tx.cq ? ep->tx.cq->weft : NULL, rx_cq);
+
+	for (int i = 0; !err && i < WEFT_EP_COUNTERS; i++) {
+		if (ep->counters[i])
+			err = weft_ep_bind_counter(ep->weft, i, ep->counters[i]->weft);
+	}
+	for (fi_addr_t addr = 0; !err && ep->av && addr < ep->av->count; addr++)
+		err = wf_peer_inserted(ep, addr);
+	if (!err)
+		err = weft_ep_enable(ep->weft);
+	if (err)
+		return -wf_errno(err);
+	if (ep->av)
+		wf_list_append(&ep->av->eps, &ep->av_link);
+	ep->rx_cq = rx_cq;
+	ep->state = WF_ENABLED;
+	apply_op_flags(ep);
+	return 0;
+}
+
+int wf_ep_enable(struct wf_ep *ep)
+{
+	int err = 0;
+
+	if (ep->type != FI_EP_MSG && !ep->av)
+		return -FI_ENOAV;
+	if (ep->type == FI_EP_MSG && !ep->eq &&
+	    (!ep->domain->eq || wf_ep_bind(&ep->fid.fid, wf_eq_fid(ep->domain->eq), 0)))
+		return -FI_ENOEQ;
+	weft_lock(ep->weft_domain);
+	if (ep->state == WF_DISABLED)
+		err = enable(ep);
+	weft_unlock(ep->weft_domain);
+	return err;
+}
+
+static int control_op_flags(struct wf_ep *ep, uint64_t *flags, bool set)
+{
+	uint64_t side = flags ? *flags & (FI_TRANSMIT | FI_RECV) : 0;
+	struct wf_side *which = side == FI_RECV ? &ep->rx : &ep->tx;
+
+	if (side != FI_TRANSMIT && side != FI_RECV)
+		return -FI_EINVAL;
+	if (!set) {
+		*flags = which->op_flags;
+		return 0;
+	}
+	if (*flags & ~(side | (side == FI_RECV ? WF_RX_OP_FLAGS : WF_TX_OP_FLAGS)))
+		return -FI_EBADFLAGS;
+	which->op_flags = *flags & ~side;
+	apply_op_flags(ep);
+	return 0;
+}
+
+static int ep_control(struct fid *fid, int command, void *arg)
+{
+	switch (command) {
+	case FI_ENABLE:
+		return wf_ep_enable(ep_of(fid));
+	case FI_GETOPSFLAG:
+	case FI_SETOPSFLAG:
+		return control_op_flags(ep_of(fid), arg, command == FI_SETOPSFLAG);
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static void unbind(struct wf_ep *ep)
+{
+	if (ep->tx.cq)
+		ep->tx.cq->users--;
+	if (ep->rx.cq)
+		ep->rx.cq->users--;
+	for (int i = 0; i < WEFT_EP_COUNTERS; i++) {
+		if (ep->counters[i])
+			ep->counters[i]->users--;
+	}
+	if (ep->av)
+		ep->av->users--;
+	if (ep->eq && ep->type == FI_EP_MSG) {
+		wf_eq_unwatch(ep->eq, ep->weft_domain);
+		wf_eq_forget(ep->eq, &ep->fid.fid);
+	}
+	wf_eq_put(ep->eq);
+}
+
+static int ep_close(struct fid *fid)
+{
+	struct wf_ep *ep = ep_of(fid);
+
+	if (ep->request)
+		wf_request_answer(ep->request, 0);
+	weft_lock(ep->weft_domain);
+	ep->state = WF_CLOSING;
+	wf_list_remove(&ep->av_link);
+	wf_recv_destroy(ep);
+	weft_ep_close(ep->weft);
+	if (ep->slot)
+		*ep->slot = NULL;
+	weft_unlock(ep->weft_domain);
+	unbind(ep);
+	ep->domain->users--;
+	free(ep->peers);
+	free(ep);
+	return 0;
+}
+
+static int get_size(size_t size, void *value, size_t *len)
+{
+	size_t room = *len;
+
+	*len = sizeof(size);
+	if (room < sizeof(size))
+		return -FI_ETOOSMALL;
+	memcpy(value, &size, sizeof(size));
+	return 0;
+}
+
+int wf_getopt_shared(int level, int name, void *value, size_t *len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
+		return -FI_ENOPROTOOPT;
+	return get_size(WF_CM_DATA_MAX, value, len);
+}
+
+static int ep_getopt(fid_t fid, int level, int name, void *value, size_t *len)
+{
+	if (level == FI_OPT_ENDPOINT && name == FI_OPT_MIN_MULTI_RECV)
+		return get_size(ep_of(fid)->min_multi_recv, value, len);
+	return wf_getopt_shared(level, name, value, len);
+}
+
+static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t len)
+{
+	struct wf_ep *ep = ep_of(fid);
+
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_MIN_MULTI_RECV)
+		return -FI_ENOPROTOOPT;
+	if (!value || len != sizeof(size_t))
+		return -FI_EINVAL;
+	weft_lock(ep->weft_domain);
+	memcpy(&ep->min_multi_recv, value, len);
+	weft_unlock(ep->weft_domain);
+	return 0;
+}
+
+static struct fi_ops ep_fid_ops = WF_FID_OPS(ep_close, wf_ep_bind, ep_control);
+
+static struct fi_ops_ep ep_ops = {
+	.size = sizeof(struct fi_ops_ep),
+	.cancel = wf_cancel,
+	.getopt = ep_getopt,
+	.setopt = ep_setopt,
+	.tx_ctx = wf_no_tx_ctx,
+	.rx_ctx = wf_no_rx_ctx,
+	.rx_size_left = wf_no_size_left,
+	.tx_size_left = wf_no_size_left,
+};
+
+int wf_ep_choose_name(struct wf_domain *domain, const struct fi_info *info, struct weft_name *name)
+{
+	*name = domain->name;
+	if (!info || !info->ep_attr ||
+	    !wf_domain_has_key(domain, info->ep_attr->auth_key, info->ep_attr->auth_key_size) ||
+	    (info->src_addr && wf_addr_parse(info->src_addr, info->src_addrlen, name)))
+		return -FI_EINVAL;
+	if (wf_name_is_any(name))
+		memcpy(name->ip, domain->name.ip, sizeof(name->ip));
+	return 0;
+}
+
+void wf_ep_init(struct wf_ep *ep, struct wf_domain *domain, const struct fi_info *info)
+{
+	ep->fid.ops = &ep_ops;
+	ep->fid.cm = &wf_cm_ops;
+	ep->fid.msg = &wf_msg_ops;
+	ep->fid.tagged = &wf_tagged_ops;
+	ep->fid.rma = &wf_rma_ops;
+	ep->fid.atomic = &wf_atomic_ops;
+	ep->fid.collective = &wf_no_collective_ops;
+	ep->domain = domain;
+	ep->weft_domain = domain->weft;
+	ep->type = info->ep_attr->type;
+	ep->caps = info->caps;
+	if (ep->type == FI_EP_MSG || !(ep->caps & FI_DIRECTED_RECV))
+		ep->undirected = FI_ADDR_UNSPEC;
+	if (info->tx_attr) {
+		ep->tx.op_flags = info->tx_attr->op_flags & WF_TX_OP_FLAGS;
+		ep->send_depth = info->tx_attr->size;
+	}
+	if (info->rx_attr)
+		ep->rx.op_flags = info->rx_attr->op_flags & WF_RX_OP_FLAGS;
+	ep->min_multi_recv = MIN_MULTI_RECV_DEFAULT;
+	wf_queue_init(&ep->queues[0]);
+	wf_queue_init(&ep->queues[1]);
+	wf_list_init(&ep->claimed);
+	wf_list_init(&ep->av_link);
+}
+
+int wf_ep_create(struct wf_domain *domain, const struct fi_info *info, uint32_t id, void *context,
+		 struct wf_ep **out)
+{
+	struct weft_name name;
+	struct wf_ep *ep;
+	int err = wf_ep_choose_name(domain, info, &name);
+
+	if (err)
+		return err;
+	if (info->ep_attr->type < FI_EP_MSG || info->ep_attr->type > FI_EP_RDM)
+		return -FI_EINVAL;
+	ep = calloc(1, sizeof(*ep));
+	if (!ep)
+		return -FI_ENOMEM;
+	wf_fid_init(&ep->fid.fid, FI_CLASS_EP, &ep_fid_ops, context);
+	wf_ep_init(ep, domain, info);
+	/* A handle's listener has the id in the address. */
+	if (id || (ep->type == FI_EP_MSG && info->handle))
+		name.id = id;
+	err = open_weft(ep, &name, id ? WEFT_EP_IN_BLOCK : 0);
+	if (err) {
+		free(ep);
+		return err;
+	}
+	domain->users++;
+	*out = ep;
+	return 0;
+}
+
+int wf_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **out, void *context)
+{
+	struct wf_ep *ep;
+	int err = wf_ep_create(container_of(domain, struct wf_domain, fid), info, 0, context, &ep);
+
+	if (err)
+		return err;
+	if (ep->type == FI_EP_MSG && info->handle)
+		err = wf_handle_adopt(ep, info->handle);
+	if (err)
+		ep_close(&ep->fid.fid);
+	else
+		*out = &ep->fid;
+	return err;
+}
