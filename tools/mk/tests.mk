@@ -75,8 +75,10 @@ $(host_tests): $(B)/%: $$(call objects,host,$$*.c kernel/wire/proto*.c)
 $(B)/obj/fuzz/% $(fuzzers): private override CC = $(FUZZ_CC)
 $(B)/obj/fuzz/selftests/host/%: private cppflags += -fno-sanitize=fuzzer-no-link
 $(B)/selftests/fuzz/packets: $(call objects,fuzz,$(sim_sources))
+$(B)/selftests/fuzz/frames: $(call objects,fuzz,lib/*.c)
+$(B)/selftests/fuzz/frames: link_mocks := -Wl,--wrap=open,--wrap=ioctl,--wrap=getifaddrs
 $(fuzzers): $(B)/%: $(B)/obj/fuzz/%.o
-	$(call link,$(link_sanitized) -fsanitize=fuzzer)
+	$(call link,$(link_sanitized) -fsanitize=fuzzer $(link_mocks))
 
 $(filter-out $(mpi_helpers),$(helpers)): $(B)/%: $(B)/obj/plain/%.o $(libweft)
 	$(call link,$(or $(link_fabric),$(call link_libweft,../..)))
