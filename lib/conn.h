@@ -61,6 +61,7 @@ struct conn {
 			uint32_t asked;	/* where the latest signal is */
 		} wire;
 	};
+	struct verbs_conn *verbs;	/* beside a wire VC, or NULL */
 	uint32_t started;	/* the caller's operations that have left @queue but not ended */
 	uint32_t held;		/* arrivals that point here */
 	int16_t error;
@@ -134,11 +135,18 @@ static wl_inline struct weft_peer *wl_canonical(struct weft_peer *peer)
 	return peer;
 }
 
+static inline bool wl_connected(const struct weft_peer *peer)
+{
+	return peer->conn && peer->conn->state == CONN_OPEN;
+}
+
 /* peer.c */
 
 int wl_peers_init(struct weft_ep *ep);
 void wl_peers_disconnect(struct weft_ep *ep, int status);
 void wl_peers_destroy(struct weft_ep *ep);
+/* Frees a forgetful endpoint's peer, if it has no connection and no context. */
+void wl_peer_forget(struct weft_peer *peer);
 struct weft_peer *wl_peer_at(struct weft_ep *ep, uint64_t node, uint32_t id);
 void wl_peer_set_node(struct weft_peer *peer, uint64_t node);
 /* Finds or makes the peer that has connected to @ep. */

@@ -205,7 +205,7 @@ static void identify(struct weft_peer *peer, uint64_t node)
 	for (struct conn *conn = peer->conn; conn; conn = conn->older)
 		if (conn->state == CONN_OPEN)
 			wl_conn_fail(conn, -ECONNRESET);
-	if (known)
+	if (known && !peer->ep->forgetful)
 		wl_peer_merge(peer, known);
 	else
 		wl_peer_set_node(peer, node);
@@ -368,6 +368,7 @@ void wl_conn_end(struct conn *conn)
 		wl_conn_schedule(other);
 	destroy(conn, status);
 	tell(peer, state, error);
+	wl_peer_forget(peer);
 }
 
 void wl_conn_redial(struct conn *conn)

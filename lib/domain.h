@@ -70,6 +70,7 @@ struct weft_domain {
 	uint32_t polls;		/* the progress thread reads it without the lock */
 	uint32_t idle;		/* this and @patience are weft_relax()'s, which takes no lock */
 	uint32_t patience;
+	uint32_t turns;		/* polls that may have found room on a path */
 	uint32_t burst;		/* sends since the last poll that needed a kick */
 	uint32_t hot_count;
 	struct mailbox *hot[HOT_MAX];
@@ -164,6 +165,8 @@ struct weft_ep {
 	uint32_t recv_depth;
 	bool enabled;
 	bool closing;
+	bool forgetful;		/* a peer has one name, and goes with its last connection */
+	void (*on_put)(struct weft_peer *peer, const struct weft_rx_write *write);
 	struct weft_name name;
 	uint64_t enabled_at;	/* earlier entries of the receive ring are a former holder's */
 	uint32_t slot;		/* in weft_ctl.remote, or WEFT_COUNTER_NONE */

@@ -107,6 +107,7 @@ void wl_bell_answer(struct weft_domain *domain)
 	struct weft_bell *bell = domain->bell;
 	uint64_t words = __atomic_exchange_n(&bell->summary, 0, __ATOMIC_SEQ_CST);
 
+	domain->worked = true;
 	for (; words; words &= words - 1) {
 		unsigned int word = __builtin_ctzll(words);
 		uint64_t bits = __atomic_exchange_n(&bell->ready[word], 0, __ATOMIC_SEQ_CST);

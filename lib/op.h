@@ -175,6 +175,13 @@ int wl_step_get(struct op *op);
 int wl_step_pull(struct op *op);
 int wl_step_ack(struct op *op);
 
+/* send.c */
+
+#define SEND_SMALL_MAX	(WEFT_SQE_MAX - sizeof(struct frame))
+
+/* weft_sendv(), unchecked. An inject may be as long as SEND_SMALL_MAX. */
+int wl_send(struct weft_peer *peer, const struct weft_op *op, size_t len);
+
 /* large.c */
 
 /* Writes the message that @frame describes as an offer. */
@@ -207,6 +214,8 @@ void wl_held_free(struct weft_domain *domain, void *memory, size_t size);
 
 /* Returns 0, having advanced op->moved, if the piece is done or in flight. */
 int wl_piece_post(struct op *op, struct weft_rma *piece);
+/* An inject of one buffer and one piece, which therefore needs no copy */
+int wl_put_now(struct weft_peer *peer, const struct weft_op *from, const struct weft_span *span);
 void wl_piece_done(struct conn *conn, const struct weft_cqe *cqe);
 /* WAIT_RETRY leaves the entry in the receive ring. */
 int wl_remote_write(struct conn *conn, const struct weft_rx_write *write);

@@ -109,6 +109,15 @@ void wl_peer_set_node(struct weft_peer *peer, uint64_t node)
 		wl_hash_add(&peer->ep->by_node, &peer->by_node);
 }
 
+void wl_peer_forget(struct weft_peer *peer)
+{
+	if (!peer->ep->forgetful || peer->conn || peer->context)
+		return;
+	wl_peer_set_node(peer, 0);
+	wl_hash_remove(&peer->ep->by_name, &peer->by_name);
+	free(peer);
+}
+
 /*
  * Gives the names that a peer goes by, the one that it advertises first. That is
  * left out if here it would mean another node, as 127.0.0.1 does.
@@ -135,7 +144,7 @@ int wl_peer_accept(struct weft_ep *ep, const struct weft_rx_open *open, struct w
 	unsigned int count = names_of(ep, open, names), unused = count - 1;
 
 	/* A handle with no connection follows its name, since the node may have restarted. */
-	for (unsigned int i = count; !peer && i--;) {
+	for (unsigned int i = count; !peer && !ep->forgetful && i--;) {
 		named = peer_named(ep, &names[i]);
 		if (!named)
 			unused = i;
@@ -165,7 +174,7 @@ void wl_peer_learn_names(struct weft_peer *peer, const struct weft_rx_open *open
 	struct weft_name names[2];
 	unsigned int count = names_of(peer->ep, open, names);
 
-	for (unsigned int i = 0; i < count; i++) {
+	for (unsigned int i = 0; i < count && !peer->ep->forgetful; i++) {
 		struct weft_peer *named = peer_named(peer->ep, &names[i]);
 
 		/* Failing this, a handle of that name is merged when it connects. */

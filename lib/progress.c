@@ -102,6 +102,7 @@ static wl_noinline void attend(struct weft_domain *domain)
 	struct weft_ctl *ctl = domain->device.ctl;
 	uint32_t chores;
 
+	domain->turns++;
 	if (load_relaxed(&ctl->dead) && !domain->dead)
 		die(domain);
 	if (load_relaxed(&ctl->cq_tail) != domain->cq_head)

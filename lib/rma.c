@@ -148,6 +148,8 @@ int wl_remote_write(struct conn *conn, const struct weft_rx_write *write)
 		.flags = WEFT_OP_DATA,
 	};
 
+	if (conn->ep->on_put)
+		conn->ep->on_put(conn->peer, write);
 	if (wl_cq_reserve(cq))
 		return WAIT_RETRY;
 	if (cq)
@@ -184,6 +186,13 @@ static int new_rma(struct weft_peer *peer, const struct weft_op *from, uint8_t k
 	*rma_of(op) = (struct rma){ .op = kind };
 	memcpy(rma_of(op)->spans, spans, count * sizeof(*spans));
 	return 0;
+}
+
+int wl_put_now(struct weft_peer *peer, const struct weft_op *from, const struct weft_span *span)
+{
+	struct op *op;
+
+	return new_rma(peer, from, WEFT_RMA_PUT, span->len, 0, span, 1, &op) ?: wl_op_start(op);
 }
 
 static int transfer(struct weft_peer *peer, const struct weft_op *from, uint8_t kind,

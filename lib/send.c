@@ -7,7 +7,6 @@
 #include "op.h"
 #include "wire.h"
 
-#define SMALL_MAX	(WEFT_SQE_MAX - sizeof(struct frame))
 #define TINY_MAX	128	/* holding an offer would cost the receiver as much */
 #define SLOW_FLAGS	(WEFT_OP_TRANSMITTED | WEFT_OP_RECEIVED | WEFT_OP_FENCE)
 
@@ -98,8 +97,8 @@ static wl_inline int send_message(struct weft_peer *peer, const struct weft_op *
 
 	peer = wl_canonical(peer);
 	conn = peer->conn;
-	if (unlikely(!conn || conn->state != CONN_OPEN || conn->queue.first || len > SMALL_MAX ||
-		     (op->flags & SLOW_FLAGS) || must_offer(conn, op->flags, len)))
+	if (unlikely(!conn || conn->state != CONN_OPEN || conn->queue.first ||
+		     len > SEND_SMALL_MAX || (op->flags & SLOW_FLAGS) || must_offer(conn, op->flags, len)))
 		return send_later(peer, op, len);
 
 	if (silent) {
@@ -119,6 +118,11 @@ static wl_inline int send_message(struct weft_peer *peer, const struct weft_op *
 	}
 	complete_small(peer, op, len);
 	return 0;
+}
+
+int wl_send(struct weft_peer *peer, const struct weft_op *op, size_t len)
+{
+	return send_message(peer, op, len);
 }
 
 int weft_sendv(struct weft_peer *peer, const struct weft_op *op)

@@ -26,6 +26,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/socket.h>
+#include <sys/types.h>
 #include <sys/uio.h>
 
 #ifdef __cplusplus
@@ -39,6 +40,7 @@ struct weft_ep;
 struct weft_mr;
 struct weft_peer;
 struct weft_raw;
+struct weft_stream;
 
 /* Names */
 
@@ -593,6 +595,91 @@ int weft_atomicv(struct weft_peer *peer, const struct weft_op *op, const struct 
 int weft_atomic(struct weft_peer *peer, enum weft_amo_op op, enum weft_type type,
 		const void *operand, const void *compare, void *result, uint64_t addr,
 		uint64_t key, void *context);
+
+/*
+ * Byte streams. A timeout is in milliseconds: negative waits for ever, and 0 gives
+ * EAGAIN instead of ETIMEDOUT. Any wait may end with EINTR.
+ */
+
+/*
+ * Each direction has in flight at most the smaller of the sender's and the
+ * receiver's size, in at most the smaller of their depths of writes.
+ */
+enum weft_stream_option {
+	WEFT_STREAM_SEND_SIZE,
+	WEFT_STREAM_RECV_SIZE,
+	WEFT_STREAM_SEND_DEPTH,
+	WEFT_STREAM_RECV_DEPTH,
+};
+
+#define WEFT_STREAM_SIZE_MIN		64U
+#define WEFT_STREAM_SIZE_DEFAULT	(512U << 10)
+#define WEFT_STREAM_SIZE_MAX		(64U << 20)
+#define WEFT_STREAM_DEPTH_MIN		4U
+#define WEFT_STREAM_DEPTH_DEFAULT	1024U
+#define WEFT_STREAM_DEPTH_MAX		16384U
+#define WEFT_STREAM_BACKLOG_DEFAULT	128U
+#define WEFT_STREAM_BACKLOG_MAX		4096U
+
+#define WEFT_STREAM_DONTWAIT		(1U << 0)
+#define WEFT_STREAM_PEEK		(1U << 1)
+
+int weft_stream_open(struct weft_domain *domain, struct weft_stream **stream);
+
+/*
+ * What has been sent still arrives, and then the peer reads the end. A listener's
+ * id stays taken until its streams have closed too. EBUSY: a thread waits on it.
+ */
+int weft_stream_close(struct weft_stream *stream);
+
+/* Before listen, connect or accept, which enable it (else EISCONN) */
+int weft_stream_set(struct weft_stream *stream, enum weft_stream_option option, size_t value);
+int weft_stream_get(struct weft_stream *stream, enum weft_stream_option option, size_t *value);
+
+/* Either may be NULL. ENOTCONN: it has no such name. */
+int weft_stream_names(struct weft_stream *stream, struct weft_name *local, struct weft_name *remote);
+
+/* @name is as for an endpoint. Requests beyond @backlog (0: the default) are refused. */
+int weft_stream_listen(struct weft_stream *stream, const struct weft_name *name, unsigned int backlog);
+
+/* Takes a request. Its stream has the listener's options, and is to be accepted or rejected. */
+int weft_stream_incoming(struct weft_stream *listener, struct weft_stream **stream, int timeout_ms);
+int weft_stream_accept(struct weft_stream *stream);
+
+/* Closes it, too. */
+int weft_stream_reject(struct weft_stream *stream);
+
+/*
+ * Waits until the listener has accepted. After EINPROGRESS (a timeout of 0),
+ * ETIMEDOUT or EINTR the connect goes on, and a call with a NULL @to waits again.
+ * ECONNREFUSED: nobody listens, or it was rejected. EPROTONOSUPPORT, EPROTO: the two
+ * ends do not agree. Or as for weft_peer_connect().
+ */
+int weft_stream_connect(struct weft_stream *stream, const struct weft_name *to, int timeout_ms);
+
+/*
+ * Returns how many bytes it took: all of them, unless it is told not to wait or is
+ * interrupted. EPIPE: this end has shut down, or the peer has closed.
+ */
+ssize_t weft_stream_send(struct weft_stream *stream, const void *buf, size_t len, uint32_t flags);
+
+/* Returns from 1 to @len bytes, or 0 at the end. ECONNRESET: the peer has died. */
+ssize_t weft_stream_recv(struct weft_stream *stream, void *buf, size_t len, uint32_t flags);
+
+/* Ends the sending direction. */
+int weft_stream_shutdown(struct weft_stream *stream);
+
+/* After that, waits until the peer has read the end. EPIPE: it has closed instead. */
+int weft_stream_drain(struct weft_stream *stream, int timeout_ms);
+
+/*
+ * Poll makes progress and returns which of POLLIN (receive, or incoming), POLLOUT
+ * (send, or connect) and POLLHUP hold; the last need not be in @events. If it
+ * returns 0, the descriptor turns readable when that may have changed. The
+ * descriptor is the stream's own, and works in poll(2) and epoll.
+ */
+int weft_stream_fd(struct weft_stream *stream);
+int weft_stream_poll(struct weft_stream *stream, int events);
 
 /*
  * The connection manager: one-way control messages between endpoints, enabled
