@@ -85,7 +85,7 @@ struct weft_path {
 		u16 size;	/* under test */
 		u16 high;	/* nothing larger gets through */
 		u8 misses;
-		u8 silent;	/* rounds in which nothing came back */
+		u8 silent;	/* rounds in a row in which nothing came back */
 		bool small_back;
 	} search;
 };

@@ -80,9 +80,11 @@ static void judge(struct weft_path *path, u64 now)
 	if (!path->search.small_back) {
 		if (++path->search.silent == SILENT_MAX)
 			finish(path, now);
-	} else if (++path->search.misses == MISSES_MAX) {
-		too_large(path, now);
+		return;
 	}
+	path->search.silent = 0;
+	if (++path->search.misses == MISSES_MAX)
+		too_large(path, now);
 }
 
 /* Returns the size to probe with now, in round search.round, or 0. */
