@@ -54,7 +54,7 @@ int __wrap_open(const char *path, int flags, ...)
 
 int __wrap_getifaddrs(struct ifaddrs **list)
 {
-	errno = ENOSYS;
+	errno = ENODEV;
 	return -1;
 }
 
@@ -96,15 +96,18 @@ static void get(const struct weft_rma *piece)
 
 int __wrap_ioctl(int fd, unsigned long command, void *arg)
 {
+	const struct weft_vc_send *send = arg;
+	const struct weft_mr_pin *pin = arg;
+
 	errno = 0;
 	if (command == WEFT_IOC_ATTACH) {
 		attach(arg);
 	} else if (command == WEFT_IOC_VC_CONNECT) {
 		errno = ENETUNREACH;
 	} else if (command == WEFT_IOC_VC_SEND) {
-		read_all(((struct weft_vc_send *)arg)->iov, ((struct weft_vc_send *)arg)->iov_count);
+		read_all(send->iov, send->iov_count);
 	} else if (command == WEFT_IOC_MR_REG) {
-		read_all(((struct weft_mr_pin *)arg)->iov, ((struct weft_mr_pin *)arg)->iov_count);
+		read_all(pin->iov, pin->iov_count);
 		errno = state.refusal;
 	} else if (command == WEFT_IOC_RMA) {
 		errno = state.refusal;

@@ -26,6 +26,10 @@ c_files := $(filter %.c %.h,$(tree))
 user_ignores := BIT_MACRO,CAMELCASE,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH
 user_ignores := $(user_ignores),PREFER_KERNEL_TYPES,SSCANF_TO_KSTRTO,STRCPY,STRNCPY
 
+# Its macros define fixtures: they are not statements, and their arguments are names.
+$(B)/checkpatch/selftests/support/pair.h.ok: user_ignores := \
+	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_REUSE,MULTISTATEMENT_MACRO_USE_DO_WHILE
+
 lint-checkpatch: $(c_files:%=$(B)/checkpatch/%.ok)
 
 # If it finds a git repository, it leaves a cache in the checkout.
