@@ -143,6 +143,9 @@ int wl_op_try(struct op *op)
 	if (result && !op->moved) {
 		wl_op_move(op, NULL);
 		wl_op_free_outgoing(op);
+		/* No event will wake a caller who sleeps until there is room. */
+		if (result == WAIT_RETRY)
+			wl_conn_retry(conn);
 		return wl_waits(result) ? -EAGAIN : result;
 	}
 	heed(conn, result);

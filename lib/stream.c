@@ -60,8 +60,12 @@ static void free_ring(struct weft_stream *stream)
 
 static int make_ring(struct weft_stream *stream)
 {
-	stream->ring = malloc(stream->option[WEFT_STREAM_RECV_SIZE]);
-	stream->lens = calloc(stream->option[WEFT_STREAM_RECV_DEPTH], sizeof(*stream->lens));
+	/* These hold until the peer's terms are known, which its first puts may overtake. */
+	stream->in.window = stream->option[WEFT_STREAM_RECV_SIZE];
+	stream->in.depth = stream->option[WEFT_STREAM_RECV_DEPTH];
+	/* Zeroed, since a peer can claim to have written what it has not. */
+	stream->ring = calloc(stream->in.window, 1);
+	stream->lens = calloc(stream->in.depth, sizeof(*stream->lens));
 	if (stream->ring && stream->lens)
 		return 0;
 	free_ring(stream);
@@ -101,16 +105,27 @@ int wl_stream_say(struct weft_peer *peer, enum stream_kind kind, uint64_t tag, u
 	};
 
 	/* A send to a peer that has gone would call whoever has its id now. */
-	return wl_connected(peer) ? weft_sendv(peer, &op) : -EPIPE;
+	return wl_stream_connected(peer) ? weft_sendv(peer, &op) : -EPIPE;
+}
+
+static struct conn *own_conn(const struct weft_stream *stream)
+{
+	struct conn *conn = stream->peer ? stream->peer->conn : NULL;
+
+	while (conn && conn->behind)
+		conn = conn->older;
+	return conn;
 }
 
 void wl_stream_fail(struct weft_stream *stream, int error)
 {
+	struct conn *conn = own_conn(stream);
+
 	stream->error = stream->error ?: error;
 	if (stream->state != STREAM_OPEN)
 		stream->state = STREAM_FAILED;
-	if (stream->peer && stream->peer->conn)
-		wl_conn_fail(stream->peer->conn, error);
+	if (conn)
+		wl_conn_fail(conn, error);
 }
 
 /* Connection data */
@@ -118,29 +133,24 @@ void wl_stream_fail(struct weft_stream *stream, int error)
 static int send_terms(struct weft_stream *stream, enum stream_kind kind)
 {
 	struct iovec ring = { stream->ring, stream->option[WEFT_STREAM_RECV_SIZE] };
-	struct stream_terms terms = {
+	struct iovec iov = { &stream->ours, sizeof(stream->ours) };
+	struct weft_op op = { .iov = &iov, .iov_count = 1, .flags = WEFT_OP_SILENT, .kind = kind };
+
+	if (!wl_stream_connected(stream->peer))
+		return -ECONNRESET;
+	/* Other paths have no system call for a put to save. As a window it needs no memlock. */
+	if (!stream->pinned && stream->peer->conn->via == WEFT_VIA_WIRE && !stream->peer->conn->verbs)
+		stream->pinned = !wl_pin(stream->domain, &ring, 1, WEFT_MR_WRITE | WEFT_MR_WINDOW, 0,
+					 &stream->key);
+	stream->ours = (struct stream_terms){
 		.version = STREAM_VERSION,
+		.flags = stream->pinned ? STREAM_HAS_KEY : 0,
 		.send_size = htobe32(stream->option[WEFT_STREAM_SEND_SIZE]),
 		.recv_size = htobe32(stream->option[WEFT_STREAM_RECV_SIZE]),
 		.send_depth = htobe32(stream->option[WEFT_STREAM_SEND_DEPTH]),
 		.recv_depth = htobe32(stream->option[WEFT_STREAM_RECV_DEPTH]),
+		.key = stream->pinned ? htobe64(stream->key) : 0,
 	};
-	struct iovec iov = { &terms, sizeof(terms) };
-	struct weft_op op = {
-		.iov = &iov,
-		.iov_count = 1,
-		.flags = WEFT_OP_INJECT | WEFT_OP_SILENT,
-		.kind = kind,
-	};
-
-	if (!wl_connected(stream->peer))
-		return -ECONNRESET;
-	/* Other paths have no system call for a put to save. As a window it needs no memlock. */
-	if (stream->peer->conn->via == WEFT_VIA_WIRE && !stream->peer->conn->verbs)
-		stream->pinned = !wl_pin(stream->domain, &ring, 1, WEFT_MR_WRITE | WEFT_MR_WINDOW, 0,
-					 &stream->key);
-	terms.flags = stream->pinned ? STREAM_HAS_KEY : 0;
-	terms.key = htobe64(stream->key);
 	return weft_sendv(stream->peer, &op);
 }
 
@@ -171,6 +181,14 @@ static void open_flows(struct weft_stream *stream)
 	stream->in.window = min_size(stream->option[WEFT_STREAM_RECV_SIZE], theirs->send_size);
 	stream->in.depth = min_size(stream->option[WEFT_STREAM_RECV_DEPTH], theirs->send_depth);
 	stream->state = STREAM_OPEN;
+	wl_stream_give_credit(stream);
+}
+
+static void refuse_terms(struct weft_stream *stream, int error)
+{
+	wl_stream_say(stream->peer, STREAM_REFUSE,
+		      error == -EPROTO ? STREAM_BAD_TERMS : STREAM_BAD_VERSION, 0);
+	wl_stream_fail(stream, error);
 }
 
 static bool terms_came(struct weft_completion *completion)
@@ -181,15 +199,12 @@ static bool terms_came(struct weft_completion *completion)
 	if (completion->status && completion->status != -EMSGSIZE)
 		return false;
 	err = read_terms(&stream->theirs, completion->len + completion->lost);
-	if (err) {
-		wl_stream_say(stream->peer, STREAM_REFUSE,
-			      err == -EPROTO ? STREAM_BAD_TERMS : STREAM_BAD_VERSION, 0);
-		wl_stream_fail(stream, err);
-	} else if (stream->state == STREAM_GREETING) {
+	if (err)
+		refuse_terms(stream, err);
+	else if (stream->state == STREAM_GREETING)
 		stream->state = STREAM_INCOMING;
-	} else {
+	else if (stream->state == STREAM_DIALLING)
 		open_flows(stream);
-	}
 	return false;
 }
 
@@ -198,7 +213,11 @@ static int take_terms(struct weft_stream *stream, struct weft_arrival *arrival)
 	struct iovec iov = { &stream->theirs, sizeof(stream->theirs) };
 	struct weft_op op = { .iov = &iov, .iov_count = 1, .context = stream, .done = terms_came };
 
-	return weft_arrival_recv(arrival, &op);
+	if (wl_stream_is_plain(arrival))
+		return weft_arrival_recv(arrival, &op);
+	refuse_terms(stream, -EPROTO);
+	weft_arrival_discard(arrival);
+	return 0;
 }
 
 /* The endpoint's hooks */
@@ -262,7 +281,7 @@ static void on_put(struct weft_peer *peer, const struct weft_rx_write *write)
 {
 	struct weft_stream *stream = peer->context;
 
-	if (stream && stream->state == STREAM_OPEN)
+	if (stream)
 		wl_stream_take_put(stream, write);
 }
 
@@ -370,7 +389,7 @@ static int listen_on(struct weft_stream *stream, const struct weft_name *name, u
 	if (stream->state != STREAM_NEW)
 		return -EISCONN;
 	/* The streams of a listener that has closed keep its endpoint. */
-	if (port && !port->listener) {
+	if (port && port->serves && !port->listener) {
 		stream->port = port;
 		port->users++;
 	} else {
@@ -379,6 +398,7 @@ static int listen_on(struct weft_stream *stream, const struct weft_name *name, u
 			return err;
 	}
 	stream->port->listener = stream;
+	stream->port->serves = true;
 	stream->backlog_room = backlog ?: WEFT_STREAM_BACKLOG_DEFAULT;
 	stream->state = STREAM_LISTENING;
 	return 0;
@@ -401,7 +421,8 @@ int wl_stream_wait(struct weft_stream *stream, int (*check)(void *arg), void *ar
 		if (result != -EAGAIN)
 			return result;
 		wl_poll(stream->domain);
-		return check(arg);
+		result = check(arg);
+		return result == -EAGAIN && stream->domain->dead ? -ESHUTDOWN : result;
 	}
 	stream->callers++;
 	result = wl_wait(stream->domain, stream->domain, check, arg, timeout_ms);
@@ -492,7 +513,7 @@ int weft_stream_connect(struct weft_stream *stream, const struct weft_name *to, 
 	if (!stream || (to && !wl_name_valid(to)))
 		return -EINVAL;
 	wl_lock(stream->domain);
-	if (wl_in_callback(stream->domain))
+	if (wl_in_callback(stream->domain) || (timeout_ms && stream->domain->lock_depth > 1))
 		err = -EDEADLK;
 	else if (stream->state == STREAM_NEW)
 		err = to ? dial(stream, to) : -EINVAL;
@@ -507,8 +528,12 @@ int weft_stream_connect(struct weft_stream *stream, const struct weft_name *to, 
 static void hang_up(struct weft_stream *stream)
 {
 	struct weft_peer *peer = stream->peer;
+	struct conn *conn = own_conn(stream);
 
-	if (peer) {
+	if (conn && conn != peer->conn) {
+		detach(stream);
+		wl_conn_end(conn);
+	} else if (peer) {
 		wl_conns_drop(peer, -ECANCELED);
 		detach(stream);
 		wl_peer_forget(peer);

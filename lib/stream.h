@@ -26,6 +26,7 @@ struct port {
 	struct weft_ep *ep;
 	struct weft_stream *listener;
 	unsigned int users;
+	bool serves;		/* it has had a listener */
 };
 
 /* One direction. Positions count bytes, and numbers count writes. */
@@ -62,6 +63,7 @@ struct weft_stream {
 	struct weft_stream *listener;	/* while this is in its backlog */
 	struct link link;
 
+	struct stream_terms ours;	/* a send may have to wait its turn */
 	struct stream_terms theirs;	/* in host order, once they have been checked */
 	struct flow out;
 	uint64_t writes;
@@ -78,8 +80,24 @@ struct weft_stream {
 	uint64_t told_head;
 	uint64_t told_passed;
 	bool told_end_read;
+	bool owing;			/* there was no memory for telling */
 	struct reader *reader;
 };
+
+/*
+ * A new client may take the id of one that has closed, and so be the same peer. Its
+ * connection is behind for as long as the old one has something to give.
+ */
+static inline bool wl_stream_connected(const struct weft_peer *peer)
+{
+	return wl_connected(peer) && !peer->conn->behind;
+}
+
+/* Offers and acknowledged messages end out of turn, so streams have none. */
+static inline bool wl_stream_is_plain(struct weft_arrival *arrival)
+{
+	return container_of(arrival, struct arrival, seen)->type == FRAME_MESSAGE;
+}
 
 /* stream.c */
 
@@ -93,6 +111,7 @@ struct weft_stream *wl_stream_next_incoming(struct weft_stream *listener);
 
 /* stream_io.c */
 
+void wl_stream_give_credit(struct weft_stream *stream);
 void wl_stream_take(struct weft_stream *stream, struct weft_arrival *arrival);
 void wl_stream_take_put(struct weft_stream *stream, const struct weft_rx_write *write);
 

@@ -8,6 +8,7 @@
  * writes are numbered, and each takes a credit until all before it have come.
  */
 #include <poll.h>
+#include <sys/eventfd.h>
 
 #include "stream.h"
 
@@ -16,26 +17,50 @@
 
 /* Receiving */
 
-static void give_credit(struct weft_stream *stream)
+/* Returns whether it has gone. If not, whoever waits wakes soon and tries again. */
+static bool tell(struct weft_stream *stream, enum stream_kind kind, uint64_t tag, uint64_t data)
+{
+	int err = wl_stream_say(stream->peer, kind, tag, data);
+
+	if (err && err != -EPIPE) {
+		stream->owing = true;
+		wl_conn_retry(stream->peer->conn);
+	}
+	return !err;
+}
+
+void wl_stream_give_credit(struct weft_stream *stream)
 {
 	const struct flow *in = &stream->in;
 
-	if (!stream->peer)
+	stream->owing = false;
+	if (!stream->peer || stream->state != STREAM_OPEN)
 		return;
 	if ((in->head - stream->told_head >= in->window / 2 ||
 	     in->passed - stream->told_passed >= in->depth / 2) &&
-	    !wl_stream_say(stream->peer, STREAM_CREDIT, in->head, in->passed)) {
+	    tell(stream, STREAM_CREDIT, in->head, in->passed)) {
 		stream->told_head = in->head;
 		stream->told_passed = in->passed;
 	}
 	if (in->end_read && !stream->told_end_read)
-		stream->told_end_read = !wl_stream_say(stream->peer, STREAM_END_READ, 0, 0);
+		stream->told_end_read = tell(stream, STREAM_END_READ, 0, 0);
+}
+
+static void pay_debts(struct weft_stream *stream)
+{
+	if (unlikely(stream->owing))
+		wl_stream_give_credit(stream);
+}
+
+static uint32_t *len_of(const struct weft_stream *stream, uint64_t number)
+{
+	return &stream->lens[number % stream->option[WEFT_STREAM_RECV_DEPTH]];
 }
 
 static bool write_valid(const struct weft_stream *stream, uint64_t number, uint64_t len)
 {
 	return len && len <= stream->in.window && number - stream->in.passed < stream->in.depth &&
-	       !stream->lens[number % stream->in.depth];
+	       !*len_of(stream, number);
 }
 
 static void landed(struct weft_stream *stream, uint64_t number, uint64_t len)
@@ -47,10 +72,11 @@ static void landed(struct weft_stream *stream, uint64_t number, uint64_t len)
 		wl_stream_fail(stream, -EPROTO);
 		return;
 	}
-	stream->lens[number % in->depth] = len;
+	*len_of(stream, number) = len;
 	stream->early++;
-	while (*(next = &stream->lens[in->passed % in->depth])) {
-		if (in->tail + *next - in->head > in->window) {
+	while (*(next = len_of(stream, in->passed))) {
+		if (in->tail + *next - in->head > in->window ||
+		    (in->ended && in->tail + *next > stream->end)) {
 			wl_stream_fail(stream, -EPROTO);
 			return;
 		}
@@ -59,7 +85,7 @@ static void landed(struct weft_stream *stream, uint64_t number, uint64_t len)
 		stream->early--;
 		*next = 0;
 	}
-	give_credit(stream);
+	wl_stream_give_credit(stream);
 }
 
 void wl_stream_take_put(struct weft_stream *stream, const struct weft_rx_write *write)
@@ -92,7 +118,7 @@ static bool give_to_reader(struct weft_stream *stream, struct arrival *arrival)
 	size_t len = arrival->seen.len;
 
 	if (!reader || in->head != in->tail || stream->early || arrival->seen.data != in->passed ||
-	    arrival->have != len || arrival->ack)
+	    arrival->have != len || in->ended)
 		return false;
 	if (len > reader->len - reader->got)
 		return reader->got && arrival->conn->via == WEFT_VIA_LOCAL;
@@ -103,7 +129,7 @@ static bool give_to_reader(struct weft_stream *stream, struct arrival *arrival)
 	in->tail += len;
 	in->head = in->tail;
 	in->passed++;
-	give_credit(stream);
+	wl_stream_give_credit(stream);
 	return true;
 }
 
@@ -114,7 +140,8 @@ static int take_bytes(struct weft_stream *stream, struct weft_arrival *arrival)
 	const struct flow *in = &stream->in;
 
 	if (!write_valid(stream, arrival->data, arrival->len) || arrival->len > SEND_SMALL_MAX ||
-	    arrival->tag < in->tail || arrival->tag - in->head > in->window - arrival->len)
+	    arrival->tag < in->tail || arrival->tag - in->head > in->window - arrival->len ||
+	    (arrival->data == in->passed && arrival->tag != in->tail) || !wl_stream_is_plain(arrival))
 		return -EPROTO;
 	if (give_to_reader(stream, container_of(arrival, struct arrival, seen)))
 		return 0;
@@ -137,11 +164,13 @@ static int take_notice(struct weft_stream *stream, const struct weft_arrival *ar
 		out->passed = arrival->data;
 		return 0;
 	case STREAM_END:
+		if (stream->in.ended || arrival->tag < stream->in.tail)
+			return -EPROTO;
 		stream->in.ended = true;
 		stream->end = arrival->tag;
-		return stream->end < stream->in.tail ? -EPROTO : 0;
+		return 0;
 	case STREAM_END_READ:
-		out->end_read = true;
+		out->end_read = out->ended;
 		return out->ended ? 0 : -EPROTO;
 	}
 	return -EPROTO;
@@ -185,6 +214,7 @@ static int has_read(void *arg)
 {
 	const struct read_wait *wait = arg;
 
+	pay_debts(wait->stream);
 	return wait->reader.got ? 1 : can_read(wait->stream);
 }
 
@@ -212,7 +242,7 @@ static ssize_t receive(struct weft_stream *stream, void *buf, size_t len, uint32
 	if (!peek) {
 		in->head += len;
 		in->end_read |= !result;
-		give_credit(stream);
+		wl_stream_give_credit(stream);
 	}
 	return result < 0 ? result : (ssize_t)len;
 }
@@ -233,16 +263,17 @@ ssize_t weft_stream_recv(struct weft_stream *stream, void *buf, size_t len, uint
 
 static int can_write(void *arg)
 {
-	const struct weft_stream *stream = arg;
+	struct weft_stream *stream = arg;
 	const struct flow *out = &stream->out;
 
+	pay_debts(stream);
 	if (stream->state != STREAM_OPEN)
 		return stream->state == STREAM_DIALLING ? -EAGAIN : stream->error ?: -ENOTCONN;
 	if (stream->error || stream->domain->dead)
 		return stream->error ?: -ESHUTDOWN;
 	if (out->ended || !stream->peer)
 		return -EPIPE;
-	if (!wl_connected(stream->peer) || out->tail - out->head == out->window ||
+	if (!wl_stream_connected(stream->peer) || out->tail - out->head == out->window ||
 	    stream->writes - out->passed == out->depth ||
 	    (stream->stalled && stream->stalled_at == stream->domain->turns))
 		return -EAGAIN;
@@ -344,6 +375,8 @@ int weft_stream_shutdown(struct weft_stream *stream)
 		err = stream->peer ? wl_stream_say(stream->peer, STREAM_END, stream->out.tail, 0) :
 				     stream->error ?: -EPIPE;
 	stream->out.ended = !err;
+	/* Another thread may be waiting to send. */
+	wl_changed(stream->domain, stream->domain);
 	return wl_leave(stream->domain, err);
 }
 
@@ -352,10 +385,12 @@ static int has_drained(void *arg)
 	struct weft_stream *stream = arg;
 	const struct conn *conn = stream->peer ? stream->peer->conn : NULL;
 
+	pay_debts(stream);
 	/* The peer may be draining too, and a close would drop what is still queued for it. */
 	if (stream->out.end_read)
-		return conn && conn->state == CONN_OPEN && conn->queue.first ? -EAGAIN : 0;
-	return conn ? -EAGAIN : stream->error ?: -EPIPE;
+		return conn && conn->state == CONN_OPEN && (conn->queue.first || stream->owing) ?
+		       -EAGAIN : 0;
+	return stream->peer ? -EAGAIN : stream->error ?: -EPIPE;
 }
 
 int weft_stream_drain(struct weft_stream *stream, int timeout_ms)
@@ -372,10 +407,18 @@ int weft_stream_drain(struct weft_stream *stream, int timeout_ms)
 
 int weft_stream_fd(struct weft_stream *stream)
 {
+	bool fresh;
+	int fd;
+
 	if (!stream)
 		return -EINVAL;
 	wl_lock(stream->domain);
-	return wl_leave(stream->domain, wl_waitable_fd(stream->domain, &stream->waitable));
+	fresh = !stream->waitable.made;
+	fd = wl_waitable_fd(stream->domain, &stream->waitable);
+	/* No poll has armed it yet, so nobody may sleep on it. */
+	if (fresh && fd >= 0)
+		stream->waitable.sleeper.fired = !eventfd_write(stream->waitable.sleeper.event_fd, 1);
+	return wl_leave(stream->domain, fd);
 }
 
 static int ready(struct weft_stream *stream)
@@ -398,8 +441,6 @@ int weft_stream_poll(struct weft_stream *stream, int events)
 	wl_lock(stream->domain);
 	do {
 		wl_poll(stream->domain);
-		if (stream->state == STREAM_OPEN)
-			give_credit(stream);
 		result = ready(stream) & (events | POLLHUP);
 		if (!result && stream->waitable.made)
 			result = wl_waitable_arm(stream->domain, &stream->waitable, stream->domain);
