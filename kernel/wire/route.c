@@ -21,6 +21,8 @@ static bool is_v4(const struct weft_ends *ends)
 	return ipv6_addr_v4mapped(&ends->remote);
 }
 
+/* These three return an ERR_PTR. */
+
 static struct dst_entry *lookup4(struct weft_node *node, struct weft_ends *ends)
 {
 	struct flowi4 flow = {
@@ -33,10 +35,10 @@ static struct dst_entry *lookup4(struct weft_node *node, struct weft_ends *ends)
 	struct rtable *rt = ip_route_output_key(node->net, &flow);
 
 	if (IS_ERR(rt))
-		return NULL;
+		return ERR_CAST(rt);
 	if (rt->rt_flags & (RTCF_BROADCAST | RTCF_MULTICAST)) {
 		ip_rt_put(rt);
-		return NULL;
+		return ERR_PTR(-ENETUNREACH);
 	}
 	ipv6_addr_set_v4mapped(flow.saddr, &ends->local);
 	return &rt->dst;
@@ -54,10 +56,10 @@ static struct dst_entry *lookup6(struct weft_node *node, struct weft_ends *ends,
 	struct dst_entry *dst;
 
 	if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled())
-		return NULL;
+		return ERR_PTR(-ENETUNREACH);
 	dst = ip6_dst_lookup_flow(node->net, NULL, &flow, NULL);
 	if (IS_ERR(dst))
-		return NULL;
+		return dst;
 	*cookie = rt6_get_cookie(container_of(dst, struct rt6_info, dst));
 	ends->local = flow.saddr;
 	return dst;
@@ -79,8 +81,8 @@ int weft_route_source(struct weft_node *node, struct weft_ends *ends)
 		ends->remote.s6_addr32[3] = htonl(INADDR_LOOPBACK);
 	ends->local = (struct in6_addr){};
 	dst = lookup(node, ends, &cookie);
-	if (!dst)
-		return -ENETUNREACH;
+	if (IS_ERR(dst))
+		return PTR_ERR(dst) == -ENOBUFS || PTR_ERR(dst) == -ENOMEM ? -ENOMEM : -ENETUNREACH;
 	dst_release(dst);
 	return 0;
 }
@@ -115,6 +117,8 @@ struct dst_entry *weft_route_get(struct weft_route *route, struct weft_node *nod
 
 		dst_release(route->dst);
 		route->dst = lookup(node, &copy, &route->cookie);
+		if (IS_ERR(route->dst))
+			route->dst = NULL;
 	}
 	return route->dst;
 }

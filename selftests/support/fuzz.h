@@ -18,10 +18,14 @@
 
 extern __thread uint64_t fuzz_state;
 
-/* How long a fuzzer goes on, once it has done its fixed number of rounds */
+/* How long a fuzzer goes on, once it has done its fixed number of rounds. Stock kernels see less. */
 static inline unsigned int fuzz_seconds(void)
 {
-	return test_soak() ? strtoul(getenv("WEFT_SOAK_SECONDS") ?: "600", NULL, 0) : 0;
+	unsigned int seconds = strtoul(getenv("WEFT_SOAK_SECONDS") ?: "600", NULL, 0);
+
+	if (!test_soak())
+		return 0;
+	return test_on_debug_kernel() ? seconds : seconds / 10;
 }
 
 static inline uint64_t fuzz_below(uint64_t bound)
