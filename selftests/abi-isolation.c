@@ -158,6 +158,23 @@ TEST_F(users, another_users_key_opens_nothing)
 	ASSERT_EQ(-ENOKEY, raw_deregister(&b, key));
 }
 
+TEST_F(users, another_user_who_gets_hold_of_the_file_can_neither_map_nor_use_it)
+{
+	pid_t alice = test_fork();
+
+	if (!alice) {
+		struct weft_attach shape = raw_shape;
+		int fd = self->own.fd;
+
+		become_root_of_own_namespace(0);
+		_exit(mmap(NULL, self->own.shape.map_size, PROT_READ, MAP_SHARED, fd, 0) != MAP_FAILED ||
+		      raw_ioctl(fd, WEFT_IOC_ATTACH, &shape) != -EISCONN ||
+		      raw_cancel(&self->own, 1) != -EPERM || raw_kick(&self->own, 0) != -EPERM);
+	}
+	ASSERT_EQ(0, test_wait(alice));
+	ASSERT_TRUE(undisturbed(self));
+}
+
 /* Or she would share the node's packets, and could send as it. */
 TEST_F(users, a_user_cannot_join_the_modules_sockets)
 {
@@ -284,6 +301,48 @@ TEST_F(packets, a_datagram_needs_a_privileged_port_and_the_token_and_counts_once
 	ASSERT_EQ(0, raw_post(&self->cdm, 2, NULL, 8));
 	ASSERT_TRUE(dropped(self, self->privileged, &offer, sizeof(offer), WEFT_STAT_DROP_STALE));
 	ASSERT_EQ(0, raw_poll(&self->cdm, 0));
+}
+
+/* Connects as root's id 1, and returns the module's token for the VC. */
+static uint64_t connect_by_hand(FIXTURE_DATA(packets) * self)
+{
+	struct offer offer = join_and_offer(self);
+
+	offer.record.type = WEFT_REC_CONNECT;
+	offer.record.token = htobe64(~TOKEN);
+	wire_send(self->privileged, self->node, &offer, sizeof(offer));
+	while (offer.record.type != WEFT_REC_ACCEPT)
+		if (recv(self->privileged, &offer, sizeof(offer), 0) < 0)
+			test_die("wait to be accepted");
+	return offer.record.token;
+}
+
+TEST_F(packets, a_regions_key_is_no_use_without_the_token_of_a_vc)
+{
+	struct {
+		struct weft_header header;
+		struct weft_request request;
+		uint8_t byte;
+	} __packed put = {
+		.header = { .type = WEFT_PKT_DATA + WEFT_LANE_REQUEST, .delay = WEFT_NO_ECHO },
+		.request = { .op = WEFT_RMA_PUT, .len = htobe32(1), .span = htobe64(1) },
+		.byte = 1,
+	};
+	uint64_t token = connect_by_hand(self), key;
+	uint8_t *region = raw_pages(1, false);
+
+	ASSERT_EQ(0, raw_register(&self->cdm, region, 1, RW, &key));
+	put.request.key = htobe64(key);
+	for (int bit = 0; bit < 64; bit += 7) {
+		put.header.token = token ^ 1ULL << bit;
+		ASSERT_TRUE(dropped(self, self->ordinary, &put, sizeof(put), WEFT_STAT_DROP_TOKEN));
+	}
+	ASSERT_EQ(0, *region);
+
+	/* Nothing else was wrong with it. */
+	put.header.token = token;
+	wire_send(self->privileged, self->node, &put, sizeof(put));
+	ASSERT_TRUE(raw_eventually(*region));
 }
 
 TEST_F(packets, with_a_cluster_key_a_privileged_port_is_not_enough)
