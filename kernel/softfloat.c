@@ -68,7 +68,7 @@ static __u64 shift_right_sticky(__u64 x, unsigned int count)
 {
 	if (count > 63)
 		return !!x;
-	return x >> count | !!(x & ((1ULL << count) - 1));
+	return x >> count | (x & ((1ULL << count) - 1) ? 1 : 0);
 }
 
 static __u64 pack(const struct format *f, unsigned int exp, __u64 sig)

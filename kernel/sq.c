@@ -19,24 +19,36 @@ struct batch {
 	struct weft_vc *vc[BATCH_MAX];
 };
 
+/* The lock that a batch holds is one that sparse cannot follow. */
+static void batch_unlock(struct batch *batch)
+{
+	if (!batch->locked)
+		return;
+	__acquire(&batch->locked->chan.lock);
+	spin_unlock(&batch->locked->chan.lock);
+	batch->locked = NULL;
+}
+
+static void batch_lock(struct batch *batch, struct weft_vc *vc)
+{
+	if (batch->locked == vc)
+		return;
+	batch_unlock(batch);
+	spin_lock(&vc->chan.lock);
+	__release(&vc->chan.lock);
+	batch->locked = vc;
+}
+
 static void batch_send(struct batch *batch, u64 now)
 {
 	unsigned int i;
 
-	if (batch->locked && batch->locked != batch->vc[0]) {
-		spin_unlock(&batch->locked->chan.lock);
-		batch->locked = NULL;
-	}
 	for (i = 0; i < batch->count; i++) {
-		struct weft_chan *chan = &batch->vc[i]->chan;
-
-		if (i || !batch->locked)
-			spin_lock(&chan->lock);
-		weft_chan_pump(chan, i ? weft_now() : now);
-		spin_unlock(&chan->lock);
-		weft_chan_put(chan);
+		batch_lock(batch, batch->vc[i]);
+		weft_chan_pump(&batch->vc[i]->chan, i ? weft_now() : now);
+		batch_unlock(batch);
+		weft_vc_put(batch->vc[i]);
 	}
-	batch->locked = NULL;
 	batch->count = 0;
 }
 
@@ -48,9 +60,7 @@ static struct weft_vc *batch_enter(struct batch *batch, struct weft_cdm *cdm, u3
 
 	if (vc && vc->handle == handle)
 		return vc->cdm ? vc : NULL;
-	if (vc)
-		spin_unlock(&vc->chan.lock);
-	batch->locked = NULL;
+	batch_unlock(batch);
 
 	for (i = 0; i < batch->count && batch->vc[i]->handle != handle; i++)
 		;
@@ -64,8 +74,7 @@ static struct weft_vc *batch_enter(struct batch *batch, struct weft_cdm *cdm, u3
 		batch->vc[i] = vc;
 	}
 	vc = batch->vc[i];
-	spin_lock(&vc->chan.lock);
-	batch->locked = vc;
+	batch_lock(batch, vc);
 	return vc->cdm ? vc : NULL;
 }
 

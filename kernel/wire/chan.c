@@ -67,6 +67,7 @@ struct weft_chan *weft_chan_find(struct weft_node *node, u64 token)
  * Called with the lock, which it drops, and a reference.
  */
 void weft_chan_finish(struct weft_chan *chan, u64 now)
+	__releases(&chan->lock)
 {
 	struct weft_link *link = chan->link;
 

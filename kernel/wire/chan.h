@@ -96,7 +96,7 @@ void weft_chan_abandon(struct weft_chan *chan);
 void weft_chan_stop(struct weft_chan *chan);
 void weft_chan_fail(struct weft_chan *chan, int error);
 void weft_chan_put(struct weft_chan *chan);
-void weft_chan_finish(struct weft_chan *chan, u64 now);
+void weft_chan_finish(struct weft_chan *chan, u64 now) __releases(&chan->lock);
 
 /* output.c: bytes out */
 void *weft_chan_reserve(struct weft_chan *chan, unsigned int lane, u32 len);

@@ -26,12 +26,13 @@ static struct shares measure(u64 duration)
 	double link = (double)duration / US * sim.megabits / 8 *
 		      (mtu - sizeof(struct weft_header)) / (mtu + SIM_FRAMING);
 	struct shares shares = { .least = sim.flow_count };
-	u64 before[sim.flow_count];
+	const unsigned int count = sim.flow_count;
+	u64 before[count];
 
-	for (unsigned int i = 0; i < sim.flow_count; i++)
+	for (unsigned int i = 0; i < count; i++)
 		before[i] = sim_flow_received(&sim.flows[i], 1);
 	sim_run(duration);
-	for (unsigned int i = 0; i < sim.flow_count; i++) {
+	for (unsigned int i = 0; i < count; i++) {
 		double share = (sim_flow_received(&sim.flows[i], 1) - before[i]) / link;
 
 		shares.total += share;

@@ -27,6 +27,7 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 
 /* The language */
 
+#define __releases(lock)
 #define __init
 #define __user
 #define static_assert(x)	_Static_assert(x, #x)
