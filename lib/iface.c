@@ -133,6 +133,7 @@ static int collect(const struct ifaddrs *all, const struct filter *filter, int s
 			if (!describe(ifa, pass % 2 ? AF_INET6 : AF_INET, &iface) ||
 			    !passes(filter, &iface) || rank_of(ifa, sock) != pass / 2)
 				continue;
+			iface.rank = pass / 2;
 			if (count < max)
 				list[count] = iface;
 			count++;

@@ -68,6 +68,7 @@ struct weft_iface {
 	char name[16];
 	struct weft_name addr;	/* its id is 0 */
 	uint32_t prefix_len;	/* of the address in its own family */
+	uint32_t rank;		/* higher if other nodes are less likely to reach it */
 };
 
 /*
@@ -170,6 +171,7 @@ int weft_domain_trywait(struct weft_domain *domain);
 #define WEFT_OP_FENCE		(1U << 6)	/* start once all before it to this peer ended */
 #define WEFT_OP_MORE		(1U << 7)	/* a hint that another follows at once */
 #define WEFT_OP_RESERVED	(1U << 8)	/* a receive: use up a weft_cq_reserve() */
+#define WEFT_OP_DELIVERED	(1U << 9)	/* as RECEIVED, but being held whole will do */
 
 enum weft_event {
 	WEFT_EV_SEND,

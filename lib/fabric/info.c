@@ -154,11 +154,28 @@ static bool iface_suits(const struct query *query, const struct weft_iface *ifac
 	return wf_name_is_any(&query->src) || has_address(iface, &query->src);
 }
 
+/*
+ * Open MPI spreads its ranks over all answers that look alike. So loopback and the
+ * containers' bridge claim to reach other nodes only if the caller has named them,
+ * or there is nothing better.
+ */
+static bool reaches_out(const struct query *query, const struct weft_iface *iface)
+{
+	const struct fi_domain_attr *domain = query->hints->domain_attr;
+
+	return iface->rank <= query->ifaces[0].rank || query->domain || (domain && domain->name) ||
+	       !wf_name_is_any(&query->src);
+}
+
 static int place(struct fi_info *info, const struct query *query, const struct weft_iface *iface)
 {
 	struct weft_name src = wf_name_is_any(&query->src) ? iface->addr : query->src;
 	int err;
 
+	if (!reaches_out(query, iface)) {
+		info->caps &= ~FI_REMOTE_COMM;
+		info->domain_attr->caps &= ~FI_REMOTE_COMM;
+	}
 	src.id = query->src.id;
 	info->addr_format = wf_name_is_ipv4(&src) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 	info->handle = query->hints->handle;
@@ -204,7 +221,8 @@ static int append_type(struct fi_info ***tail, const struct query *query, uint32
 	for (int i = 0; !err && i < query->iface_count; i++) {
 		struct fi_info *info;
 
-		if (!iface_suits(query, &query->ifaces[i]))
+		if (!iface_suits(query, &query->ifaces[i]) ||
+		    ((query->hints->caps & FI_REMOTE_COMM) && !reaches_out(query, &query->ifaces[i])))
 			continue;
 		info = fi_dupinfo(offer);
 		if (info && query->domain && !adopt_domain(info, query)) {
