@@ -45,9 +45,7 @@ boot() {
 	local name
 
 	name=$(basename "$0" .sh)
-	mkdir -p "$stage/selftests/install"
-	cp -r "$top/selftests/support" "$stage/selftests"
-	cp -r "$top/selftests/install/guest" "$stage/selftests/install"
+	env -C "$top" cp -r --parents selftests/{support,install/guest} tools/vm "$stage"
 	trap - ERR
 	env -C "$stage" "$top/tools/vm/run" --no-build --timeout 1700 --kernel "$@" -- \
 		env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
