@@ -26,6 +26,7 @@ enum frame_type {
 #define FRAME_DATA	(1U << 0)	/* data is the user's; equal to WEFT_OP_DATA */
 #define FRAME_ACK	(1U << 1)	/* an offer wants FRAME_DONE even after chunks */
 #define FRAME_STREAM	(1U << 2)	/* a pull wants chunks, not a window */
+#define FRAME_HELD	(1U << 3)	/* FRAME_SYNC wants its FRAME_DONE even if it is held */
 
 /* The longest payload of FRAME_MESSAGE and FRAME_SYNC that a receiver accepts */
 #define FRAME_EAGER_MAX	(128U << 10)

@@ -59,6 +59,7 @@ static int take_message(struct conn *conn, const struct long_frame *frame, const
 		return -EPROTO;
 
 	arrival.ack = head->type == FRAME_SYNC || (offered && (head->flags & FRAME_ACK));
+	arrival.ack_held = head->flags & FRAME_HELD;
 	arrival.ticket = frame->ticket;
 	arrival.key = frame->key;
 	arrival.window = frame->window;

@@ -47,7 +47,7 @@ int wl_offer(struct op *op, struct long_frame *frame)
 {
 	if (op->ep->domain->window_bytes < OFFERED_MAX)
 		window_open(op, op->len);
-	op->ack = op->flags & (WEFT_OP_TRANSMITTED | WEFT_OP_RECEIVED);
+	op->ack = op->flags & (WEFT_OP_TRANSMITTED | OP_SYNC_FLAGS);
 
 	frame->head.type = FRAME_OFFER;
 	frame->head.flags |= op->ack ? FRAME_ACK : 0;

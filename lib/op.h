@@ -9,8 +9,9 @@
 #include "conn.h"
 
 #define OP_COMMON_FLAGS	(WEFT_OP_SILENT | WEFT_OP_UNCOUNTED | WEFT_OP_MORE)
+#define OP_SYNC_FLAGS	(WEFT_OP_RECEIVED | WEFT_OP_DELIVERED)
 #define OP_SEND_FLAGS	(OP_COMMON_FLAGS | WEFT_OP_DATA | WEFT_OP_INJECT | WEFT_OP_TRANSMITTED | \
-			 WEFT_OP_RECEIVED | WEFT_OP_FENCE)
+			 OP_SYNC_FLAGS | WEFT_OP_FENCE)
 #define OP_RECV_FLAGS	(OP_COMMON_FLAGS | WEFT_OP_RESERVED)
 
 /* A cookie with this bit is the wire path's own. No ticket has it. */
@@ -70,6 +71,7 @@ struct arrival {
 	uint8_t type;		/* FRAME_MESSAGE, FRAME_SYNC or FRAME_OFFER */
 	uint8_t state;		/* enum arrival_state */
 	bool ack;
+	bool ack_held;		/* with @ack: already once it is held whole */
 	uint64_t ticket;
 	uint64_t key;
 	uint64_t window;

@@ -2,6 +2,8 @@
 /* Receiving: giving an arrival to a buffer, keeping it for later, or throwing it away. */
 #include "op.h"
 
+static const struct weft_op nothing;
+
 static wl_inline bool is_whole(const struct arrival *arrival)
 {
 	return arrival->type != FRAME_OFFER && arrival->have == arrival->seen.len;
@@ -153,16 +155,27 @@ static int hold(struct arrival *arrival, struct weft_arrival **out)
 	return 0;
 }
 
+/* With no memory for the acknowledgement now, the receive sends it. */
 void wl_arrival_filled(struct arrival *held)
 {
+	struct op *op = held->ack && held->ack_held ? wl_op_new(held->ep, &nothing, 0, 0) : NULL;
+
+	if (op) {
+		op->discard = true;
+		op->ack = true;
+		op->conn = held->conn;
+		op->peer_ticket = held->ticket;
+		held->ack = false;
+	}
 	if (!held->ack)
 		let_go_of_conn(held);
+	if (op)
+		wl_received(op);
 }
 
 /* The sender may be waiting to hear of it. */
 static int discard(struct arrival *arrival)
 {
-	static const struct weft_op nothing;
 	struct op *op;
 
 	if (!arrival->conn || (!arrival->ack && arrival->type != FRAME_OFFER)) {

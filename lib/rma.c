@@ -6,7 +6,7 @@
 #define CONN_PIECES_MAX		256
 #define DOMAIN_PIECES_MAX	(CQ_ENTRIES / 2)
 
-#define RMA_FLAGS	(OP_COMMON_FLAGS | WEFT_OP_FENCE | WEFT_OP_TRANSMITTED | WEFT_OP_RECEIVED)
+#define RMA_FLAGS	(OP_COMMON_FLAGS | WEFT_OP_FENCE | WEFT_OP_TRANSMITTED | OP_SYNC_FLAGS)
 
 /* In op->extra. The buffers in op->iov are a put's source, or where results go. */
 struct rma {

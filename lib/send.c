@@ -8,7 +8,7 @@
 #include "wire.h"
 
 #define TINY_MAX	128	/* holding an offer would cost the receiver as much */
-#define SLOW_FLAGS	(WEFT_OP_TRANSMITTED | WEFT_OP_RECEIVED | WEFT_OP_FENCE)
+#define SLOW_FLAGS	(WEFT_OP_TRANSMITTED | OP_SYNC_FLAGS | WEFT_OP_FENCE)
 
 static wl_inline void count_message(const struct conn *conn, size_t len)
 {
@@ -176,14 +176,15 @@ int wl_step_send(struct op *op)
 {
 	struct conn *conn = op->conn;
 	const struct path *path = wl_path(conn);
-	bool sync = op->flags & WEFT_OP_RECEIVED;
+	bool sync = op->flags & OP_SYNC_FLAGS;
+	bool may_hold = (op->flags & OP_SYNC_FLAGS) == WEFT_OP_DELIVERED;
 	bool offer = !conn->partial &&
 		     (op->len > path->eager_max || must_offer(conn, op->flags, op->len));
 	struct long_frame frame = {
 		.head = {
 			.type = sync ? FRAME_SYNC : FRAME_MESSAGE,
 			.kind = op->result.kind,
-			.flags = op->result.flags,
+			.flags = op->result.flags | (may_hold ? FRAME_HELD : 0),
 			.len = op->len,
 			.tag = op->result.tag,
 			.data = op->result.data,

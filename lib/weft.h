@@ -684,6 +684,15 @@ int weft_stream_fd(struct weft_stream *stream);
 int weft_stream_poll(struct weft_stream *stream, int events);
 
 /*
+ * Sets or (NULL) removes a callback for what happens to the connection from now on.
+ * CONNECTING: a listener has a new request. CONNECTED: a connect has succeeded. Then
+ * one of DISCONNECTED (the peer has shut down or closed) or FAILED, with @error.
+ */
+int weft_stream_watch(struct weft_stream *stream,
+		      void (*changed)(void *context, enum weft_peer_state state, int error),
+		      void *context);
+
+/*
  * The connection manager: one-way control messages between endpoints, enabled
  * or not, that need no connection. A domain has one, shared by the endpoints
  * that use it. Closing an endpoint cancels its sends and calls nothing.
