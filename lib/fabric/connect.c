@@ -214,6 +214,8 @@ static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 		return -FI_EBADFLAGS;
 	weft_lock(ep->weft_domain);
 	peer = ep->peer;
+	if (peer)
+		report(ep, FI_SHUTDOWN, 0, NULL);
 	if (ep->state < WF_CONNECTING)
 		err = -FI_ENOTCONN;
 	else

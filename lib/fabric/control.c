@@ -31,15 +31,15 @@ int wf_control_send(const struct wf_control *control, const void *data, size_t l
 	struct iovec iov;
 	int err;
 
-	if (len && !data)
+	if (len > WF_CM_DATA_MAX || (len && !data))
 		return -FI_EINVAL;
 	copy = malloc(sizeof(*copy));
 	if (!copy)
 		return -FI_ENOMEM;
 	*copy = *control;
-	iov = (struct iovec){ copy->data, len < WF_CM_DATA_MAX ? len : WF_CM_DATA_MAX };
+	iov = (struct iovec){ copy->data, len };
 	if (len)
-		memcpy(copy->data, data, iov.iov_len);
+		memcpy(copy->data, data, len);
 	op = op_for(copy, &iov);
 	op.flags |= WEFT_OP_DATA;
 	op.kind = control->kind;

@@ -38,7 +38,7 @@ struct wf_control {
 	void *owner;
 };
 
-/* Copies @control, whose payload is @data, cut to size. */
+/* Copies @control, whose payload is @data. */
 int wf_control_send(const struct wf_control *control, const void *data, size_t len);
 void wf_control_receive(struct weft_arrival *arrival,
 			void (*ended)(void *owner, const struct wf_control *control, int status),

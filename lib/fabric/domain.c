@@ -16,7 +16,7 @@ static int read_key(const uint8_t *key, size_t size, struct weft_domain_attr *at
 static uint32_t choose_flags(const struct fi_info *info)
 {
 	const struct fi_domain_attr *attr = info->domain_attr;
-	bool connected = info->ep_attr && info->ep_attr->type == FI_EP_MSG;
+	bool connected = (info->ep_attr && info->ep_attr->type == FI_EP_MSG) || wf_is_stream(info);
 
 	if (wf_settings.auto_progress || attr->data_progress == FI_PROGRESS_AUTO ||
 	    (connected && attr->control_progress == FI_PROGRESS_AUTO))
@@ -155,7 +155,7 @@ static int mr_mode_bits(int mode)
 int wf_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **out,
 		   void *context)
 {
-	struct weft_domain_info state;
+	struct weft_domain_info state = {};
 	struct weft_name name = {};
 	struct wf_domain *domain;
 	int err;

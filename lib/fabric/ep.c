@@ -390,8 +390,11 @@ int wf_ep_create(struct wf_domain *domain, const struct fi_info *info, uint32_t 
 int wf_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **out, void *context)
 {
 	struct wf_ep *ep;
-	int err = wf_ep_create(container_of(domain, struct wf_domain, fid), info, 0, context, &ep);
+	int err;
 
+	if (wf_is_stream(info))
+		return wf_stream_open(domain, info, out, context);
+	err = wf_ep_create(container_of(domain, struct wf_domain, fid), info, 0, context, &ep);
 	if (err)
 		return err;
 	if (ep->type == FI_EP_MSG && info->handle)

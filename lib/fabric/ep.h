@@ -134,7 +134,7 @@ static inline uint16_t wf_tx_usual(struct fid_ep *fid)
 }
 
 #define WF_INJECT	(WEFT_OP_INJECT | WEFT_OP_SILENT)
-#define WF_SEND_ONLY	(WEFT_OP_TRANSMITTED | WEFT_OP_RECEIVED)
+#define WF_SEND_ONLY	(WEFT_OP_TRANSMITTED | WEFT_OP_DELIVERED | WEFT_OP_RECEIVED)
 #define WF_TX_FLAGS	(WF_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE)
 /* Callers often pass these along with the flags that mean something. */
 #define WF_IDLE_FLAGS	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | \

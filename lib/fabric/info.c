@@ -246,6 +246,9 @@ static int answer(const struct query *query, uint32_t version, struct fi_info **
 
 	for (size_t i = 0; !err && i < sizeof(types) / sizeof(*types); i++)
 		err = append_type(&tail, query, version, types[i]);
+	/* A program that takes any type expects completions, which streams do not have. */
+	if (!err && wf_is_stream(query->hints) && FI_MAJOR(fi_version()) == 1)
+		err = append_type(&tail, query, version, WF_EP_STREAM);
 	if (err || !list) {
 		fi_freeinfo(list);
 		return err ?: -FI_ENODATA;

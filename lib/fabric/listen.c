@@ -251,7 +251,7 @@ static int listener_reject(struct fid_pep *fid, fid_t handle, const void *data, 
 	struct listener *listener = listener_of(&fid->fid);
 	int err = -FI_EINVAL;
 
-	if (len && !data)
+	if (len > WF_CM_DATA_MAX || (len && !data))
 		return err;
 	weft_lock(listener->domain);
 	wf_list_for_each(link, &listener->requests) {
@@ -354,6 +354,8 @@ int wf_listener_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 	struct listener *listener;
 	int err;
 
+	if (wf_is_stream(info))
+		return wf_stream_listener_open(fabric, info, out, context);
 	if (!info || !info->domain_attr || !info->ep_attr || info->ep_attr->type != FI_EP_MSG ||
 	    (info->src_addr && wf_addr_parse(info->src_addr, info->src_addrlen, &name)))
 		return -FI_EINVAL;

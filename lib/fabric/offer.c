@@ -39,6 +39,8 @@ static uint64_t all_caps(enum fi_ep_type type)
 {
 	uint64_t caps = TX_CAPS | RX_CAPS | DOMAIN_CAPS;
 
+	if (type == WF_EP_STREAM)
+		return FI_MSG | MESSAGE_SIDES | DOMAIN_CAPS;
 	if (type == FI_EP_DGRAM)
 		return caps & ~(MEMORY_CAPS | MEMORY_SIDES | FI_RMA_EVENT | FI_NAMED_RX_CTX);
 	if (type == FI_EP_MSG)
@@ -68,6 +70,17 @@ static void describe_domain(struct fi_domain_attr *attr, enum fi_ep_type type)
 	attr->mr_cnt = OBJECTS_MAX;
 }
 
+static void describe_stream(struct fi_info *info)
+{
+	info->tx_attr->msg_order = FI_ORDER_SAS;
+	info->rx_attr->msg_order = FI_ORDER_SAS;
+	info->tx_attr->size = WEFT_STREAM_DEPTH_DEFAULT;
+	info->rx_attr->size = WEFT_STREAM_DEPTH_DEFAULT;
+	info->tx_attr->rma_iov_limit = 0;
+	info->domain_attr->control_progress = FI_PROGRESS_MANUAL;
+	info->domain_attr->cq_data_size = 0;
+}
+
 static void describe(struct fi_info *info, enum fi_ep_type type)
 {
 	struct fi_ep_attr *ep = info->ep_attr;
@@ -94,6 +107,8 @@ static void describe(struct fi_info *info, enum fi_ep_type type)
 	ep->tx_ctx_cnt = 1;
 	ep->rx_ctx_cnt = 1;
 	describe_domain(info->domain_attr, type);
+	if (type == WF_EP_STREAM)
+		describe_stream(info);
 }
 
 /* A capability that is asked for with none of its sides gets them all. */
@@ -249,7 +264,9 @@ int wf_offer(uint32_t version, enum fi_ep_type type, const struct fi_info *hints
 	if (!info)
 		return -FI_ENOMEM;
 	describe(info, type);
-	if (!fit(info, hints, version)) {
+	if (!fit(info, hints, version) ||
+	    (type == WF_EP_STREAM && (info->tx_attr->size > WEFT_STREAM_DEPTH_MAX ||
+				      info->rx_attr->size > WEFT_STREAM_DEPTH_MAX))) {
 		fi_freeinfo(info);
 		return -FI_ENODATA;
 	}

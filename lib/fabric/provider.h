@@ -39,6 +39,7 @@
 #define wf_warn(subsystem, ...)	FI_WARN(&wf_provider, FI_LOG_##subsystem, __VA_ARGS__)
 #define wf_note(subsystem, ...)	FI_INFO(&wf_provider, FI_LOG_##subsystem, __VA_ARGS__)
 
+#define WF_EP_STREAM		((enum fi_ep_type)4)	/* FI_EP_SOCK_STREAM, which 2.x lacks */
 #define WF_CONTEXTS_MAX		32	/* of each direction, in a scalable endpoint */
 #define WF_CM_DATA_MAX		256
 #define WF_DGRAM_MAX		65536
@@ -276,5 +277,17 @@ int wf_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid
 		     void *context);
 int wf_listener_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
 		     void *context);
+
+/* stream.c */
+
+static inline bool wf_is_stream(const struct fi_info *info)
+{
+	return info && info->ep_attr && info->ep_attr->type == WF_EP_STREAM;
+}
+
+int wf_stream_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep,
+		   void *context);
+int wf_stream_listener_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep,
+			    void *context);
 
 #endif /* FABRIC_PROVIDER_H */

@@ -10,8 +10,10 @@ uint16_t wf_tx_flags(const struct wf_ep *ep, uint64_t flags)
 		weft |= WEFT_OP_SILENT;
 	if (flags & FI_INJECT)
 		weft |= WEFT_OP_INJECT;
-	if (flags & (FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE))
+	if (flags & FI_MATCH_COMPLETE)
 		weft |= WEFT_OP_RECEIVED;
+	else if (flags & FI_DELIVERY_COMPLETE)
+		weft |= WEFT_OP_DELIVERED;
 	else if (flags & FI_TRANSMIT_COMPLETE)
 		weft |= WEFT_OP_TRANSMITTED;
 	if (flags & FI_REMOTE_CQ_DATA)
