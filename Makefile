@@ -9,6 +9,7 @@ make demo         weft beside TCP, between two guests
 make check        the tests: on the host, on Linux 6.1 and 6.12, and on two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
 make check-install  the packages, make install and Slurm, in guests
+make check-fabtests FABTESTS=prefix  libfabric's own tests, on one node and two
 make soak         the long runs: every fuzzer, and the tests with their full counts
 make lint         the linters
 make clean        remove the build folder
@@ -53,6 +54,7 @@ record = @mkdir -p $(@D); new=$(1) && \
 all: module lib provider tools
 
 include tools/mk/module.mk tools/mk/user.mk tools/mk/tests.mk tools/mk/lint.mk tools/mk/install.mk
+include tools/mk/outside.mk
 
 demo:
 	@tools/vm/demo
