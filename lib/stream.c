@@ -108,6 +108,16 @@ int wl_stream_say(struct weft_peer *peer, enum stream_kind kind, uint64_t tag, u
 	return wl_stream_connected(peer) ? weft_sendv(peer, &op) : -EPIPE;
 }
 
+void wl_stream_report(struct weft_stream *stream, enum weft_peer_state state)
+{
+	void (*changed)(void *context, enum weft_peer_state state, int error) = stream->changed;
+
+	if (state > WEFT_PEER_CONNECTED)
+		stream->changed = NULL;
+	if (changed)
+		changed(stream->context, state, state == WEFT_PEER_FAILED ? stream->error : 0);
+}
+
 static struct conn *own_conn(const struct weft_stream *stream)
 {
 	struct conn *conn = stream->peer ? stream->peer->conn : NULL;
@@ -199,12 +209,15 @@ static bool terms_came(struct weft_completion *completion)
 	if (completion->status && completion->status != -EMSGSIZE)
 		return false;
 	err = read_terms(&stream->theirs, completion->len + completion->lost);
-	if (err)
+	if (err) {
 		refuse_terms(stream, err);
-	else if (stream->state == STREAM_GREETING)
+	} else if (stream->state == STREAM_GREETING) {
 		stream->state = STREAM_INCOMING;
-	else if (stream->state == STREAM_DIALLING)
+		wl_stream_report(stream->listener, WEFT_PEER_CONNECTING);
+	} else if (stream->state == STREAM_DIALLING) {
 		open_flows(stream);
+		wl_stream_report(stream, WEFT_PEER_CONNECTED);
+	}
 	return false;
 }
 
@@ -256,6 +269,7 @@ static void take_refusal(struct weft_stream *stream, uint64_t why)
 			why == STREAM_BAD_VERSION ? -EPROTONOSUPPORT : -EPROTO;
 	if (stream->state != STREAM_OPEN)
 		stream->state = STREAM_FAILED;
+	wl_stream_report(stream, WEFT_PEER_FAILED);
 }
 
 static void on_arrival(void *port, struct weft_arrival *arrival)
@@ -308,6 +322,8 @@ static void on_state(void *port, struct weft_peer *peer, enum weft_peer_state st
 	}
 	if (stream->listener)
 		destroy(stream);
+	else
+		wl_stream_report(stream, stream->error ? WEFT_PEER_FAILED : WEFT_PEER_DISCONNECTED);
 }
 
 static int open_port(struct weft_stream *stream, const struct weft_name *name)
@@ -363,6 +379,18 @@ int weft_stream_get(struct weft_stream *stream, enum weft_stream_option option, 
 		return -EINVAL;
 	wl_lock(stream->domain);
 	*value = stream->option[option];
+	return wl_leave(stream->domain, 0);
+}
+
+int weft_stream_watch(struct weft_stream *stream,
+		      void (*changed)(void *context, enum weft_peer_state state, int error),
+		      void *context)
+{
+	if (!stream)
+		return -EINVAL;
+	wl_lock(stream->domain);
+	stream->changed = changed;
+	stream->context = context;
 	return wl_leave(stream->domain, 0);
 }
 

@@ -57,6 +57,8 @@ struct weft_stream {
 	size_t option[STREAM_OPTIONS];
 	unsigned int callers;		/* in a wait */
 	struct waitable waitable;
+	void (*changed)(void *context, enum weft_peer_state state, int error);
+	void *context;
 
 	struct list backlog;		/* of a listener */
 	unsigned int backlog_room;
@@ -103,6 +105,8 @@ static inline bool wl_stream_is_plain(struct weft_arrival *arrival)
 
 /* Sends a message that needs no credit. */
 int wl_stream_say(struct weft_peer *peer, enum stream_kind kind, uint64_t tag, uint64_t data);
+/* Calls the watcher, from a poll. */
+void wl_stream_report(struct weft_stream *stream, enum weft_peer_state state);
 /* The peer has broken the rules. */
 void wl_stream_fail(struct weft_stream *stream, int error);
 /* As wl_wait(), but EAGAIN if @timeout_ms is 0 */

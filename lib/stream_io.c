@@ -168,6 +168,7 @@ static int take_notice(struct weft_stream *stream, const struct weft_arrival *ar
 			return -EPROTO;
 		stream->in.ended = true;
 		stream->end = arrival->tag;
+		wl_stream_report(stream, WEFT_PEER_DISCONNECTED);
 		return 0;
 	case STREAM_END_READ:
 		out->end_read = out->ended;
