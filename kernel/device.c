@@ -51,7 +51,8 @@ enum need {
 	NEED_ADMIN,
 };
 
-#define COMMAND(name, need)	[_IOC_NR(WEFT_IOC_##name)] = { WEFT_IOC_##name, need }
+#define COMMAND(name, need) \
+	[_IOC_NR(WEFT_IOC_##name)] = { WEFT_IOC_##name, need }
 
 static const struct command {
 	unsigned int code;

@@ -338,7 +338,9 @@ static struct weft_dgram *post_for(const struct weft_dgram *arrival)
 	if (post)
 		return post;
 	post = addr_entry(rb_find(arrival, &arrival->id->posts_by_addr, cmp_addr));
-	return post && post->state == WEFT_DGRAM_PENDING && RB_EMPTY_NODE(&post->by_peer) ? post : NULL;
+	if (post && post->state == WEFT_DGRAM_PENDING && RB_EMPTY_NODE(&post->by_peer))
+		return post;
+	return NULL;
 }
 
 /* A sender on this node is reached by the address that it used itself. */

@@ -36,7 +36,8 @@ static int cmp_mr(struct rb_node *a, const struct rb_node *b)
 
 static u32 rights_needed(const struct weft_rma *rma)
 {
-	if (rma->op == WEFT_RMA_GET || (rma->op == WEFT_RMA_FETCH && rma->atomic == WEFT_ATOMIC_READ))
+	if (rma->op == WEFT_RMA_GET ||
+	    (rma->op == WEFT_RMA_FETCH && rma->atomic == WEFT_ATOMIC_READ))
 		return WEFT_MR_READ;
 	return rma->op == WEFT_RMA_FETCH ? WEFT_MR_READ | WEFT_MR_WRITE : WEFT_MR_WRITE;
 }
@@ -91,7 +92,8 @@ int weft_mr_atomic(const struct weft_pin *pin, u64 offset, const struct weft_rma
 		if (rma->atomic != WEFT_ATOMIC_READ)
 			memcpy(&operand, operands + at, min_t(u32, size, sizeof(operand)));
 		if (rma->atomic >= WEFT_ATOMIC_CSWAP)
-			memcpy(&compare, operands + rma->len + at, min_t(u32, size, sizeof(compare)));
+			memcpy(&compare, operands + rma->len + at,
+			       min_t(u32, size, sizeof(compare)));
 		old = weft_atomic_apply(target, rma->atomic, rma->type, operand, compare);
 		memcpy(operands + at, &old, min_t(u32, size, sizeof(old)));
 		kunmap_local(target);
@@ -142,7 +144,8 @@ static int insert(struct weft_cdm *cdm, struct mr *mr, struct weft_mr_pin *args)
 
 int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_pin *args)
 {
-	unsigned int flags = (args->flags & (WEFT_MR_WRITE | WEFT_MR_LOCAL_WRITE) ? WEFT_PIN_WRITE : 0) |
+	bool written = args->flags & (WEFT_MR_WRITE | WEFT_MR_LOCAL_WRITE);
+	unsigned int flags = (written ? WEFT_PIN_WRITE : 0) |
 			     (args->flags & WEFT_MR_WINDOW ? WEFT_PIN_WINDOW : 0);
 	struct weft_iov iov[WEFT_IOV_MAX];
 	struct mr *mr;

@@ -8,7 +8,7 @@
  */
 #include <linux/sizes.h>
 
-#include "vc.h"
+#include "rma.h"
 
 #define PIECE_MAX	SZ_16K	/* the reader can start on one while the next is written */
 #define DELAY_MIN	100U
@@ -179,7 +179,7 @@ void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma)
 		return;
 
 	count = &cdm->ctl->remote[vc->counter];
-	word = rma->op == WEFT_RMA_GET || rma->op == WEFT_RMA_FETCH ? &count->reads : &count->writes;
+	word = weft_rma_fetches(rma) ? &count->reads : &count->writes;
 	spin_lock(&cdm->rx.lock);
 	/* Whoever load-acquires either of these also sees what the operation wrote. */
 	smp_wmb();

@@ -298,7 +298,8 @@ void weft_sq_set_polled(struct weft_cdm *cdm, bool polled)
 
 	spin_lock_bh(&sq->lock);
 	if (!sq->closed)
-		set_flags(cdm, polled ? sq->flags & ~WEFT_SQ_NEED_KICK : sq->flags | WEFT_SQ_NEED_KICK);
+		set_flags(cdm, polled ? sq->flags & ~WEFT_SQ_NEED_KICK :
+					sq->flags | WEFT_SQ_NEED_KICK);
 	spin_unlock_bh(&sq->lock);
 	if (!polled)
 		weft_sq_poll(cdm);

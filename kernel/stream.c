@@ -141,7 +141,8 @@ static int send_bulk(struct weft_vc *vc, const struct weft_vc_send *args,
 	err = admit(vc, len);
 	spin_unlock_bh(&vc->chan.lock);
 	if (!err)
-		err = weft_draft_alloc(&draft, &vc->chan.payer, len, weft_vc_mss(vc), WEFT_GFP_USER);
+		err = weft_draft_alloc(&draft, &vc->chan.payer, len, weft_vc_mss(vc),
+				       WEFT_GFP_USER);
 	if (err)
 		return err;
 

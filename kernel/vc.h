@@ -105,6 +105,7 @@ static inline int weft_vc_usable(const struct weft_vc *vc)
 /* The segment size to lay bulk data out for. The VC has been open. */
 static inline u32 weft_vc_mss(const struct weft_vc *vc)
 {
+	/* A stale one costs a copy, and nothing else. */
 	return data_race(weft_path_mss(&vc->chan.link->path));
 }
 

@@ -97,7 +97,9 @@ static bool all_fail(int fd, int error)
 	static char zeros[512];
 
 	for (size_t i = 0; i < ARRAY_SIZE(cdm_commands); i++) {
-		if (raw_ioctl(fd, cdm_commands[i], _IOC_SIZE(cdm_commands[i]) ? zeros : NULL) != error) {
+		const void *arg = _IOC_SIZE(cdm_commands[i]) ? zeros : NULL;
+
+		if (raw_ioctl(fd, cdm_commands[i], arg) != error) {
 			fprintf(stderr, "# ioctl %#lx: %m\n", cdm_commands[i]);
 			return false;
 		}
@@ -163,7 +165,8 @@ TEST_F(args, a_result_that_cannot_be_written_undoes_the_call)
 				     read_only(&raw_shape, sizeof(raw_shape))));
 	EXPECT_EQ(-EFAULT, raw_ioctl(fd, WEFT_IOC_ID_ALLOC, read_only(&range, sizeof(range))));
 	EXPECT_EQ(-EFAULT, raw_ioctl(fd, WEFT_IOC_DGRAM_TEST, read_only(&test, sizeof(test))));
-	EXPECT_EQ(-EFAULT, raw_ioctl(fd, WEFT_IOC_VC_CONNECT, read_only(&connect, sizeof(connect))));
+	EXPECT_EQ(-EFAULT,
+		  raw_ioctl(fd, WEFT_IOC_VC_CONNECT, read_only(&connect, sizeof(connect))));
 	EXPECT_EQ(-EFAULT, raw_ioctl(fd, WEFT_IOC_VC_MAP, read_only(&map, sizeof(map))));
 	EXPECT_EQ(-EFAULT, raw_ioctl(fd, WEFT_IOC_MR_REG, read_only(&pin, sizeof(pin))));
 	ASSERT_TRUE(unchanged(self));
@@ -403,7 +406,9 @@ TEST_F(args, administration)
 
 TEST_F(args, a_list_is_skipped_cut_and_padded_as_asked)
 {
-	struct weft_list list = { .kind = WEFT_LIST_CDMS, .entry_size = 4096, .skip = 1, .count = 2 };
+	struct weft_list list = {
+		.kind = WEFT_LIST_CDMS, .entry_size = 4096, .skip = 1, .count = 2,
+	};
 	uint64_t entries[1024];
 
 	memset(entries, 0xff, sizeof(entries));

@@ -19,7 +19,9 @@ FIXTURE(users) {
 
 FIXTURE_SETUP(users)
 {
-	struct weft_job_spec spec = { .ptag = JOB, .user_count = 2, .cookie = 5, .users = { 0, BOB } };
+	struct weft_job_spec spec = {
+		.ptag = JOB, .user_count = 2, .cookie = 5, .users = { 0, BOB },
+	};
 
 	ASSERT_EQ(0, raw_admin(&net.node[0], WEFT_IOC_JOB_ADD, &spec));
 	raw_open_at(&self->own, 0, false, ID);
@@ -167,7 +169,7 @@ TEST_F(users, another_user_who_gets_hold_of_the_file_can_neither_map_nor_use_it)
 		int fd = self->own.fd;
 
 		become_root_of_own_namespace(0);
-		_exit(mmap(NULL, self->own.shape.map_size, PROT_READ, MAP_SHARED, fd, 0) != MAP_FAILED ||
+		_exit(mmap(NULL, getpagesize(), PROT_READ, MAP_SHARED, fd, 0) != MAP_FAILED ||
 		      raw_ioctl(fd, WEFT_IOC_ATTACH, &shape) != -EISCONN ||
 		      raw_cancel(&self->own, 1) != -EPERM || raw_kick(&self->own, 0) != -EPERM);
 	}

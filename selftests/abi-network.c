@@ -215,8 +215,10 @@ TEST_F(network, answers_come_from_the_address_that_was_called)
 static void try_both_families(FIXTURE_DATA(network) * self)
 {
 	struct weft_addr nobody[] = {
-		raw_addr(self->here->addr4, RAW_UNUSED_ID), raw_addr(self->here->addr6, RAW_UNUSED_ID),
-		raw_addr(self->there->addr4, RAW_UNUSED_ID), raw_addr(self->there->addr6, RAW_UNUSED_ID),
+		raw_addr(self->here->addr4, RAW_UNUSED_ID),
+		raw_addr(self->here->addr6, RAW_UNUSED_ID),
+		raw_addr(self->there->addr4, RAW_UNUSED_ID),
+		raw_addr(self->there->addr6, RAW_UNUSED_ID),
 	};
 
 	for (int i = 0; i < 4; i++)
@@ -344,7 +346,8 @@ TEST_F_TIMEOUT(network, all_meet_all_with_few_descriptors_and_ports, TEST_SOAK_L
 
 		cdms[from % 2]->addr.id = base + from;
 		if (from != to)
-			ASSERT_EQ(0, raw_connect(&self->near, cdms[from % 2], &peer, WEFT_PATH_WIRE));
+			ASSERT_EQ(0, raw_connect(&self->near, cdms[from % 2], &peer,
+						 WEFT_PATH_WIRE));
 	}
 	while (census.greeted < ends) {
 		ASSERT_TRUE(raw_eventually(raw_poll(&self->a, 0) | raw_poll(&self->b, 0)));

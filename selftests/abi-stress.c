@@ -124,7 +124,8 @@ static void work(int index, uint64_t *rounds)
 
 			reached += !err;
 			if (err == -EBADF && i != index)
-				raw_must(raw_connect(&asked, &cdm, &peer, WEFT_PATH_ANY), "connect");
+				raw_must(raw_connect(&asked, &cdm, &peer, WEFT_PATH_ANY),
+					 "connect");
 		}
 		*rounds += reached == WORKERS - 1;
 	}

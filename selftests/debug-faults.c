@@ -142,7 +142,7 @@ static int open_device(void)
 {
 	int fd = injected(result_of(open(WEFT_DEVICE, O_RDWR | O_CLOEXEC)));
 
-	/* The socket layer's words for it. The last is for a reuseport group that cannot be made. */
+	/* The socket layer's words for it. The last is for want of a reuseport group. */
 	if (fd == -ENFILE || fd == -ENOBUFS || fd == -EADDRINUSE)
 		return -ENOMEM;
 	return fd < 0 ? fd : close(fd);
@@ -262,7 +262,8 @@ static int hang_up(void)
 static int map_mailbox(void)
 {
 	struct weft_vc_handle wake = { .vc = scene.near.handle };
-	int err = injected(raw_vc_map(&scene.near) ?: raw_ioctl(scene.a.fd, WEFT_IOC_VC_WAKE, &wake));
+	int err = injected(raw_vc_map(&scene.near) ?:
+			   raw_ioctl(scene.a.fd, WEFT_IOC_VC_WAKE, &wake));
 
 	if (!err && !raw_carries(&scene.near, &scene.far))
 		test_die("the mailbox is not shared");

@@ -191,7 +191,8 @@ static void play_round(uint64_t *successes)
 	relay.wildness = fuzz_pick(4, 12, 40);
 	relay.forgetful = true;
 	for (int i = 0; i < 2; i++) {
-		clients[i] = (struct fuzz_client){ .ips = { ip, ip, ip, ip }, .successes = successes };
+		clients[i] = (struct fuzz_client){ .ips = { ip, ip, ip, ip } };
+		clients[i].successes = successes;
 		test_node_enter(&net.node[i]);
 		raw_must(fuzz_client_open(&clients[i], WEFT_PTAG_DEFAULT, FUZZ_ID + i), "attach");
 		for (int n = 0; n < FUZZ_IDS; n++) {

@@ -2,6 +2,8 @@
 /*
  *	node[0]  bond0 10.89.0.1 ==+-- member0 --+== 10.89.0.2 bond0  node[1]
  *				   +-- member1 --+
+ *
+ * For stock kernels only: the debug kernel has no bonding driver.
  */
 #include "support/raw_harness.h"
 
@@ -23,7 +25,8 @@ static void make_bond(int index)
 static void make_members(void)
 {
 	for (int i = 0; i < 2; i++)
-		if (test_node_run(&net.node[0], "ip link add member%d index %d type veth peer name member%d index %d netns /proc/%d/fd/%d",
+		if (test_node_run(&net.node[0], "ip link add member%d index %d type veth \\\n"
+				  "peer name member%d index %d netns /proc/%d/fd/%d",
 				  i, 60 + i, i, 70 + i, getpid(), net.node[1].fd))
 			test_die("make a bond's member");
 }

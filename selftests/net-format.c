@@ -6,6 +6,8 @@
  *
  *	05c0	these bytes		*8	so many zeros
  *	T8	8 bytes of variable T	?T8	any 8 bytes, which set T
+ *
+ * For stock kernels only: tshark is too slow for the debug kernel.
  */
 #include <ctype.h>
 #include <linux/if_ether.h>
@@ -195,13 +197,13 @@ static void one_sided(struct raw_vc *vc)
 	raw_must(raw_register(&cdm, region, 64, RW, &VAR('K')), "register");
 	region[8] = 0x55;
 	/* Fetch and add 1, as a 32-bit unsigned integer at address 8 */
-	say("01 00 ffff 00000000 V8 S4 *4 00000003 *8 04 00 02 01 00000004 K8 *7 08 *7 04 *16 01000000");
+	say("01 00 ffff *4 V8 S4 *4 00000003 *8 04 00 02 01 *3 04 K8 *7 08 *7 04 *16 01000000");
 	hear("02 ?X3 00000000" VC "?X4 S4 00000004 00000034 *4 00 *3 00000004 55000000");
 	if (region[8] != 0x56)
 		test_die("the request was misread");
 
 	raw_must(raw_ioctl(cdm.fd, WEFT_IOC_RMA, &put), "put");
-	hear("01 ?X3 00000000" VC "?X8 00000004 00000034 *4 01 02 00 00 00000001 *7 01 *7 02 *7 09 *7 04 *7 06 77");
+	hear("01 ?X3 *4" VC "?X8 *3 04 *3 34 *4 01 02 *5 01 *7 01 *7 02 *7 09 *7 04 *7 06 77");
 	say("02 00 ffff 00000000 V8 S4 *4 00000003 00000031 0000000c 0d *7");
 	if (raw_await_cqe(&cdm).status != -ERANGE)
 		test_die("the response was misread");
@@ -212,7 +214,7 @@ static void farewell(struct raw_vc *vc)
 	const struct weft_addr addr = raw_addr(net.node[1].addr4, 7);
 
 	raw_must(raw_vc_close(vc), "close");
-	hear_record("06 00 00 00 *28 V8" VC "00000004 00000034 00000008 00000003 00000031 0000000c *104");
+	hear_record("06 00 00 00 *28 V8" VC "*3 04 *3 34 *3 08 *3 03 *3 31 *3 0c *104");
 
 	/* After a reset, the module is the one to call. */
 	say("85" SPEAKS NODE "*8" LINK "*24");
@@ -303,8 +305,8 @@ TEST(tshark_decodes_a_capture_with_nothing_malformed)
 {
 	static const char *const wanted[] = {
 		"HELLO", "CHALLENGE", "JOIN", "WELCOME", "REJECT", "RESET", "PROBE ", "PROBED",
-		"ACK", "sack=0:2-4", "MESSAGE", "REQUEST", "RESPONSE", "OFFER", "ANSWER", "WITHDRAW",
-		"CONNECT", "ACCEPT", "CLOSE", "segments=",
+		"ACK", "sack=0:2-4", "MESSAGE", "REQUEST", "RESPONSE", "OFFER", "ANSWER",
+		"WITHDRAW", "CONNECT", "ACCEPT", "CLOSE", "segments=",
 	};
 	static char output[1 << 20];
 	int capture = capture_start();

@@ -34,9 +34,10 @@ static unsigned int interval_ms(void)
 /* Gives the port towards node 0 that rate, and a buffer of so many frames. */
 static void throttle(unsigned int frames)
 {
-	if (test_node_run(&(struct test_node){ .fd = net.hub },
-			  "tc qdisc replace dev port100 root netem rate %ukbit limit %u", kilobits(),
-			  frames))
+	const struct test_node hub = { .fd = net.hub };
+
+	if (test_node_run(&hub, "tc qdisc replace dev port100 root netem rate %ukbit limit %u",
+			  kilobits(), frames))
 		test_die("limit the rate");
 }
 
@@ -88,7 +89,8 @@ TEST(an_incast_of_eight_keeps_80_percent_of_the_link)
 			total += link_share(bytes[i], WEFT_PAYLOAD, ms);
 			least = MIN(least, SENDERS * link_share(bytes[i], WEFT_PAYLOAD, ms));
 		}
-		printf("# %.0f%% of the link; the least has %.2f of a fair share\n", 100 * total, least);
+		printf("# %.0f%% of the link; the least has %.2f of a fair share\n",
+		       100 * total, least);
 	}
 	EXPECT_TRUE(total >= 0.8);
 	EXPECT_TRUE(least >= 0.25);

@@ -32,7 +32,7 @@ static int run(FIXTURE_DATA(weftctl) * self, const struct test_node *node, const
 	test_node_enter(node);
 	from = popen(command, "re");
 	if (!from)
-		test_die("run %s", command);
+		test_die("start %s", command);
 	self->output[fread(self->output, 1, sizeof(self->output) - 1, from)] = '\0';
 	return WEXITSTATUS(pclose(from));
 }
@@ -93,7 +93,8 @@ TEST_F(weftctl, a_process_name_cannot_forge_output)
 	raw_open_at(&self->a, 0, false, WEFT_ID_AUTO);
 	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
 	EXPECT_TRUE(shows(self, "cdm * comm=a\\x20b\\x0a\\x22\\x1b\\xff ids=1 *"));
-	EXPECT_EQ(0, run(self, &net.node[0], "weftctl status --json | jq -e '.cdms | length == 2'"));
+	EXPECT_EQ(0, run(self, &net.node[0],
+			 "weftctl status --json | jq -e '.cdms | length == 2'"));
 }
 
 TEST_F(weftctl, doctor_names_a_peer_of_another_version_and_a_port_in_use)
@@ -115,7 +116,8 @@ TEST_F(weftctl, doctor_names_a_peer_of_another_version_and_a_port_in_use)
 		_exit(0);
 	}
 	ASSERT_EQ(1, run(self, &own.node[0], "weftctl doctor --timeout 1min 10.88.0.2"));
-	EXPECT_TRUE(shows(self, "fault * peer * 10.88.0.2 has no wire protocol version in common *"));
+	EXPECT_TRUE(shows(self,
+			  "fault * peer * 10.88.0.2 has no wire protocol version in common *"));
 	EXPECT_TRUE(shows(self, "* remedy: load the same release *"));
 
 	ASSERT_EQ(1, run(self, &own.node[1], "weftctl doctor"));

@@ -154,7 +154,7 @@ struct weft_cdm_info {
 #define WEFT_VC_LINGERING	3	/* closed here; the last bytes are on their way */
 #define WEFT_VC_ENDED		4
 
-#define WEFT_WAIT_ACK		(1U << 0)	/* for an acknowledgement */
+#define WEFT_WAIT_ACK		(1U << 0)	/* for an ACK */
 #define WEFT_WAIT_WINDOW	(1U << 1)	/* for the congestion window */
 #define WEFT_WAIT_PEER		(1U << 2)	/* for the peer, which is not ready */
 #define WEFT_WAIT_READER	(1U << 3)	/* for this CDM to read its ring */

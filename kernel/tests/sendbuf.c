@@ -118,7 +118,8 @@ static u32 send_from(struct kunit *test, u32 offset, u32 mss, bool fresh)
 			    &plan, mss);
 		shared += share ? plan.len : 0;
 	}
-	KUNIT_EXPECT_EQ(test, memcmp(lane->sent + offset, lane->bytes + offset, lane->len - offset), 0);
+	KUNIT_EXPECT_EQ(test, memcmp(lane->sent + offset, lane->bytes + offset,
+				     lane->len - offset), 0);
 	return shared;
 }
 

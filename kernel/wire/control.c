@@ -72,7 +72,7 @@ void weft_control_send(struct weft_link *link, const struct weft_record *record)
 	spin_unlock(&chan->lock);
 }
 
-/* If it has none, the link is run again at the next acknowledgement. */
+/* If it has none, the link is run again at the next ACK. */
 bool weft_control_has_room(struct weft_link *link)
 {
 	bool room;
@@ -95,7 +95,8 @@ static void control_deliver(struct weft_chan *chan, unsigned int lane, struct we
 			if (IS_ERR(letter))
 				return;
 		}
-		if (!weft_span_gather(span, &link->partial, sizeof(link->partial), &link->partial_len))
+		if (!weft_span_gather(span, &link->partial, sizeof(link->partial),
+				      &link->partial_len))
 			return;
 
 		letter->record = link->partial;

@@ -58,7 +58,8 @@ static void hold(struct weft_chan *chan, unsigned int lane, u32 seq, struct weft
 	while (span->len && pipe->held_count < HELD_MAX) {
 		u32 len = min(span->len, WEFT_FLAT_MAX);
 
-		held = weft_payer_alloc(&chan->payer, struct_size(held, data, len), WEFT_GFP_ATOMIC);
+		held = weft_payer_alloc(&chan->payer, struct_size(held, data, len),
+					WEFT_GFP_ATOMIC);
 		if (IS_ERR(held))
 			break;
 		if (!weft_conn_hold(&chan->conn, lane, seq, len)) {

@@ -18,7 +18,8 @@
 
 static int cmp_ends(const void *ends, const struct rb_node *node)
 {
-	return memcmp(ends, &rb_entry(node, struct weft_link, tree)->ends, sizeof(struct weft_ends));
+	return memcmp(ends, &rb_entry(node, struct weft_link, tree)->ends,
+		      sizeof(struct weft_ends));
 }
 
 static bool link_less(struct rb_node *a, const struct rb_node *b)

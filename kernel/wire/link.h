@@ -57,7 +57,7 @@ struct weft_link {
 	struct list_head inbox;
 	struct weft_record partial;
 	u32 partial_len;
-	bool expectant;		/* callers may be waiting for an acknowledgement */
+	bool expectant;		/* callers may be waiting for an ACK */
 };
 
 extern const struct weft_chan_ops weft_control_ops;

@@ -151,7 +151,7 @@ struct weft_conn {
 	u32 unacked;		/* bytes received since the last packet out */
 	u8 turn;		/* the lane that sends first */
 	bool ack_now:1;
-	bool ping:1;		/* ask for an acknowledgement, data or not */
+	bool ping:1;		/* ask for an ACK, data or not */
 	bool stamped:1;
 };
 

@@ -44,7 +44,7 @@ void weft_path_sample(struct weft_path *path, u32 rtt)
 	path->srtt = (7 * path->srtt + rtt + 4) / 8;
 }
 
-/* @sent is when the packet that drew the acknowledgement left. */
+/* @sent is when the packet that drew the ACK left. */
 void weft_path_acked(struct weft_path *path, u32 bytes, u64 sent)
 {
 	if (!path->limited || sent <= path->reduced)

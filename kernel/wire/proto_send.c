@@ -51,12 +51,13 @@ static void account(struct weft_conn *conn, struct weft_path *path)
 
 static bool plan_lane(const struct weft_lane *lane, u32 mss, struct weft_plan *plan)
 {
+	if (!lane->probe && (lane->paused || silent(lane)))
+		return false;
+
 	plan->probe = lane->probe;
 	if (lane->probe) {
 		plan->seq = lane->una;
 		plan->len = min(mss, (lane->paused ? lane->end : lane->nxt) - lane->una);
-	} else if (lane->paused || silent(lane)) {
-		return false;
 	} else {
 		plan->seq = lane->rtx;
 		plan->len = lane->rtx == lane->lost ? 0 :
@@ -220,7 +221,8 @@ static bool find_losses(struct weft_lane *lane, const struct weft_path *path, bo
 	if (lane->sacked.count)
 		judge_holes(lane, path, echoed, echo);
 
-	if (!again && (!weft_before(lane->paid, lane->lost) || !missing(lane, lane->paid, lane->lost)))
+	if (!again &&
+	    (!weft_before(lane->paid, lane->lost) || !missing(lane, lane->paid, lane->lost)))
 		return false;
 	lane->paid = lane->nxt;
 	return true;

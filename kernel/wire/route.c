@@ -91,7 +91,8 @@ int weft_route_source(struct weft_node *node, struct weft_ends *ends)
 bool weft_route_unicast(const struct in6_addr *addr)
 {
 	if (ipv6_addr_v4mapped(addr))
-		return !ipv4_is_multicast(addr->s6_addr32[3]) && !ipv4_is_lbcast(addr->s6_addr32[3]) &&
+		return !ipv4_is_multicast(addr->s6_addr32[3]) &&
+		       !ipv4_is_lbcast(addr->s6_addr32[3]) &&
 		       !ipv4_is_zeronet(addr->s6_addr32[3]);
 	return (ipv6_addr_type(addr) & (IPV6_ADDR_UNICAST | IPV6_ADDR_LINKLOCAL)) ==
 	       IPV6_ADDR_UNICAST;
@@ -132,7 +133,8 @@ void weft_route_release(struct weft_route *route)
 /* The IP and UDP headers. */
 u32 weft_route_overhead(const struct weft_ends *ends)
 {
-	return (is_v4(ends) ? sizeof(struct iphdr) : sizeof(struct ipv6hdr)) + sizeof(struct udphdr);
+	return (is_v4(ends) ? sizeof(struct iphdr) : sizeof(struct ipv6hdr)) +
+	       sizeof(struct udphdr);
 }
 
 /* The largest UDP payload. */

@@ -276,7 +276,8 @@ bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss)
 
 	while (len < plan->len) {
 		chunk = list_next_entry(chunk, list);
-		if ((chunk->mss == mss) != share || (share && (len % mss || ++frags > MAX_SKB_FRAGS)))
+		if (share ? chunk->mss != mss || len % mss || ++frags > MAX_SKB_FRAGS :
+			    chunk->mss == mss)
 			break;
 		len += chunk->len;
 	}

@@ -53,15 +53,16 @@ static bool sample(struct sk_buff *skb)
 /* Sequences and stamps are big-endian words, and most interesting close to where they are. */
 static void alter(struct script *script, struct sk_buff *skb)
 {
-	u32 how = take(script, 1), offset = take(script, 1);
+	u32 how = take(script, 1), offset = take(script, 1), at = offset & ~3U, step;
 	__be32 word;
 
 	if (how & 1 && offset < skb->len) {
 		skb->data[offset] = take(script, 1);
-	} else if ((offset &= ~3U) + sizeof(word) <= skb->len) {
-		skb_copy_bits(skb, offset, &word, sizeof(word));
-		word = cpu_to_be32(be32_to_cpu(word) + ((take(script, 2) - 0x8000) << how / 2 % 18));
-		skb_store_bits(skb, offset, &word, sizeof(word));
+	} else if (at + sizeof(word) <= skb->len) {
+		step = (take(script, 2) - 0x8000) << how / 2 % 18;
+		skb_copy_bits(skb, at, &word, sizeof(word));
+		word = cpu_to_be32(be32_to_cpu(word) + step);
+		skb_store_bits(skb, at, &word, sizeof(word));
 	}
 }
 

@@ -38,7 +38,7 @@ static struct shares measure(u64 duration)
 		shares.total += share;
 		shares.least = min(shares.least, share * sim.flow_count);
 	}
-	printf("# %.1f%% of the link's goodput; the least has %.2f of a fair share; %.2f%% overflowed\n",
+	printf("# %.1f%% of full goodput; the least has %.2f of a fair share; %.2f%% overflowed\n",
 	       100 * shares.total, shares.least, 100.0 * sim.overflows / sim.packets);
 	return shares;
 }

@@ -18,7 +18,7 @@
 
 extern __thread uint64_t fuzz_state;
 
-/* How long a fuzzer goes on, once it has done its fixed number of rounds. Stock kernels see less. */
+/* How long a fuzzer goes on, once it has done its fixed number of rounds */
 static inline unsigned int fuzz_seconds(void)
 {
 	unsigned int seconds = strtoul(getenv("WEFT_SOAK_SECONDS") ?: "600", NULL, 0);

@@ -230,7 +230,7 @@ bool raw_read_until(struct raw_vc *vc, uint64_t total)
 		const struct weft_rxe *entry = await_entry(vc->cdm);
 
 		if (entry->type != WEFT_RX_DATA || entry->vc != vc->handle) {
-			fprintf(stderr, "# an entry of type %u for VC %#x came after %lu of %lu bytes\n",
+			fprintf(stderr, "# entry type %u for VC %#x came after %lu of %lu bytes\n",
 				entry->type, entry->vc, vc->received, total);
 			return false;
 		}
@@ -273,13 +273,14 @@ bool raw_stream(struct raw_vc *one, struct raw_vc *other, size_t len)
 		if (moved != one->sent + one->received + other->sent + other->received) {
 			moved = one->sent + one->received + other->sent + other->received;
 			deadline = test_deadline(RAW_PATIENCE_MS);
-		} else if (test_expired(deadline)) {
+			continue;
+		}
+		if (test_expired(deadline)) {
 			fprintf(stderr, "# stalled with %lu and %lu bytes to go\n",
 				there - other->received, back - one->received);
 			return false;
-		} else {
-			raw_poll(other->received < there ? other->cdm : one->cdm, 1);
 		}
+		raw_poll(other->received < there ? other->cdm : one->cdm, 1);
 	}
 	return other->received == there && one->received == back;
 }

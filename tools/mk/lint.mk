@@ -30,6 +30,15 @@ user_ignores := $(user_ignores),PREFER_KERNEL_TYPES,SSCANF_TO_KSTRTO,STRCPY,STRN
 $(B)/checkpatch/selftests/support/pair.h.ok: user_ignores := \
 	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_REUSE,MULTISTATEMENT_MACRO_USE_DO_WHILE
 
+# The simulator's stand-ins keep the names and arguments of the kernel's macros and types.
+mock_ignores := MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,NEW_TYPEDEFS
+$(B)/checkpatch/selftests/host/sim/%.h.ok: user_ignores := \
+	$(user_ignores),$(mock_ignores),UNCOMMENTED_DEFINITION
+
+# A macro names a field twice, and the linker's __real_ symbols are in no header.
+$(B)/checkpatch/selftests/abi-layout.c.ok: user_ignores := $(user_ignores),MACRO_ARG_REUSE
+$(B)/checkpatch/selftests/support/alloc.c.ok: user_ignores := $(user_ignores),AVOID_EXTERNS
+
 lint-checkpatch: $(c_files:%=$(B)/checkpatch/%.ok)
 
 # If it finds a git repository, it leaves a cache in the checkout.

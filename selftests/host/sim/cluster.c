@@ -97,7 +97,8 @@ void sim_start(u64 seed, unsigned int hosts, unsigned int flows)
 	for (unsigned int i = 0; i < hosts; i++) {
 		struct sim_host *host = &sim.hosts[i];
 
-		ipv6_addr_set_v4mapped(cpu_to_be32(NETWORK | (u16)(i * SCATTER)), &host->ends.local);
+		ipv6_addr_set_v4mapped(cpu_to_be32(NETWORK | (u16)(i * SCATTER)),
+				       &host->ends.local);
 		INIT_LIST_HEAD(&host->vcs);
 		host->dst.from = host;
 		host->mtu = SIM_MTU;
@@ -173,7 +174,7 @@ static void describe_chan(const char *name, const struct weft_chan *chan)
 		const struct weft_lane *l = chan->conn.lane[n];
 
 		if (l && l->una != l->end)
-			printf("#   %s lane %u: rtx %u lost %u nxt %u end %u ranges %u backoff %u%s\n",
+			printf("#   %s %u: rtx %u lost %u nxt %u end %u ranges %u backoff %u%s\n",
 			       name, n, l->rtx - l->una, l->lost - l->una, l->nxt - l->una,
 			       l->end - l->una, l->sacked.count, l->backoff,
 			       l->paused ? " paused" : "");

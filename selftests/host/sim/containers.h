@@ -19,6 +19,7 @@ struct list_head {
 #define list_prev_entry(at, member)	list_last_entry(&(at)->member, typeof(*(at)), member)
 #define list_first_entry_or_null(head, type, member) \
 	(list_empty(head) ? NULL : list_first_entry(head, type, member))
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names */
 #define list_for_each_entry(at, head, member) \
 	for (at = list_first_entry(head, typeof(*at), member); &at->member != (head); \
 	     at = list_next_entry(at, member))
@@ -28,6 +29,7 @@ struct list_head {
 #define list_for_each_entry_safe(at, ahead, head, member) \
 	for (at = list_first_entry(head, typeof(*at), member); \
 	     &at->member != (head) && (ahead = list_next_entry(at, member), true); at = ahead)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void INIT_LIST_HEAD(struct list_head *head)
 {

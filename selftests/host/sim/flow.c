@@ -41,7 +41,8 @@ static bool has_all(struct sim_flow *flow, unsigned int side)
 	if (!vc || !vc->chan.running || vc->records_received < flow->records)
 		return false;
 	for (unsigned int n = 0; n < WEFT_LANES; n++)
-		if (vc->received[n] < flow->stream[!side][n].bytes || weft_chan_backlog(&vc->chan, n))
+		if (vc->received[n] < flow->stream[!side][n].bytes ||
+		    weft_chan_backlog(&vc->chan, n))
 			return false;
 	return true;
 }
@@ -95,7 +96,8 @@ static bool write_bytes(struct weft_chan *chan, unsigned int n, const u8 *from, 
 		memcpy(to, from, len);
 		weft_chan_commit(chan, n, len);
 	} else {
-		if (weft_draft_alloc(&draft, &chan->payer, len, weft_path_mss(&chan->link->path), 0))
+		if (weft_draft_alloc(&draft, &chan->payer, len,
+				     weft_path_mss(&chan->link->path), 0))
 			return false;
 		weft_draft_write(&draft, from, len);
 		weft_chan_splice(chan, n, &draft);
@@ -111,7 +113,8 @@ static u32 next_piece(struct sim_vc *vc, unsigned int n)
 	if (!left || weft_chan_backlog(&vc->chan, n) + stream->piece > WEFT_VC_WINDOW)
 		return 0;
 	if (vc->flow->ping_pong)
-		return vc->sent[n] + vc->side * stream->piece <= vc->received[n] ? stream->piece : 0;
+		return vc->sent[n] + vc->side * stream->piece <= vc->received[n] ?
+		       stream->piece : 0;
 	return min(left, sim_chance(0.75) ? stream->piece : 1 + sim_below(stream->piece));
 }
 
@@ -180,10 +183,11 @@ static void deliver(struct weft_chan *chan, unsigned int n, struct weft_span *sp
 	for (u32 part; len; len -= part) {
 		part = min(len, READ_MAX);
 		weft_span_read(span, bytes, part);
-		if (!sim.forged && (vc->received[n] + part > flow->stream[!vc->side][n].bytes ||
-				    memcmp(bytes, pattern(flow, !vc->side, n, vc->received[n]), part)))
-			sim_fail("flow %td, side %u, lane %u: wrong bytes from %llu", flow - sim.flows,
-				 vc->side, n, vc->received[n]);
+		if (!sim.forged &&
+		    (vc->received[n] + part > flow->stream[!vc->side][n].bytes ||
+		     memcmp(bytes, pattern(flow, !vc->side, n, vc->received[n]), part)))
+			sim_fail("flow %td, side %u, lane %u: wrong bytes from %llu",
+				 flow - sim.flows, vc->side, n, vc->received[n]);
 		vc->received[n] += part;
 		progress(flow);
 	}

@@ -117,7 +117,9 @@ void weft_auth_sign(struct weft_node *node, void *packet, u32 size)
 
 void weft_auth_sign_packet(struct weft_node *node, struct sk_buff *skb)
 {
-	sim_skb_append(skb, (u8[WEFT_MAC_SIZE]){}, WEFT_MAC_SIZE);
+	static const u8 mac[WEFT_MAC_SIZE];
+
+	sim_skb_append(skb, mac, sizeof(mac));
 }
 
 bool weft_auth_check(struct weft_node *node, const void *packet, u32 size)

@@ -120,7 +120,8 @@ struct page {
 enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 
 #define PAGE_SIZE		4096U
-#define get_order(size)		__builtin_ctz(roundup_pow_of_two(max_t(u32, size, PAGE_SIZE)) / PAGE_SIZE)
+#define get_order(size) \
+	__builtin_ctz(roundup_pow_of_two(max_t(u32, size, PAGE_SIZE)) / PAGE_SIZE)
 #define page_address(page)	((void *)(page)->bytes)
 #define get_page(page)		refcount_inc(&(page)->ref)
 #define kzalloc(size, gfp)	kmalloc(size, __GFP_ZERO)
@@ -131,7 +132,8 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define weft_uncharge(account, quota, amount)	((void)0)
 #define weft_payer_copy(payer, from)		((void)0)
 #define weft_payer_release(payer)		((void)0)
-#define weft_payer_alloc(payer, size, gfp)	((void)(payer), kmalloc(size, gfp) ?: ERR_PTR(-ENOMEM))
+#define weft_payer_alloc(payer, size, gfp) \
+	((void)(payer), kmalloc(size, gfp) ?: ERR_PTR(-ENOMEM))
 #define weft_payer_free(payer, object, size)	kfree(object)
 
 void *kmalloc(size_t size, gfp_t gfp);

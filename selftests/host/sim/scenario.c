@@ -77,7 +77,8 @@ static void choose_stream(struct sim_stream *stream)
 static void choose_flow(void)
 {
 	unsigned int from = sim_below(sim.host_count);
-	struct sim_flow *flow = sim_flow(from, (from + any_size(sim.host_count - 1)) % sim.host_count);
+	unsigned int to = (from + any_size(sim.host_count - 1)) % sim.host_count;
+	struct sim_flow *flow = sim_flow(from, to);
 
 	for (unsigned int side = 0; side < 2; side++)
 		for (unsigned int n = 0; n < WEFT_LANES; n++)
