@@ -69,6 +69,31 @@ static int tell_throttle(struct conn *conn)
 	return err;
 }
 
+int wl_conn_say(struct conn *conn, const struct long_frame *frame)
+{
+	static const struct weft_op nothing;
+	struct op *op = wl_op_new(conn->ep, &nothing, 0, sizeof(*frame));
+
+	if (!op)
+		return -ENOMEM;
+	op->conn = conn;
+	op->discard = true;
+	op->state = OP_SAY;
+	memcpy(op->extra, frame, sizeof(*frame));
+	wl_op_move(op, &conn->replies);
+	wl_conn_schedule(conn);
+	return 0;
+}
+
+static int step_say(struct op *op)
+{
+	int err = wl_conn_write(op->conn, (const struct long_frame *)op->extra, NULL, 0);
+
+	if (!err)
+		wl_op_finish(op, 0);
+	return err;
+}
+
 static int step(struct op *op)
 {
 	if ((op->flags & WEFT_OP_FENCE) && op->list == &op->conn->queue && op->conn->started)
@@ -85,6 +110,8 @@ static int step(struct op *op)
 		return wl_step_get(op);
 	case OP_PULL:
 		return wl_step_pull(op);
+	case OP_SAY:
+		return step_say(op);
 	default:
 		return wl_step_ack(op);
 	}
@@ -114,7 +141,8 @@ static void pump(struct conn *conn)
 	if (conn->throttle_told != conn->throttle_wanted && conn->state == CONN_OPEN)
 		heed(conn, tell_throttle(conn));
 	run(conn, &conn->replies);
-	run(conn, &conn->queue);
+	if (!conn->paused)
+		run(conn, &conn->queue);
 	run(conn, &conn->bulk);
 }
 

@@ -72,6 +72,9 @@ struct conn {
 	bool throttled;		/* the peer has asked for offers */
 	bool behind;		/* its input waits for an older connection's */
 	bool scheduled;
+	bool paused;		/* its operations wait for the verbs path, which is forced */
+	bool switched;		/* the peer's stream has moved to that path */
+	bool greeted:1;		/* the peer has proposed it */
 	bool partial:1;		/* the first of @queue has written part of a frame */
 	bool throttle_wanted:1;
 	bool throttle_told:1;
@@ -107,11 +110,13 @@ struct path {
 	void (*confirm)(struct conn *conn, struct op *op);
 };
 
-extern const struct path wl_local_path, wl_wire_path;
+extern const struct path wl_local_path, wl_wire_path, wl_verbs_path;
 
 static inline const struct path *wl_path(const struct conn *conn)
 {
-	return conn->via == WEFT_VIA_LOCAL ? &wl_local_path : &wl_wire_path;
+	if (conn->via == WEFT_VIA_LOCAL)
+		return &wl_local_path;
+	return conn->via == WEFT_VIA_WIRE ? &wl_wire_path : &wl_verbs_path;
 }
 
 static wl_inline struct weft_traffic *wl_traffic(const struct conn *conn)
@@ -181,6 +186,8 @@ void wl_conns_service(struct weft_domain *domain);
 /* Writes @frame, if any, and then its payload: @op's bytes from op->moved. */
 int wl_conn_write(struct conn *conn, const struct long_frame *frame, const struct op *op,
 		  size_t len);
+/* Sends @frame, which has no payload, in its turn. */
+int wl_conn_say(struct conn *conn, const struct long_frame *frame);
 
 /* input.c */
 

@@ -9,7 +9,7 @@
  */
 #include <stdlib.h>
 
-#include "op.h"
+#include "verbs.h"
 
 static void unchain(struct conn *conn)
 {
@@ -86,7 +86,7 @@ static int dial(struct conn *conn)
 	struct weft_domain *domain = conn->ep->domain;
 	struct weft_vc_connect args = {
 		.id = conn->ep->name.id,
-		.path = domain->path,
+		.path = domain->path == WEFT_VIA_VERBS ? WEFT_PATH_WIRE : domain->path,
 		.peer = wl_addr(&conn->peer->name),
 	};
 	int err = wl_call(&domain->device, WEFT_IOC_VC_CONNECT, &args);
@@ -211,6 +211,16 @@ static void identify(struct weft_peer *peer, uint64_t node)
 		wl_peer_set_node(peer, node);
 }
 
+static void try_verbs(struct conn *conn, uint64_t node)
+{
+	struct weft_domain *domain = conn->ep->domain;
+
+	conn->paused = domain->path == WEFT_VIA_VERBS;
+	if ((conn->paused || node != domain->device.node) && wl_verbs_start(conn, conn->paused) &&
+	    conn->paused)
+		wl_conn_fail(conn, -EXDEV);
+}
+
 static int start(struct conn *conn, const struct weft_rx_open *open)
 {
 	const struct path *path = open->path == WEFT_PATH_LOCAL ? &wl_local_path : &wl_wire_path;
@@ -229,6 +239,8 @@ static int start(struct conn *conn, const struct weft_rx_open *open)
 	}
 
 	conn->via = open->path;
+	if (conn->via == WEFT_VIA_WIRE && conn->ep->domain->nic)
+		try_verbs(conn, open->node);
 	wl_peer_learn_names(conn->peer, open);
 	wl_conn_is_behind(conn);
 	wl_conn_schedule(conn);
@@ -285,7 +297,7 @@ void wl_conn_closed(struct conn *conn, const struct weft_rx_close *close)
 			identify(conn->peer, close->node);
 	} else if (conn->state == CONN_OPEN) {
 		conn->state = CONN_DRAINING;
-		conn->error = error;
+		conn->error = error ?: conn->error;
 	}
 }
 
@@ -301,6 +313,8 @@ static void end_ops(struct list *list, int status)
 /* It is in no chain. Once the VC is closed, the module touches no buffer. */
 static void destroy(struct conn *conn, int status)
 {
+	if (conn->verbs)
+		wl_verbs_close(conn);
 	close_vc(conn);
 	conn->state = CONN_BROKEN;
 	if (conn->via)

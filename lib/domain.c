@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "domain.h"
+#include "verbs.h"
 
 static int choose_path(enum weft_path *path)
 {
@@ -33,7 +33,17 @@ static int configure(struct weft_domain *domain, const struct weft_domain_attr *
 	domain->held_hard = attr->held_hard ?: max_size(attr->held_soft, WEFT_HELD_HARD_DEFAULT);
 	domain->held_soft = attr->held_soft ?: min_size(domain->held_hard / 2, WEFT_HELD_SOFT_DEFAULT);
 	domain->path = attr->path;
-	return choose_path(&domain->path) ?: domain->path == WEFT_VIA_VERBS ? -EOPNOTSUPP : 0;
+	return choose_path(&domain->path);
+}
+
+static int find_rdma(struct weft_domain *domain)
+{
+	int err = wl_verbs_init(domain);
+
+	if (err || domain->nic || domain->path != WEFT_VIA_VERBS)
+		return err;
+	wl_log(WL_LOG_ERROR, "the verbs path needs an RDMA device and libibverbs");
+	return -EOPNOTSUPP;
 }
 
 /* Now, since the caller may move to another namespace before it opens an endpoint. */
@@ -64,10 +74,12 @@ static int attach(struct weft_domain *domain, const struct weft_domain_attr *att
 static void destroy(struct weft_domain *domain)
 {
 	wl_waits_destroy(domain);
+	wl_verbs_destroy(domain);
 	if (domain->device.ctl)
 		wl_device_close(&domain->device);
 	pthread_mutex_destroy(&domain->mutex);
 	wl_hash_destroy(&domain->eps);
+	wl_hash_destroy(&domain->mrs);
 	free(domain->conns);
 	free(domain->tickets);
 	free(domain);
@@ -87,9 +99,8 @@ int weft_domain_open(const struct weft_domain_attr *attr, struct weft_domain **o
 
 	attr = attr ?: &defaults;
 	domain->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	err = configure(domain, attr) ?: wl_hash_init(&domain->eps, wl_ep_code);
-	if (!err)
-		err = attach(domain, attr);
+	err = configure(domain, attr) ?: wl_hash_init(&domain->eps, wl_ep_code) ?:
+	      wl_hash_init(&domain->mrs, wl_mr_code) ?: find_rdma(domain) ?: attach(domain, attr);
 	if (!err && (attr->flags & WEFT_DOMAIN_AUTO))
 		err = wl_thread_start(domain);
 	if (err)

@@ -75,6 +75,7 @@ struct weft_domain {
 	uint32_t hot_count;
 	struct mailbox *hot[HOT_MAX];
 	struct list sleepers;
+	struct nic *nic;	/* NULL if there is no RDMA device */
 
 	/* The module's queues, and this side's indices */
 	uint8_t *sq;
@@ -107,6 +108,7 @@ struct weft_domain {
 	int ip_error;
 	unsigned int objects;	/* that keep it from closing */
 	struct hash eps;
+	struct hash mrs;
 	struct list cqs;
 	struct list blocks;
 	struct list pending_mrs;
@@ -291,6 +293,7 @@ void wl_ep_return_id(struct weft_ep *ep);
 
 /* mr.c */
 
+uint32_t wl_mr_code(const struct hash_node *node);
 void wl_mrs_progress(struct weft_domain *domain);
 int wl_pin(struct weft_domain *domain, const struct iovec *iov, uint32_t count, uint32_t flags,
 	   uint64_t base, uint64_t *key);

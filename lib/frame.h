@@ -21,12 +21,14 @@ enum frame_type {
 	FRAME_OFFER,		/* kind, tag, data, size, and perhaps a window from byte 0 */
 	FRAME_PULL,		/* tag: the sender's ticket; wants the bytes from data to size */
 	FRAME_WINDOW,		/* tag: the receiver's ticket; a window from the byte pulled */
+	FRAME_VERBS,		/* kind: enum verbs_note */
 };
 
 #define FRAME_DATA	(1U << 0)	/* data is the user's; equal to WEFT_OP_DATA */
 #define FRAME_ACK	(1U << 1)	/* an offer wants FRAME_DONE even after chunks */
 #define FRAME_STREAM	(1U << 2)	/* a pull wants chunks, not a window */
 #define FRAME_HELD	(1U << 3)	/* FRAME_SYNC wants its FRAME_DONE even if it is held */
+#define FRAME_RDMA	(1U << 4)	/* the window is the RDMA device's, not the module's */
 
 /* The longest payload of FRAME_MESSAGE and FRAME_SYNC that a receiver accepts */
 #define FRAME_EAGER_MAX	(128U << 10)

@@ -5,7 +5,7 @@
  */
 #include <stdlib.h>
 
-#include "op.h"
+#include "verbs.h"
 
 struct split {
 	uint32_t have;
@@ -60,6 +60,7 @@ static int take_message(struct conn *conn, const struct long_frame *frame, const
 
 	arrival.ack = head->type == FRAME_SYNC || (offered && (head->flags & FRAME_ACK));
 	arrival.ack_held = head->flags & FRAME_HELD;
+	arrival.rdma = head->flags & FRAME_RDMA;
 	arrival.ticket = frame->ticket;
 	arrival.key = frame->key;
 	arrival.window = frame->window;
@@ -80,6 +81,8 @@ static int take_frame(struct conn *conn, const struct long_frame *frame, const u
 	case FRAME_THROTTLE:
 		conn->throttled = frame->head.data;
 		return frame->head.len ? -EPROTO : 0;
+	case FRAME_VERBS:
+		return wl_wire_note(conn, frame, len);
 	default:
 		return wl_take_reply(conn, frame);
 	}

@@ -11,7 +11,7 @@
  * A window is a part of the sender's buffer, pinned for the moment. If either side
  * cannot pin, the sender answers the PULL with CHUNKs in the stream instead.
  */
-#include "op.h"
+#include "verbs.h"
 
 #define WINDOW_MAX	((size_t)16 << 20)
 #define OFFERED_MAX	((size_t)64 << 20)	/* pinned for receives that may never come */
@@ -27,18 +27,24 @@ static void window_open(struct op *op, size_t end)
 
 	if (op->window.len || op->stream || len < wl_path(op->conn)->window_min)
 		return;
-	count = wl_iov_slice(slice, op->iov, op->moved, len);
-	if (wl_pin(domain, slice, count, WEFT_MR_READ | WEFT_MR_WINDOW, op->moved, &op->window.key))
-		return;
-	op->window.len = len;
-	domain->window_bytes += len;
+	if (op->conn->via != WEFT_VIA_VERBS || !wl_verbs_window_open(op, len)) {
+		count = wl_iov_slice(slice, op->iov, op->moved, len);
+		if (!wl_pin(domain, slice, count, WEFT_MR_READ | WEFT_MR_WINDOW, op->moved,
+			    &op->window.key))
+			op->window.len = len;
+	}
+	domain->window_bytes += op->window.len;
 }
 
 void wl_window_close(struct op *op)
 {
 	if (!op->window.len)
 		return;
-	wl_unpin(op->ep->domain, op->window.key);
+	if (op->registration)
+		wl_verbs_unregister(op->registration);
+	else
+		wl_unpin(op->ep->domain, op->window.key);
+	op->registration = NULL;
 	op->ep->domain->window_bytes -= op->window.len;
 	op->window = (struct weft_span){};
 }
@@ -50,7 +56,7 @@ int wl_offer(struct op *op, struct long_frame *frame)
 	op->ack = op->flags & (WEFT_OP_TRANSMITTED | OP_SYNC_FLAGS);
 
 	frame->head.type = FRAME_OFFER;
-	frame->head.flags |= op->ack ? FRAME_ACK : 0;
+	frame->head.flags |= (op->ack ? FRAME_ACK : 0) | (op->registration ? FRAME_RDMA : 0);
 	frame->head.len = 0;
 	frame->size = op->len;
 	frame->key = op->window.key;
@@ -81,6 +87,7 @@ int wl_step_serve(struct op *op)
 	int err;
 
 	window_open(op, op->wanted);
+	frame.head.flags = op->registration ? FRAME_RDMA : 0;
 	frame.ticket = op->ticket;
 	frame.key = op->window.key;
 	frame.window = op->window.len;
@@ -219,6 +226,7 @@ static int take_window(struct op *op, const struct long_frame *frame)
 	if (!frame->window || frame->window > op->len - op->moved)
 		return -EPROTO;
 	op->window = (struct weft_span){ .addr = op->moved, .len = frame->window, .key = frame->key };
+	op->rdma = frame->head.flags & FRAME_RDMA;
 	wl_fetch(op);
 	return 0;
 }

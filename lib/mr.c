@@ -3,19 +3,24 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "op.h"
+#include "mr.h"
+#include "verbs.h"
 
 #define ACCESS_ALL	(WEFT_ACCESS_REMOTE_READ | WEFT_ACCESS_REMOTE_WRITE | \
 			 WEFT_ACCESS_LOCAL_READ | WEFT_ACCESS_LOCAL_WRITE)
 
-struct weft_mr {
-	struct link link;	/* in domain->pending_mrs, while @status is -EINPROGRESS */
-	struct weft_domain *domain;
-	struct weft_mr_attr attr;
-	size_t len;
-	int status;
-	struct iovec iov[];
-};
+uint32_t wl_mr_code(const struct hash_node *node)
+{
+	return hash_mix(container_of(node, struct weft_mr, node)->attr.key);
+}
+
+struct weft_mr *wl_mr_find(struct weft_domain *domain, uint64_t key)
+{
+	for (struct hash_node *node = hash_chain(&domain->mrs, hash_mix(key)); node; node = node->next)
+		if (container_of(node, struct weft_mr, node)->attr.key == key)
+			return container_of(node, struct weft_mr, node);
+	return NULL;
+}
 
 int wl_pin(struct weft_domain *domain, const struct iovec *iov, uint32_t count, uint32_t flags,
 	   uint64_t base, uint64_t *key)
@@ -54,6 +59,8 @@ static int pin(struct weft_mr *mr)
 	int err = wl_pin(mr->domain, mr->iov, attr->iov_count, flags, attr->base, &attr->key);
 	struct rlimit limit;
 
+	if (!err)
+		wl_hash_add(&mr->domain->mrs, &mr->node);
 	if (err == -EDQUOT)
 		wl_log_quota(&mr->domain->device);
 	if (err == -EPERM && !getrlimit(RLIMIT_MEMLOCK, &limit))
@@ -169,8 +176,11 @@ int weft_mr_close(struct weft_mr *mr)
 		list_remove(&domain->pending_mrs, &mr->link);
 		wl_cq_unreserve(mr->attr.cq);
 	} else if (!mr->status) {
+		wl_hash_remove(&domain->mrs, &mr->node);
 		wl_unpin(domain, mr->attr.key);
 	}
+	if (mr->registration)
+		wl_verbs_forget(domain, mr->attr.key, mr->registration);
 	if (mr->attr.cq) {
 		wl_cq_forget_mr(mr->attr.cq, mr);
 		mr->attr.cq->users--;

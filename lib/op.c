@@ -76,7 +76,7 @@ static int admit_inject(struct weft_peer *peer, struct conn **conn)
 	err = wl_conn_get(peer, conn);
 	if (err)
 		return err;
-	peer->inject_waits = (*conn)->state == CONN_CONNECTING;
+	peer->inject_waits = (*conn)->state == CONN_CONNECTING || (*conn)->paused;
 	return peer->inject_waits || (*conn)->queue.first ? -EAGAIN : 0;
 }
 

@@ -28,6 +28,7 @@ enum op_state {
 	OP_PULL,	/* asking for more */
 	OP_PULLED,	/* waiting for a window, or for chunks */
 	OP_ACK,		/* it has the message, and must say so */
+	OP_SAY,		/* nobody's: the frame in @extra */
 };
 
 struct op {
@@ -43,6 +44,7 @@ struct op {
 	size_t moved;
 	size_t wanted;		/* a send: where the peer's pull ends */
 	struct weft_span window;	/* a send's own, or the one that a receive reads */
+	void *registration;	/* of a send's window, with the RDMA device */
 	uint32_t mark;		/* the path's, for a confirmation */
 	uint32_t pieces;	/* in flight */
 	uint16_t flags;		/* WEFT_OP_* */
@@ -52,6 +54,7 @@ struct op {
 	bool discard;		/* a receive that is nobody's */
 	bool ack;		/* FRAME_DONE ends the exchange */
 	bool stream;		/* no windows */
+	bool rdma;		/* a receive: the window is the RDMA device's */
 	struct iovec iov[WEFT_VECTOR_MAX];
 	uint64_t extra[];
 };
@@ -72,6 +75,7 @@ struct arrival {
 	uint8_t state;		/* enum arrival_state */
 	bool ack;
 	bool ack_held;		/* with @ack: already once it is held whole */
+	bool rdma;
 	uint64_t ticket;
 	uint64_t key;
 	uint64_t window;

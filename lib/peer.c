@@ -235,7 +235,7 @@ int weft_peer_query(struct weft_peer *handle, struct weft_peer_info *info)
 	if (!peer->conn) {
 		info->state = peer->state;
 		info->error = peer->state == WEFT_PEER_FAILED ? peer->error : 0;
-	} else if (peer->conn->state == CONN_CONNECTING) {
+	} else if (peer->conn->state == CONN_CONNECTING || peer->conn->paused) {
 		info->state = WEFT_PEER_CONNECTING;
 	} else {
 		info->state = WEFT_PEER_CONNECTED;

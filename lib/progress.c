@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 
 #include "local.h"
-#include "op.h"
+#include "verbs.h"
 #include "wire.h"
 
 #define SWEEP_PERIOD	16384U	/* polls */
@@ -69,13 +69,13 @@ static void take_arrivals(struct weft_domain *domain)
 
 	domain->chores &= ~CHORE_JAM;
 	while ((uint32_t)domain->rx_head != tail) {
-		const struct weft_rxe *entry = (const void *)(domain->rx + domain->rx_head % RX_SIZE);
+		const struct weft_rxe *entry = wl_rxe_at(domain, domain->rx_head);
 
 		if (unlikely(!take_entry(domain, entry))) {
 			wl_chore(domain, CHORE_JAM);
 			return;
 		}
-		domain->rx_head += align_up(sizeof(*entry) + entry->len, WEFT_RXE_ALIGN);
+		domain->rx_head += wl_rxe_size(entry);
 		store_release(&ctl->rx_head, (uint32_t)domain->rx_head);	/* D */
 		domain->worked = true;
 	}
@@ -157,11 +157,15 @@ bool wl_poll(struct weft_domain *domain)
 			wl_mailbox_read(domain->hot[i]);
 	if (load_relaxed(&domain->device.ctl->rx_tail) != (uint32_t)domain->rx_head)
 		take_arrivals(domain);
+	if (domain->nic)
+		wl_verbs_poll(domain);
 	if (unlikely(domain->polls % SWEEP_PERIOD == 0))
 		wl_mailboxes_sweep(domain, false);
 	if (unlikely(needs_attention(domain)))
 		attend(domain);
 
+	if (domain->nic)
+		wl_verbs_flush(domain);
 	domain->polling = false;
 	if (unlikely(domain->kick || domain->sleepers.first))
 		wind_up(domain);

@@ -64,8 +64,10 @@ static void bind_op(struct op *op, struct arrival *arrival)
 	wl_iov_scatter(op->iov, 0, arrival->bytes, op->moved);
 	if (op->ack || offered)
 		op->peer_ticket = arrival->ticket;
-	if (offered)
+	if (offered) {
 		op->window = (struct weft_span){ .len = arrival->window, .key = arrival->key };
+		op->rdma = arrival->rdma;
+	}
 	consume(arrival);
 
 	if (!conn) {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* One-sided operations, cut into the pieces that the module takes. */
-#include "op.h"
+#include "verbs.h"
 
 /* Each holds a slot of the module's CQ, and the streams' signals need some too. */
 #define CONN_PIECES_MAX		256
@@ -37,7 +37,9 @@ int wl_piece_post(struct op *op, struct weft_rma *piece)
 
 	piece->vc = conn->vc;
 	piece->cookie = op->ticket;
-	err = wl_ioctl(&domain->device, WEFT_IOC_RMA, piece);
+	err = conn->verbs ? wl_verbs_piece(op, piece) : op->rdma ? -EPROTO : VERBS_PASS;
+	if (err == VERBS_PASS)
+		err = wl_ioctl(&domain->device, WEFT_IOC_RMA, piece);
 	if (err == -EAGAIN)
 		return conn->pieces ? WAIT_EVENT : WAIT_RETRY;
 	if (err == -EPIPE)

@@ -4,7 +4,7 @@
  * the module's send queue. Any other becomes an operation that waits its turn.
  */
 #include "local.h"
-#include "op.h"
+#include "verbs.h"
 #include "wire.h"
 
 #define TINY_MAX	128	/* holding an offer would cost the receiver as much */
@@ -23,6 +23,25 @@ static wl_inline bool must_offer(const struct conn *conn, uint32_t flags, size_t
 	return unlikely(conn->throttled) && len > TINY_MAX && !(flags & WEFT_OP_INJECT);
 }
 
+static wl_inline void *reserve(struct conn *conn, uint8_t via, uint32_t size)
+{
+	if (via == WEFT_VIA_LOCAL)
+		return ring_reserve(&conn->mailbox->tx, size);
+	if (via == WEFT_VIA_VERBS)
+		return wl_verbs_reserve(conn, size);
+	return likely(!conn->paused) ? wl_wire_reserve(conn, size) : NULL;
+}
+
+static wl_inline void submit(struct conn *conn, uint8_t via, uint32_t size, uint32_t flags)
+{
+	if (via == WEFT_VIA_LOCAL)
+		wl_mailbox_submit(conn->mailbox, size);
+	else if (via == WEFT_VIA_VERBS)
+		wl_verbs_submit(conn, size, flags);
+	else
+		wl_wire_submit(conn, size, false, flags);
+}
+
 /* Returns whether there was room. */
 static wl_inline bool write_small(struct conn *conn, const struct weft_op *op, size_t len)
 {
@@ -34,9 +53,8 @@ static wl_inline bool write_small(struct conn *conn, const struct weft_op *op, s
 		.tag = op->tag,
 		.data = op->flags & WEFT_OP_DATA ? op->data : 0,
 	};
-	bool local = conn->via == WEFT_VIA_LOCAL;
 	uint32_t size = sizeof(head) + len;
-	uint8_t *to = local ? ring_reserve(&conn->mailbox->tx, size) : wl_wire_reserve(conn, size);
+	uint8_t via = conn->via, *to = reserve(conn, via, size);
 
 	if (unlikely(!to))
 		return false;
@@ -47,10 +65,7 @@ static wl_inline bool write_small(struct conn *conn, const struct weft_op *op, s
 	else
 		wl_iov_gather(to + sizeof(head), op->iov, len);
 
-	if (local)
-		wl_mailbox_submit(conn->mailbox, size);
-	else
-		wl_wire_submit(conn, size, false, op->flags);
+	submit(conn, via, size, op->flags);
 	count_message(conn, len);
 	return true;
 }

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "local.h"
+#include "verbs.h"
 #include "wire.h"
 
 #define RETRY_MS	1
@@ -72,6 +73,8 @@ static int arm(struct weft_domain *domain, struct sleeper *sleeper, const void *
 	disarm(domain, sleeper);
 	wl_mailboxes_sweep(domain, true);
 	wl_kick_pending(domain);
+	if (domain->nic)
+		wl_verbs_arm(domain);
 	if (domain->chores & CHORE_NOW)
 		return -EAGAIN;
 
@@ -94,9 +97,10 @@ static int doze(struct weft_domain *domain, struct sleeper *sleeper, const void 
 {
 	struct pollfd fds[] = {
 		{ .fd = sleeper->event_fd, .events = POLLIN },
+		{ .fd = domain->nic ? wl_verbs_fd(domain) : -1, .events = POLLIN },
 		{ .fd = domain->device.fd, .events = POLLIN },
 	};
-	nfds_t count = domain->chores & CHORE_JAM ? 1 : 2;
+	nfds_t count = domain->chores & CHORE_JAM ? 2 : 3;
 	int err;
 
 	if (arm(domain, sleeper, object))
@@ -213,6 +217,8 @@ int wl_waitable_fd(struct weft_domain *domain, struct waitable *waitable)
 	err = waitable->epoll_fd < 0 ? -errno : watch(waitable->epoll_fd, domain->device.fd);
 	if (!err)
 		err = watch(waitable->epoll_fd, waitable->sleeper.event_fd);
+	if (!err && domain->nic)
+		err = watch(waitable->epoll_fd, wl_verbs_fd(domain));
 	if (err)
 		close_all(waitable);
 	waitable->made = !err;

@@ -95,7 +95,7 @@ enum weft_path {
 	WEFT_VIA_ANY,		/* WEFT_PATH, if that is set, else the best */
 	WEFT_VIA_LOCAL,
 	WEFT_VIA_WIRE,
-	WEFT_VIA_VERBS,		/* not implemented: EOPNOTSUPP */
+	WEFT_VIA_VERBS,		/* EOPNOTSUPP: there is no RDMA device */
 };
 
 #define WEFT_HELD_SOFT_DEFAULT	((size_t)16 << 20)

@@ -2,7 +2,7 @@
 /* The wire path. The letters are those of uapi/weft_queues.h. */
 #include <stdlib.h>
 
-#include "op.h"
+#include "verbs.h"
 #include "wire.h"
 
 /* Each holds a slot of the module's CQ for as long as the peer likes. */
@@ -179,9 +179,17 @@ static wl_noinline bool set_aside(struct conn *conn, const uint8_t *bytes, size_
 	return true;
 }
 
+static wl_inline size_t feed(struct conn *conn, const uint8_t *bytes, size_t len)
+{
+	if (likely(!conn->switched))
+		return wl_input(conn, bytes, len);
+	conn->error = conn->error ?: -ECONNRESET;
+	return len;
+}
+
 size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len)
 {
-	size_t taken = likely(!conn->wire.backlog.first) ? wl_input(conn, bytes, len) : 0;
+	size_t taken = likely(!conn->wire.backlog.first) ? feed(conn, bytes, len) : 0;
 
 	return likely(taken == len) || set_aside(conn, bytes + taken, len - taken) ? len : taken;
 }
@@ -193,15 +201,12 @@ static void drop_chunk(struct conn *conn)
 	wl_held_free(conn->ep->domain, chunk, sizeof(*chunk) + chunk->len);
 }
 
-static bool wire_service(struct conn *conn)
+static bool read_backlog(struct conn *conn)
 {
 	struct chunk *chunk;
 
-	if (conn->unconfirmed.first && conn->state == CONN_OPEN)
-		ask_for_rest(conn);
-
 	while ((chunk = list_first(&conn->wire.backlog, struct chunk))) {
-		size_t taken = wl_input(conn, chunk->bytes + chunk->taken, chunk->len - chunk->taken);
+		size_t taken = feed(conn, chunk->bytes + chunk->taken, chunk->len - chunk->taken);
 
 		conn->ep->domain->worked |= taken > 0;
 		chunk->taken += taken;
@@ -212,6 +217,15 @@ static bool wire_service(struct conn *conn)
 		drop_chunk(conn);
 	}
 	return false;
+}
+
+static bool wire_service(struct conn *conn)
+{
+	bool left = read_backlog(conn);
+
+	if (conn->unconfirmed.first && conn->state == CONN_OPEN)
+		ask_for_rest(conn);
+	return (conn->verbs && wl_verbs_service(conn)) || left;
 }
 
 static int wire_open(struct conn *conn, const struct weft_rx_open *open)
@@ -235,3 +249,64 @@ const struct path wl_wire_path = {
 	.service = wire_service,
 	.confirm = wire_confirm,
 };
+
+/* The VC's part in the verbs path */
+
+const struct path wl_verbs_path = {
+	.eager_max = 64U << 10,
+	.write_max = 16U << 10,
+	.window_min = 64U << 10,
+	.close = wire_close,
+	.write = wl_verbs_write,
+	.service = wire_service,
+	.confirm = wl_verbs_confirm,
+};
+
+int wl_wire_say(struct conn *conn, enum verbs_note note)
+{
+	struct long_frame frame = { .head = { .type = FRAME_VERBS, .kind = note } };
+
+	return wl_conn_say(conn, &frame);
+}
+
+int wl_wire_note(struct conn *conn, const struct long_frame *frame, size_t more)
+{
+	uint8_t note = frame->head.kind;
+	int err;
+
+	if (conn->via == WEFT_VIA_LOCAL || frame->head.len || (note == VERBS_HELLO && conn->greeted) ||
+	    (note == VERBS_SWITCH && (!conn->verbs || conn->switched)))
+		return -EPROTO;
+	conn->greeted |= note == VERBS_HELLO;
+	if (note == VERBS_SWITCH) {
+		conn->switched = true;
+		wl_conn_schedule(conn);
+		return more ? (int)feed(conn, NULL, more) : 0;
+	}
+
+	if (!conn->ep->domain->nic)
+		return note == VERBS_HELLO ? wl_wire_say(conn, VERBS_DECLINE) : 0;
+	err = wl_verbs_note(conn, frame);
+	return !err && note == VERBS_DECLINE && conn->paused ? -EXDEV : err;
+}
+
+void wl_wire_cut(struct conn *conn)
+{
+	struct iovec byte = { "", 1 };
+
+	write_small(conn, &byte, 1, false, 0);
+}
+
+bool wl_wire_has_closed(const struct conn *conn)
+{
+	const struct weft_domain *domain = conn->ep->domain;
+	uint32_t tail = load_acquire(&domain->device.ctl->rx_tail);	/* C */
+	const struct weft_rxe *entry;
+
+	for (uint32_t at = domain->rx_head; at != tail; at += wl_rxe_size(entry)) {
+		entry = wl_rxe_at(domain, at);
+		if (entry->type == WEFT_RX_CLOSE && entry->vc == conn->vc)
+			return true;
+	}
+	return false;
+}

@@ -17,6 +17,16 @@ void wl_kick_pending(struct weft_domain *domain);
 size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len);
 void wl_wire_signalled(struct conn *conn, const struct weft_cqe *cqe);
 
+static wl_inline const struct weft_rxe *wl_rxe_at(const struct weft_domain *domain, uint32_t at)
+{
+	return (const struct weft_rxe *)(domain->rx + at % RX_SIZE);
+}
+
+static wl_inline uint32_t wl_rxe_size(const struct weft_rxe *entry)
+{
+	return align_up(sizeof(*entry) + entry->len, WEFT_RXE_ALIGN);
+}
+
 static wl_inline uint32_t wl_sqe_size(uint32_t len)
 {
 	return align_up(sizeof(struct weft_sqe) + len, WEFT_SQE_ALIGN);

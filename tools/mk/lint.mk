@@ -69,7 +69,7 @@ lint-build: lib provider tools vm-tools tests
 
 tidy_host := $(if $(host_tests),$(filter selftests/host/%.c selftests/fuzz/%.c \
 	     kernel/wire/proto%.c,$(c_files)))
-tidy_sanitized := $(wildcard selftests/*.c selftests/support/*.c lib/*.c lib/fabric/*.c)
+tidy_sanitized := $(wildcard selftests/*.c selftests/support/*.c $(lib_sources) lib/fabric/*.c)
 tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(c_files))
 
 lint-tidy: $(foreach flavour,host sanitized plain,$(tidy_$(flavour):%.c=$(B)/tidy/$(flavour)/%.ok))

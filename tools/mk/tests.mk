@@ -45,13 +45,13 @@ link_sanitized := $(flags_sanitized) -no-pie
 wrapped := malloc calloc realloc aligned_alloc posix_memalign
 link_wrappers := $(if $(wildcard selftests/support/*.c),$(wrapped:%=-Wl,--wrap=%))
 
-$(guest_tests): $(B)/%: $$(call objects,sanitized,$$*.c selftests/support/*.c lib/*.c)
+$(guest_tests): $(B)/%: $$(call objects,sanitized,$$*.c selftests/support/*.c $(lib_sources))
 	$(call link,$(link_sanitized) $(link_wrappers) $(link_fabric))
 
-$(guest_tests:=.plain): $(B)/%.plain: $$(call objects,plain,$$*.c selftests/support/*.c lib/*.c)
+$(guest_tests:=.plain): $(B)/%.plain: $$(call objects,plain,$$*.c selftests/support/*.c $(lib_sources))
 	$(call link,$(link_wrappers) $(link_fabric))
 
-$(sanitized_provider): $(call objects,sanitized,lib/*.c lib/fabric/*.c)
+$(sanitized_provider): $(call objects,sanitized,$(lib_sources) lib/fabric/*.c)
 	$(call link,$(flags_sanitized) $(provider_ldflags))
 
 # The simulator runs these files of the module on selftests/host/sim/mock.h.
@@ -75,7 +75,7 @@ $(host_tests): $(B)/%: $$(call objects,host,$$*.c kernel/wire/proto*.c)
 $(B)/obj/fuzz/% $(fuzzers): private override CC = $(FUZZ_CC)
 $(B)/obj/fuzz/selftests/host/%: private cppflags += -fno-sanitize=fuzzer-no-link
 $(B)/selftests/fuzz/packets: $(call objects,fuzz,$(sim_sources))
-$(B)/selftests/fuzz/frames: $(call objects,fuzz,lib/*.c)
+$(B)/selftests/fuzz/frames: $(call objects,fuzz,$(lib_sources))
 $(B)/selftests/fuzz/frames: link_mocks := -Wl,--wrap=open,--wrap=ioctl,--wrap=getifaddrs
 $(fuzzers): $(B)/%: $(B)/obj/fuzz/%.o
 	$(call link,$(link_sanitized) -fsanitize=fuzzer $(link_mocks))

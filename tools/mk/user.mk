@@ -3,7 +3,14 @@
 # The library, the provider and the tools.
 
 CFLAGS ?= -O2 -g
-cppflags = -D_GNU_SOURCE -I. -Ilib $(CPPFLAGS)
+
+# $(call have,HEADER)
+have = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -xc /dev/null >/dev/null 2>&1 && echo y)
+have_fabric := $(call have,rdma/fabric.h)
+have_verbs := $(call have,infiniband/verbs.h)
+lib_sources := lib/*.c $(if $(have_verbs),lib/verbs/*.c)
+
+cppflags = -D_GNU_SOURCE $(if $(have_verbs),-DWEFT_VERBS) -I. -Ilib $(CPPFLAGS)
 cflags = -std=gnu11 -Wall -Wextra -Wno-unused-parameter $(WERROR) -pthread -fPIC \
 	 -fno-semantic-interposition $(CFLAGS)
 
@@ -33,14 +40,11 @@ $(B)/obj/flags: FORCE
 # $(call link,FLAGS)
 define link
 $(call say,LD)
-$(Q)$(CC) $(cflags) $(LDFLAGS) -o $@ $(filter %.o,$^) $(1) -lm
+$(Q)$(CC) $(cflags) $(LDFLAGS) -o $@ $(filter %.o,$^) $(1) -lm -ldl
 endef
 
 # $(call link_libweft,PATH FROM THE PROGRAM TO THE BUILD FOLDER)
 link_libweft = $(if $(libweft),-L$(B)/lib -lweft -Xlinker -rpath='$$ORIGIN/$(1)/lib')
-
-have_fabric := $(shell $(CC) $(CPPFLAGS) -E -include rdma/fabric.h -xc /dev/null \
-		 >/dev/null 2>&1 && echo y)
 
 .PHONY: lib provider tools vm-tools
 .SECONDEXPANSION:
@@ -50,13 +54,13 @@ have_fabric := $(shell $(CC) $(CPPFLAGS) -E -include rdma/fabric.h -xc /dev/null
 libweft := $(if $(wildcard lib/*.c),$(B)/lib/libweft.so)
 lib: $(libweft) $(libweft:.so=.a)
 
-$(B)/lib/libweft.so.1: $(call objects,plain,lib/*.c) lib/libweft.map lib/.
+$(B)/lib/libweft.so.1: $(call objects,plain,$(lib_sources)) lib/libweft.map lib/.
 	$(call link,-shared -z defs -Xlinker -soname=$(@F) -Xlinker --version-script=lib/libweft.map)
 
 $(B)/lib/libweft.so: $(B)/lib/libweft.so.1
 	$(Q)ln -sf $(<F) $@
 
-$(B)/lib/libweft.a: $(call objects,plain,lib/*.c) lib/.
+$(B)/lib/libweft.a: $(call objects,plain,$(lib_sources)) lib/.
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
 
@@ -70,7 +74,7 @@ ifndef have_fabric
 	@echo "No libfabric headers: not building the provider or weft-perf."
 endif
 
-$(B)/lib/libweft-fi.so: $(call objects,lto,lib/*.c lib/fabric/*.c) lib/. lib/fabric/.
+$(B)/lib/libweft-fi.so: $(call objects,lto,$(lib_sources) lib/fabric/*.c) lib/. lib/fabric/.
 	$(call link,-flto=auto $(provider_ldflags))
 
 # The tools
