@@ -98,7 +98,9 @@ refuses_a_bad_key() {
 }
 
 takes_a_parameter() {
-	rm /etc/weft/{key,tunables} && modprobe weft port=900 && expect 0 ' port=900 ' weftctl status
+	rm /etc/weft/{key,tunables} && echo 'options weft port=900' >/etc/modprobe.d/weft.conf &&
+		modprobe weft poller=off && rm /etc/modprobe.d/weft.conf &&
+		expect 0 ' port=900 ' weftctl status && expect 0 'poller=off' weftctl set
 }
 
 udev_opens_the_device() {
@@ -116,7 +118,8 @@ check_installation() {
 	check "a user runs fi_pingpong between two nodes" \
 		moves a wire tx_messages b wire tx_messages -- ping_pong
 	remove_nodes
-	check "a user runs an MPI job" moves "" local tx_messages -- expect 0 'passed: collectives' \
+	ip netns attach here $$
+	check "a user runs an MPI job" moves here local tx_messages -- expect 0 'passed: collectives' \
 		as_user -- weft-run mpirun -n 2 "$stage/mpi-test" collectives
 	check "pkg-config knows weft" expect 0 '-lweft' pkg-config --cflags --libs weft
 	check "man finds the pages" finds_man_pages
