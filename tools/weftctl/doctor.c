@@ -110,8 +110,8 @@ static void check_key(const struct device *dev)
 	}
 	problem_cause(&problem, "no-key", "no cluster key is set, so this node trusts %s",
 		      "whoever can send from a privileged port");
-	problem_remedy(&problem, "run 'weftctl key new FILE' once, and %s",
-		       "'weftctl key load FILE' on every node");
+	problem_remedy(&problem, "run 'weftctl key new /etc/weft/key' once, %s",
+		       "copy that file to every node, and run 'weftctl apply' on each");
 	report("key", WARNING, &problem);
 }
 
