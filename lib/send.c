@@ -124,6 +124,8 @@ static wl_inline int send_message(struct weft_peer *peer, const struct weft_op *
 		return 0;
 	}
 
+	if (unlikely(conn->via == WEFT_VIA_VERBS))
+		return send_later(peer, op, len);
 	err = wl_cq_reserve(ep->send_cq);
 	if (unlikely(err))
 		return err;
@@ -206,8 +208,12 @@ int wl_step_send(struct op *op)
 		},
 		.ticket = op->ticket,
 	};
-	int err = offer ? wl_offer(op, &frame) : write_payload(op, &frame);
+	int err;
 
+	/* What a queue pair has yet to send dies with the process. */
+	if (conn->via == WEFT_VIA_VERBS && (op->done || !(op->flags & WEFT_OP_SILENT)))
+		op->flags |= WEFT_OP_TRANSMITTED;
+	err = offer ? wl_offer(op, &frame) : write_payload(op, &frame);
 	if (err == -EFAULT && !conn->partial) {
 		wl_op_finish(op, err);
 		return 0;

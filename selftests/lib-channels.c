@@ -2,6 +2,7 @@
 /* How endpoints connect, learn who their peers are, and part. */
 #include <signal.h>
 
+#include "support/rdma.h"
 #include "support/remote.h"
 
 struct history {
@@ -36,6 +37,7 @@ static unsigned int channels(const struct route *route)
 
 PAIR_FIXTURE(channel);
 ON_EVERY_PATH(channel);
+ON_VERBS(channel);
 
 TEST_F(channel, the_first_transfer_connects_and_an_unnamed_sender_is_accepted)
 {
@@ -348,5 +350,5 @@ TEST_F(channel, after_close_no_buffer_of_an_unfinished_operation_is_touched)
 
 int main(int argc, char **argv)
 {
-	return raw_main(argc, argv, 2);
+	return rdma_main(argc, argv, 2);
 }

@@ -2,10 +2,11 @@
 /* Sends and receives, on each path. */
 #include <sys/mman.h>
 
-#include "support/pair.h"
+#include "support/rdma.h"
 
 PAIR_FIXTURE(messages);
 ON_EVERY_PATH(messages);
+ON_VERBS(messages);
 
 TEST_F(messages, sizes_around_every_power_of_two_arrive_whole)
 {
@@ -311,5 +312,5 @@ TEST_F(messages, buffers_whose_pages_were_replaced_carry_the_new_bytes)
 
 int main(int argc, char **argv)
 {
-	return raw_main(argc, argv, 2);
+	return rdma_main(argc, argv, 2);
 }

@@ -2,7 +2,7 @@
 /* Memory regions: making them, what they refuse, and closing them. */
 #include <sys/mman.h>
 
-#include "support/pair.h"
+#include "support/rdma.h"
 
 #define PAGE	(4 * KIB)
 
@@ -129,6 +129,7 @@ TEST_F(registration, only_a_region_that_is_never_written_may_be_read_only)
 
 PAIR_FIXTURE(region);
 ON_EVERY_PATH(region);
+ON_VERBS(region);
 
 TEST_F(region, a_vector_is_one_range_from_its_base_under_the_chosen_key)
 {
@@ -250,5 +251,5 @@ TEST_F(region, nothing_touches_it_once_close_has_returned)
 
 int main(int argc, char **argv)
 {
-	return raw_main(argc, argv, 2);
+	return rdma_main(argc, argv, 2);
 }

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The verbs path, for the fixtures of pair.h. Soft-RoCE works only in the initial
+ * namespace, so both sides are there, on one device.
+ */
+#ifndef SELFTESTS_RDMA_H
+#define SELFTESTS_RDMA_H
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+
+#include "pair.h"
+
+#define RDMA_NODE	(TEST_NODES_MAX - 1)
+
+/* The program must call rdma_main(). */
+#define ON_VERBS(fixture)	ROUTE(fixture, verbs, WEFT_VIA_VERBS, RDMA_NODE, RDMA_NODE, false)
+
+static inline void rdma_node_create(struct test_node *node)
+{
+	struct weft_domain *domain;
+
+	if (test_node_run(NULL, "modprobe -a dummy ib_uverbs rdma_rxe && "
+				"ip link add rdma0 up type dummy && "
+				"ip address add 10.89.0.1/24 dev rdma0 && "
+				"ip address add fd89::1/64 dev rdma0 nodad && "
+				"rdma link add rxe0 type rxe netdev rdma0"))
+		test_die("make a Soft-RoCE device");
+	node->fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	inet_pton(AF_INET6, "::ffff:10.89.0.1", node->addr4);
+	inet_pton(AF_INET6, "fd89::1", node->addr6);
+
+	/* This loads libibverbs, once for all the tests. */
+	must(weft_domain_open(&(struct weft_domain_attr){ .path = WEFT_VIA_VERBS }, &domain));
+	must(weft_domain_close(domain));
+}
+
+/* As raw_main(). The module has no part in this path, so one kernel runs it. */
+static inline int rdma_main(int argc, char **argv, int nodes)
+{
+	const char *kernel = getenv("WEFT_VM_KERNEL");
+	char *args[64] = { argv[0], "-V", "verbs" };
+	int status;
+
+	if (!kernel || strcmp(kernel, "6.12") != 0) {
+		for (int i = 1; i < argc && i < 60; i++)
+			args[i + 2] = argv[i];
+		return raw_main(argc < 60 ? argc + 2 : 62, args, nodes);
+	}
+	rdma_node_create(&net.node[RDMA_NODE]);
+	status = raw_main(argc, argv, nodes);
+	return test_node_run(&net.node[RDMA_NODE], "ip link delete rdma0") ?: status;
+}
+
+#endif /* SELFTESTS_RDMA_H */

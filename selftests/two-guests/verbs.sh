@@ -1,0 +1,109 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# The verbs path, over Soft-RoCE between two kernels.
+# shellcheck disable=SC2317 # check calls the functions
+
+. "$(dirname "$0")/../support/support.sh"
+. "$(dirname "$0")/../../tools/vm/mpi-env"
+export OMPI_MCA_plm_rsh_agent=on
+
+device='modprobe -a ib_uverbs rdma_rxe && rdma link add rxe0 type rxe netdev eth0'
+on node2 "$device" &
+{ sh -c "$device" && wait $!; } || bail_out "cannot make the Soft-RoCE devices"
+cd "$scratch" || exit
+
+packets() {
+	cat /sys/class/infiniband/rxe0/ports/1/hw_counters/{sent,rcvd}_pkts | awk '{ n += $1 } END { print n }'
+}
+
+# by_device PACKETS COMMAND...: it succeeds, and the device carries that many but the wire few
+by_device() {
+	local before wire
+
+	before=$(packets) wire=$(counter "" counters tx_bytes)
+	"${@:2}" || return
+	echo "device: $(($(packets) - before)) packets; wire: $(($(counter "" counters tx_bytes) - wire)) bytes"
+	(($(packets) - before >= $1 && $(counter "" counters tx_bytes) - wire < 100 * $1))
+}
+
+# by_wire COMMAND...
+by_wire() {
+	local before messages
+
+	before=$(counter "" verbs tx_messages) messages=$(counter "" wire tx_messages)
+	"$@" && (($(counter "" verbs tx_messages) == before && $(counter "" wire tx_messages) > messages))
+}
+
+# perf THERE HERE ARGUMENT...: weft-perf, behind those words on each side
+perf() {
+	on node2 "$1 weft-perf" &
+	sh -c "$2 weft-perf -p weft -t 20 ${*:3} node2" && wait $!
+}
+
+pingpong() {
+	local command=(env WEFT_PATH=verbs fi_pingpong -p weft -e rdm -m tagged -c -S 4096 -I 100)
+
+	on node2 "${command[*]}" &
+	eventually 20 on node2 'ss -Hltn sport 47592 | grep -q .' && "${command[@]}" node2 && wait $!
+}
+
+pipe() {
+	tar -cf tree.tar -C "$WEFT_BUILD" lib/libweft.so.1 bin/weftctl
+	on node2 'WEFT_PATH=verbs weft-cat -l 7000 </dev/null | cksum' >there &
+	eventually 20 on node2 'weftctl status | grep -q 7000' &&
+		WEFT_PATH=verbs weft-cat node2 7000 <tree.tar && wait $! && cksum <tree.tar | cmp - there
+}
+
+# libfabric itself needs the library, so this uses a native program.
+without_libibverbs() {
+	: >libibverbs.so.1
+	on node2 "$named weft-cat -l 7002 </dev/null" >there &
+	eventually 20 on node2 'weftctl status | grep -q 7002' &&
+		echo hello | env "$named" WEFT_LOG=debug LD_LIBRARY_PATH="$scratch" weft-cat node2 7002 &&
+		wait $! && grep -x hello there
+}
+
+is_busy() {
+	(($(packets) > $1 + 300))
+}
+
+# ends_in_error COMMAND...: whether that makes a transfer fail
+ends_in_error() {
+	local before client
+
+	before=$(packets)
+	on node2 'echo $$ >/run/sink; WEFT_PATH=verbs exec weft-cat -l 7001 </dev/null >/dev/null' &
+	eventually 20 on node2 'weftctl status | grep -q 7001' || return
+	expect 1 weft-cat: timeout 60 sh -c 'WEFT_PATH=verbs weft-cat node2 7001 </dev/zero' &
+	client=$!
+	eventually 20 is_busy "$before" && "$@" && wait $client && wait
+}
+
+forced=WEFT_PATH=verbs named=WEFT_RDMA=rxe0
+check "fi_pingpong checks its data" by_device 800 pingpong
+check "NetPIPE finds its data intact" by_device 2000 \
+	expect 0 '196609 bytes[^
+]*Integrity check passed' \
+	env $forced weft-run mpirun --host node1,node2 NPopenmpi -i -n 2 -u 262144 -o np.out
+check "messages, puts and gets cross intact" by_device 2000 perf $forced $forced -o msg,put,get -s 64,200k
+check "atomics work beside it" perf $forced $forced -o atomic
+check "a stream crosses intact" by_device 200 pipe
+check "a device that is named is used without being forced" by_device 500 perf $named $named -s 64,64k
+
+check "Soft-RoCE is otherwise left alone" by_wire perf "" "" -s 64
+check "a peer that has no device is reached by the wire" by_wire perf WEFT_RDMA=off $named -s 64
+check "a low memlock limit leaves the wire, and the log says why" by_wire \
+	expect 0 'using the wire path.*ulimit -l' \
+	perf $named "ulimit -l 64; $named setpriv --bounding-set -ipc_lock" -s 64
+check "a node that cannot load libibverbs runs as before" by_wire \
+	expect 0 'no RDMA.*libibverbs' without_libibverbs
+check "forcing the path to a peer that has none is an error" \
+	expect 1 'forced' perf WEFT_RDMA=off $forced -s 64
+wait
+
+# shellcheck disable=SC2016 # for the other guest's shell
+check "a killed peer is an error" ends_in_error on node2 'kill -KILL $(cat /run/sink)'
+check "a removed device is an error" ends_in_error rdma link delete rxe0
+on node2 rdma link delete rxe0
+finish
