@@ -10,6 +10,8 @@ make check        the tests: on the host, on Linux 6.1 and 6.12, and on two gues
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
 make check-install  the packages, make install and Slurm, in guests
 make check-fabtests FABTESTS=prefix  libfabric's own tests, on one node and two
+make check-conda  MPICH 5 and libfabric 2.6, which micromamba fetches
+make bench        the benchmark table; PARTS= chooses some, ROUNDS= repeats them
 make soak         the long runs: every fuzzer, and the tests with their full counts
 make lint         the linters
 make clean        remove the build folder
@@ -55,6 +57,7 @@ all: module lib provider tools
 
 include tools/mk/module.mk tools/mk/user.mk tools/mk/tests.mk tools/mk/lint.mk tools/mk/install.mk
 include tools/mk/outside.mk
+include tools/mk/bench.mk
 
 demo:
 	@tools/vm/demo

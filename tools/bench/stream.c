@@ -134,12 +134,15 @@ static double median_round_trip(double seconds)
 /* The clock stops when the server has had every byte. */
 static double bandwidth(double seconds, enum next next)
 {
-	double start = now(), blocks = 1;
+	double start = now(), bytes = BLOCK;
 
-	for (buf[0] = NEXT_SAME; now() < start + seconds; blocks++)
+	buf[0] = NEXT_SAME;
+	while (now() < start + seconds) {
 		move(try_send, BLOCK);
+		bytes += BLOCK;
+	}
 	ask(BLOCK, next);
-	return blocks * BLOCK / (now() - start);
+	return bytes / (now() - start);
 }
 
 static void measure(double seconds)
@@ -223,14 +226,14 @@ int main(int argc, char **argv)
 	char *port_end = "", *seconds_end = "";
 	unsigned long port = argc > 2 ? strtoul(argv[2], &port_end, 10) : 0;
 	double seconds = argc > 4 ? strtod(argv[4], &seconds_end) : 1;
+	struct weft_domain_attr attr = { .flags = WEFT_DOMAIN_UNLOCKED };
 	struct weft_domain *domain = NULL;
 
 	if (argc > 5 || !port || port > UINT16_MAX || *port_end || !(seconds > 0) || *seconds_end ||
 	    (strcmp(argv[1], "weft") && strcmp(argv[1], "tcp")))
 		error(2, 0, "usage: stream weft|tcp PORT [HOST [SECONDS]]");
 	if (!strcmp(argv[1], "weft"))
-		check(weft_domain_open(&(struct weft_domain_attr){ .flags = WEFT_DOMAIN_UNLOCKED }, &domain),
-		      "/dev/weft");
+		check(weft_domain_open(&attr, &domain), "/dev/weft");
 
 	if (argc > 3)
 		connect_to(domain, argv[3], port);

@@ -63,7 +63,7 @@ $(B)/sparse/%.ok: $(module_files) tools/mk/lint.mk
 
 # The compiler, with -Werror
 
-lint-build: lib provider tools vm-tools tests
+lint-build: lib provider tools vm-tools tests bench-programs
 
 # clang-tidy. A stamp depends on the file's object, and so on its headers.
 
@@ -75,6 +75,7 @@ tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(c_files))
 lint-tidy: $(foreach flavour,host sanitized plain,$(tidy_$(flavour):%.c=$(B)/tidy/$(flavour)/%.ok))
 
 $(B)/tidy/host/%: tidy_flags = $(filter -I%,$(flags_host)) -idirafter $(B)/blanks
+$(B)/tidy/plain/tools/bench/mpi.ok: tidy_flags = $$($(MPICC) --showme:compile)
 $(B)/tidy/plain/selftests/progs/mpi-%: tidy_flags = $$($(MPICC) --showme:compile)
 
 $(B)/tidy/%.ok: source = $(patsubst $(firstword $(subst /, ,$*))/%,%.c,$*)

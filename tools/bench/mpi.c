@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What MPI jobs spend their time in. Rank 0 prints a name and a figure for each argument. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORLD		MPI_COMM_WORLD
+#define RANKS_MAX	64
+#define HALO		8192
+#define LARGE		(4 << 20)
+#define SECONDS		0.3
+#define BATCHES		9
+
+static char out[LARGE], in[LARGE];
+static int rank, ranks;
+
+static void pingpong(void)
+{
+	if (rank == 0)
+		MPI_Send(out, 64, MPI_BYTE, 1, 0, WORLD);
+	if (rank < 2)
+		MPI_Recv(in, 64, MPI_BYTE, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+	if (rank == 1)
+		MPI_Send(out, 64, MPI_BYTE, 0, 0, WORLD);
+}
+
+static void allreduce(void)
+{
+	double one = 1, sum;
+
+	MPI_Allreduce(&one, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+	if ((int)sum != ranks)
+		MPI_Abort(WORLD, 1);
+}
+
+static void alltoall(void)
+{
+	MPI_Alltoall(out, 1024, MPI_BYTE, in, 1024, MPI_BYTE, WORLD);
+}
+
+static void halo(void)
+{
+	int left = (rank + ranks - 1) % ranks, right = (rank + 1) % ranks;
+	MPI_Request requests[4];
+
+	MPI_Irecv(in, HALO, MPI_BYTE, left, 0, WORLD, &requests[0]);
+	MPI_Irecv(in + HALO, HALO, MPI_BYTE, right, 1, WORLD, &requests[1]);
+	MPI_Isend(out, HALO, MPI_BYTE, right, 0, WORLD, &requests[2]);
+	MPI_Isend(out + HALO, HALO, MPI_BYTE, left, 1, WORLD, &requests[3]);
+	MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+}
+
+static int compare(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double *values)
+{
+	qsort(values, BATCHES, sizeof(*values), compare);
+	return values[BATCHES / 2];
+}
+
+static double batch(void (*step)(void), int count)
+{
+	double took;
+
+	MPI_Barrier(WORLD);
+	took = MPI_Wtime();
+	for (int i = 0; i < count; i++)
+		step();
+	took = MPI_Wtime() - took;
+	MPI_Allreduce(MPI_IN_PLACE, &took, 1, MPI_DOUBLE, MPI_MAX, WORLD);
+	return took;
+}
+
+static double microseconds(void (*step)(void))
+{
+	double took[BATCHES];
+	int count = 2;
+
+	batch(step, count);
+	while (batch(step, count) < SECONDS / BATCHES)
+		count *= 2;
+	for (int i = 0; i < BATCHES; i++)
+		took[i] = batch(step, count);
+	return median(took) / count * 1e6;
+}
+
+/* Returns how long the sender takes, if it computes for @seconds before it waits. */
+static double send_and_compute(double seconds)
+{
+	MPI_Request request;
+	double start;
+
+	MPI_Barrier(WORLD);
+	if (rank == 1)
+		MPI_Recv(in, LARGE, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+	if (rank)
+		return 0;
+	start = MPI_Wtime();
+	MPI_Isend(out, LARGE, MPI_BYTE, 1, 0, WORLD, &request);
+	seconds += MPI_Wtime();
+	while (MPI_Wtime() < seconds)
+		;
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+	return MPI_Wtime() - start;
+}
+
+/* The share of a large Isend's time that twice as much computation hides, in percent */
+static double overlap(void)
+{
+	double alone[BATCHES], beside[BATCHES], time;
+
+	for (int i = 0; i < BATCHES; i++)
+		alone[i] = send_and_compute(0);
+	time = median(alone);
+	for (int i = 0; i < BATCHES; i++)
+		beside[i] = send_and_compute(2 * time) - 2 * time;
+	return rank || median(beside) > time ? 0 : 100 * (1 - median(beside) / time);
+}
+
+static double measure(const char *name)
+{
+	if (!strcmp(name, "latency"))
+		return microseconds(pingpong) / 2;
+	if (!strcmp(name, "allreduce"))
+		return microseconds(allreduce);
+	if (!strcmp(name, "alltoall"))
+		return microseconds(alltoall);
+	if (!strcmp(name, "halo"))
+		return microseconds(halo);
+	if (strcmp(name, "overlap") != 0)
+		MPI_Abort(WORLD, 2);
+	return overlap();
+}
+
+int main(int argc, char **argv)
+{
+	MPI_Init(&argc, &argv);
+	MPI_Comm_rank(WORLD, &rank);
+	MPI_Comm_size(WORLD, &ranks);
+	if (ranks < 2 || ranks > RANKS_MAX)
+		MPI_Abort(WORLD, 2);
+	memset(out, 1, sizeof(out));
+
+	for (int i = 1; i < argc; i++) {
+		double figure = measure(argv[i]);
+
+		if (!rank)
+			printf("%s %.2f\n", argv[i], figure);
+	}
+	return MPI_Finalize();
+}

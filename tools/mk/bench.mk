@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#
+# The benchmarks, and what needs conda-forge.
+
+bench_programs := $(patsubst tools/%.c,$(B)/%,$(wildcard tools/bench/*.c))
+bench_mpi := $(B)/bench/mpi
+
+.PHONY: bench bench-programs check-conda
+bench-programs: $(bench_programs)
+
+bench: lib provider tools bench-programs module-6.12 $(B)/conda/prefix
+	@tools/bench/run $(PARTS)
+
+$(filter-out $(bench_mpi),$(bench_programs)): $(B)/%: $(B)/obj/plain/tools/%.o $(libweft)
+	$(call link,$(call link_libweft,..))
+
+$(bench_mpi) $(B)/obj/plain/tools/bench/mpi.o: private override CC = $(MPICC)
+$(bench_mpi): $(B)/obj/plain/tools/bench/mpi.o
+	$(call link)
+
+check-conda: $(B)/conda/mpi-test
+	@selftests/run conda/mpich
+
+$(B)/conda/prefix:
+	$(Q)mkdir -p $(@D) && prefix=$$(tools/mk/conda) && ln -sfn "$$prefix" $@
+
+$(B)/conda/mpi-test: selftests/progs/mpi-test.c | $(B)/conda/prefix
+	$(call say,CC)
+	$(Q)prefix=$$(realpath $|) && $(CC) $(cflags) -I$$prefix/include -o $@ $< \
+		-L$$prefix/lib -Wl,-rpath,$$prefix/lib -lmpi
