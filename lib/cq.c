@@ -26,7 +26,7 @@ static int resize(struct weft_cq *cq, uint32_t size)
 	return 0;
 }
 
-int wl_cq_grow(struct weft_cq *cq)
+wl_noinline int wl_cq_grow(struct weft_cq *cq)
 {
 	return cq->room == cq->limit ? -EAGAIN : resize(cq, 2 * (cq->mask + 1));
 }

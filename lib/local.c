@@ -12,7 +12,7 @@
 
 _Static_assert(2 * sizeof(struct ring) == WEFT_MAILBOX_SIZE, "a mailbox is two rings");
 
-void wl_mailbox_ring_bell(struct mailbox *mailbox)
+wl_noinline void wl_mailbox_ring_bell(struct mailbox *mailbox)
 {
 	struct weft_vc_handle args = { .vc = mailbox->conn->vc };
 	struct weft_bell *bell = mailbox->peer_bell;
@@ -76,7 +76,7 @@ static void cool(struct weft_domain *domain, uint32_t i)
 	domain->hot[i] = domain->hot[--domain->hot_count];
 }
 
-void wl_mailboxes_sweep(struct weft_domain *domain, bool all)
+wl_noinline void wl_mailboxes_sweep(struct weft_domain *domain, bool all)
 {
 	for (uint32_t i = domain->hot_count; i--;) {
 		struct mailbox *mailbox = domain->hot[i];

@@ -50,7 +50,7 @@ static wl_inline void describe(struct weft_completion *result, const struct arri
 }
 
 /* Gives @arrival to @op, which may have ended on return. */
-static void bind_op(struct op *op, struct arrival *arrival)
+static wl_noinline void bind_op(struct op *op, struct arrival *arrival)
 {
 	bool whole = is_whole(arrival), offered = arrival->type == FRAME_OFFER;
 	struct conn *conn = arrival->conn;
@@ -176,7 +176,7 @@ void wl_arrival_filled(struct arrival *held)
 }
 
 /* The sender may be waiting to hear of it. */
-static int discard(struct arrival *arrival)
+static wl_noinline int discard(struct arrival *arrival)
 {
 	struct op *op;
 
@@ -256,7 +256,7 @@ void wl_arrivals_drop(struct weft_ep *ep)
 
 /* The queue of an endpoint that has no arrival hook */
 
-void wl_arrive(struct arrival *arrival)
+wl_noinline void wl_arrive(struct arrival *arrival)
 {
 	struct op *op = list_first(&arrival->ep->posted, struct op);
 	struct weft_arrival *held;

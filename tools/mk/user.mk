@@ -74,7 +74,14 @@ ifndef have_fabric
 	@echo "No libfabric headers: not building the provider or weft-perf."
 endif
 
-$(B)/lib/libweft-fi.so: $(call objects,lto,$(lib_sources) lib/fabric/*.c) lib/. lib/fabric/.
+# Only what a small message passes through is optimised as a whole. The provider
+# inlines all that it can reach from there.
+inlined := $(patsubst %,lib/%.c,cq domain input local peer progress recv send wire) \
+	   $(patsubst %,lib/fabric/%.c,cq match recv send)
+not_inlined := $(filter-out $(inlined),$(wildcard $(lib_sources) lib/fabric/*.c))
+
+$(B)/lib/libweft-fi.so: $(call objects,lto,$(inlined)) $(call objects,plain,$(not_inlined)) \
+			lib/. lib/fabric/.
 	$(call link,-flto=auto $(provider_ldflags))
 
 # The tools
