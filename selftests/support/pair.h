@@ -60,6 +60,12 @@ struct route {
 __attribute__((weak)) size_t __sanitizer_get_current_allocated_bytes(void);
 __attribute__((weak)) int __lsan_do_recoverable_leak_check(void);
 
+/* With its usual quarantine every buffer is fresh memory, and page faults take most of the time. */
+const char *__asan_default_options(void)
+{
+	return "quarantine_size_mb=8";
+}
+
 struct holdings {
 	size_t heap;
 	int descriptors;
