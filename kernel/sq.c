@@ -9,7 +9,8 @@
 
 #define BUDGET		256	/* entries for one hold of the lock */
 #define BATCH_MAX	8
-#define RETRY_DELAY	1000U
+#define RETRY_MIN	1000U
+#define RETRY_MAX	64000U
 #define STARVED_MAX	USEC_PER_SEC
 
 /* The VCs that have been given bytes. They transmit at the end, so entries share packets. */
@@ -152,6 +153,13 @@ static u32 backlog(struct weft_cdm *cdm)
 	return ALIGN_DOWN(tail - READ_ONCE(cdm->sq.head), WEFT_SQE_ALIGN);
 }
 
+/* A queue can be left stuck for ever, and nobody is charged for its timer. */
+static u64 retry_delay(struct weft_sq *sq, u64 now)
+{
+	sq->stuck = sq->stuck ?: now;
+	return clamp_t(s64, (s64)(now - sq->stuck) >> 2, RETRY_MIN, RETRY_MAX);
+}
+
 /* Returns how many entries it took. The timer comes back for any that it leaves. */
 static unsigned int drain(struct weft_cdm *cdm, u64 now)
 {
@@ -171,13 +179,14 @@ static unsigned int drain(struct weft_cdm *cdm, u64 now)
 			break;
 		WRITE_ONCE(sq->head, sq->head + step);
 		sq->starved = 0;
+		sq->stuck = 0;
 		ready -= step;
 	}
 	smp_store_release(&cdm->ctl->sq_head, sq->head); /* D, pairs with A */
 	batch_send(&batch, now);
 
 	if (ready && !sq->closed)
-		weft_timer_arm(&sq->timer, now + (step ? WEFT_WATCH_US : RETRY_DELAY));
+		weft_timer_arm(&sq->timer, now + (step ? WEFT_WATCH_US : retry_delay(sq, now)));
 	return taken;
 }
 

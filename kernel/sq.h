@@ -14,7 +14,8 @@ struct weft_sq {
 	u32 head;
 	u32 flags;		/* the module's own copy */
 	bool closed;
-	u64 starved;		/* since when the first entry has lacked memory */
+	u64 stuck;		/* since when the first entry has had to wait, */
+	u64 starved;		/* and for memory */
 	struct weft_timer timer;
 	u64 kicked;		/* when it last was */
 	unsigned int heat;	/* kicks in quick succession */

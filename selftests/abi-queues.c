@@ -187,6 +187,40 @@ TEST_F(queues, a_full_cq_stops_the_queue_and_loses_nothing)
 	ASSERT_TRUE(raw_carries(&self->near, &self->far));
 }
 
+static uint64_t timer_softirqs(void)
+{
+	FILE *file = fopen("/proc/softirqs", "re");
+	char line[4096], *at = NULL;
+	uint64_t sum = 0;
+
+	while (file && !at && fgets(line, sizeof(line), file))
+		at = strstr(line, "HRTIMER:");
+	if (!at)
+		test_die("count the timers");
+	for (at += strlen("HRTIMER:"); *at == ' ';)
+		sum += strtoull(at, &at, 10);
+	fclose(file);
+	return sum;
+}
+
+TEST_F(queues, a_queue_that_stays_stuck_costs_few_timers)
+{
+	struct weft_cqe cqe;
+	uint64_t before;
+
+	for (int i = 0; i <= RAW_CQ; i++)
+		ASSERT_TRUE(raw_sq_push(&self->a, &(struct weft_sqe){ .cookie = i }, NULL));
+	ASSERT_EQ(0, raw_kick(&self->a, 0));
+	test_sleep_ms(100);
+	before = timer_softirqs();
+	test_sleep_ms(200);
+	EXPECT_GT(before + 80, timer_softirqs());
+
+	for (int i = 0; i < RAW_CQ; i++)
+		ASSERT_TRUE(raw_cq_pop(&self->a, &cqe));
+	ASSERT_EQ(RAW_CQ, raw_await_cqe(&self->a).cookie);
+}
+
 TEST_F(queues, the_watch_drains_entries_that_get_no_kick)
 {
 	for (unsigned long i = 0; i < 10 + test_count(300); i++) {
