@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#include <linux/if.h>
 #include <linux/if_ether.h>
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
@@ -136,6 +137,29 @@ void rtnl_add_veth(int ifindex, int bridge, int peer_ifindex, int peer_ns, const
 	enclose(&req, data);
 	enclose(&req, info);
 	submit(&req, "add a veth pair", "veth");
+}
+
+bool rtnl_link_ready(int ifindex)
+{
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE), len;
+	struct {
+		struct nlmsghdr header;
+		struct ifinfomsg link;
+		char attributes[8192];
+	} reply;
+	struct request req;
+
+	begin_link(&req, RTM_GETLINK, 0, ifindex);
+	if (fd < 0 || send(fd, &req, req.header.nlmsg_len, 0) < 0 ||
+	    recv(fd, &reply, sizeof(reply), 0) < 0 || reply.header.nlmsg_type != RTM_NEWLINK)
+		test_die("ask about link %d", ifindex);
+	close(fd);
+
+	len = IFLA_PAYLOAD(&reply.header);
+	for (struct rtattr *at = IFLA_RTA(&reply.link); RTA_OK(at, len); at = RTA_NEXT(at, len))
+		if (at->rta_type == IFLA_OPERSTATE)
+			return *(uint8_t *)RTA_DATA(at) == IF_OPER_UP;
+	return false;
 }
 
 void rtnl_del_link(int ifindex)

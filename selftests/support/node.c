@@ -80,15 +80,6 @@ static void link_ioctl(unsigned long command, struct ifreq *ifr)
 	close(fd);
 }
 
-static bool is_running(int ifindex)
-{
-	struct ifreq ifr = { .ifr_ifindex = ifindex };
-
-	link_ioctl(SIOCGIFNAME, &ifr);
-	link_ioctl(SIOCGIFFLAGS, &ifr);
-	return ifr.ifr_flags & IFF_RUNNING;
-}
-
 /* IPv6 adds the local route of a new address from a work queue. */
 static bool is_local(const uint8_t *addr6)
 {
@@ -133,14 +124,12 @@ static void boot_node(struct test_net *net, struct test_node *node)
 		rtnl_add_neighbour(ETH0, net->node[i].addr4, MAC(i));
 		rtnl_add_neighbour(ETH0, net->node[i].addr6, MAC(i));
 	}
-	if (!test_eventually(is_running(ETH0) && is_local(node->addr6), 10000))
+	if (!test_eventually(rtnl_link_ready(ETH0) && is_local(node->addr6), 10000))
 		test_die("node %d's link stays down", node->index);
 
 	enter(net->hub);
-	if (!test_eventually(is_running(PORT(node->index)), 10000))
+	if (!test_eventually(rtnl_link_ready(PORT(node->index)), 10000))
 		test_die("node %d's port stays down", node->index);
-	/* This waits for the lock under which the bridge is told. */
-	rtnl_link_up(PORT(node->index), 0);
 }
 
 void test_net_create(struct test_net *net, int count)
