@@ -145,13 +145,14 @@ static int send_terms(struct weft_stream *stream, enum stream_kind kind)
 	struct iovec ring = { stream->ring, stream->option[WEFT_STREAM_RECV_SIZE] };
 	struct iovec iov = { &stream->ours, sizeof(stream->ours) };
 	struct weft_op op = { .iov = &iov, .iov_count = 1, .flags = WEFT_OP_SILENT, .kind = kind };
+	const struct conn *conn = stream->peer->conn;
 
 	if (!wl_stream_connected(stream->peer))
 		return -ECONNRESET;
 	/* Other paths have no system call for a put to save. As a window it needs no memlock. */
-	if (!stream->pinned && stream->peer->conn->via == WEFT_VIA_WIRE && !stream->peer->conn->verbs)
-		stream->pinned = !wl_pin(stream->domain, &ring, 1, WEFT_MR_WRITE | WEFT_MR_WINDOW, 0,
-					 &stream->key);
+	if (!stream->pinned && conn->via == WEFT_VIA_WIRE && !conn->verbs)
+		stream->pinned = !wl_pin(stream->domain, &ring, 1, WEFT_MR_WRITE | WEFT_MR_WINDOW,
+					 0, &stream->key);
 	stream->ours = (struct stream_terms){
 		.version = STREAM_VERSION,
 		.flags = stream->pinned ? STREAM_HAS_KEY : 0,
@@ -432,7 +433,8 @@ static int listen_on(struct weft_stream *stream, const struct weft_name *name, u
 	return 0;
 }
 
-int weft_stream_listen(struct weft_stream *stream, const struct weft_name *name, unsigned int backlog)
+int weft_stream_listen(struct weft_stream *stream, const struct weft_name *name,
+		       unsigned int backlog)
 {
 	if (!stream || !name || backlog > WEFT_STREAM_BACKLOG_MAX)
 		return -EINVAL;
@@ -467,24 +469,33 @@ struct weft_stream *wl_stream_next_incoming(struct weft_stream *listener)
 	return stream;
 }
 
-static int has_incoming(void *listener)
+struct request_wait {
+	struct weft_stream *listener;
+	struct weft_stream **out;
+};
+
+static int take_incoming(void *arg)
 {
-	return wl_stream_next_incoming(listener) ? 0 : -EAGAIN;
+	const struct request_wait *wait = arg;
+	struct weft_stream *stream = wl_stream_next_incoming(wait->listener);
+
+	if (!stream)
+		return -EAGAIN;
+	leave_backlog(stream);
+	*wait->out = stream;
+	return 0;
 }
 
 int weft_stream_incoming(struct weft_stream *listener, struct weft_stream **out, int timeout_ms)
 {
+	struct request_wait wait = { listener, out };
 	int err = -EINVAL;
 
 	if (!listener || !out)
 		return -EINVAL;
 	wl_lock(listener->domain);
 	if (listener->state == STREAM_LISTENING)
-		err = wl_stream_wait(listener, has_incoming, listener, timeout_ms);
-	if (!err) {
-		*out = wl_stream_next_incoming(listener);
-		leave_backlog(*out);
-	}
+		err = wl_stream_wait(listener, take_incoming, &wait, timeout_ms);
 	return wl_leave(listener->domain, err);
 }
 
@@ -496,7 +507,8 @@ int weft_stream_accept(struct weft_stream *stream)
 		return -EINVAL;
 	wl_lock(stream->domain);
 	if (stream->state != STREAM_INCOMING)
-		return wl_leave(stream->domain, stream->state == STREAM_FAILED ? stream->error : -EINVAL);
+		return wl_leave(stream->domain,
+				stream->state == STREAM_FAILED ? stream->error : -EINVAL);
 	err = make_ring(stream) ?: send_terms(stream, STREAM_WELCOME);
 	if (err)
 		free_ring(stream);
@@ -571,6 +583,7 @@ static void hang_up(struct weft_stream *stream)
 
 int weft_stream_close(struct weft_stream *stream)
 {
+	struct weft_stream *request;
 	struct weft_domain *domain;
 
 	if (!stream)
@@ -584,8 +597,10 @@ int weft_stream_close(struct weft_stream *stream)
 
 	if (stream->state == STREAM_LISTENING)
 		stream->port->listener = NULL;
-	while (stream->backlog.first)
-		hang_up(list_first(&stream->backlog, struct weft_stream));
+	while ((request = list_pop(&stream->backlog, struct weft_stream))) {
+		request->listener = NULL;
+		hang_up(request);
+	}
 	hang_up(stream);
 	return wl_leave(domain, 0);
 }
@@ -597,7 +612,8 @@ int weft_stream_reject(struct weft_stream *stream)
 	if (!stream)
 		return -EINVAL;
 	wl_lock(stream->domain);
-	incoming = stream->state == STREAM_INCOMING || (stream->state == STREAM_FAILED && !stream->ring);
+	incoming = stream->state == STREAM_INCOMING ||
+		   (stream->state == STREAM_FAILED && !stream->ring);
 	wl_unlock(stream->domain);
 	return incoming ? weft_stream_close(stream) : -EINVAL;
 }

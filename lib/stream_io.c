@@ -141,7 +141,8 @@ static int take_bytes(struct weft_stream *stream, struct weft_arrival *arrival)
 
 	if (!write_valid(stream, arrival->data, arrival->len) || arrival->len > SEND_SMALL_MAX ||
 	    arrival->tag < in->tail || arrival->tag - in->head > in->window - arrival->len ||
-	    (arrival->data == in->passed && arrival->tag != in->tail) || !wl_stream_is_plain(arrival))
+	    (arrival->data == in->passed && arrival->tag != in->tail) ||
+	    !wl_stream_is_plain(arrival))
 		return -EPROTO;
 	if (give_to_reader(stream, container_of(arrival, struct arrival, seen)))
 		return 0;
@@ -330,7 +331,8 @@ static int write_some(struct weft_stream *stream, const void *buf, size_t len)
 	return (int)iov.iov_len;
 }
 
-static ssize_t send_bytes(struct weft_stream *stream, const uint8_t *buf, size_t len, int timeout_ms)
+static ssize_t send_bytes(struct weft_stream *stream, const uint8_t *buf, size_t len,
+			  int timeout_ms)
 {
 	size_t done = 0;
 	int result;
@@ -408,17 +410,19 @@ int weft_stream_drain(struct weft_stream *stream, int timeout_ms)
 
 int weft_stream_fd(struct weft_stream *stream)
 {
+	struct sleeper *sleeper;
 	bool fresh;
 	int fd;
 
 	if (!stream)
 		return -EINVAL;
 	wl_lock(stream->domain);
+	sleeper = &stream->waitable.sleeper;
 	fresh = !stream->waitable.made;
 	fd = wl_waitable_fd(stream->domain, &stream->waitable);
 	/* No poll has armed it yet, so nobody may sleep on it. */
 	if (fresh && fd >= 0)
-		stream->waitable.sleeper.fired = !eventfd_write(stream->waitable.sleeper.event_fd, 1);
+		sleeper->fired = !eventfd_write(sleeper->event_fd, 1);
 	return wl_leave(stream->domain, fd);
 }
 

@@ -4,6 +4,8 @@
  * of libweft to itself. The streams that it accepts live there too, under its lock,
  * and keep it until they have closed.
  */
+#include <sys/param.h>
+
 #include "stream.h"
 
 struct passive {
@@ -78,7 +80,9 @@ static int sock_setopt(fid_t fid, int level, int name, const void *value, size_t
 	if (!value || len != sizeof(size))
 		return -FI_EINVAL;
 	memcpy(&size, value, len);
-	err = sock_of(fid)->enabled ? -EISCONN : weft_stream_set(sock_of(fid)->stream, option, size);
+	if (sock_of(fid)->enabled)
+		return -FI_EOPBADSTATE;
+	err = weft_stream_set(sock_of(fid)->stream, option, size);
 	return err == -EISCONN ? -FI_EOPBADSTATE : err;
 }
 
@@ -143,7 +147,8 @@ static int announce_one(struct passive *passive)
 	};
 	struct weft_name remote;
 
-	if (!request || !event.info || weft_stream_incoming(passive->sock.stream, &request->stream, 0)) {
+	if (!request || !event.info ||
+	    weft_stream_incoming(passive->sock.stream, &request->stream, 0)) {
 		fi_freeinfo(event.info);
 		free(request);
 		return -FI_EAGAIN;
@@ -202,7 +207,9 @@ static int passive_reject(struct fid_pep *fid, fid_t handle, const void *data, s
 
 static int request_close(struct fid *fid)
 {
-	return passive_reject(&container_of(fid, struct request, fid)->passive->sock.pep, fid, NULL, 0);
+	struct passive *passive = container_of(fid, struct request, fid)->passive;
+
+	return weft_stream_reject(take_request(passive, fid));
 }
 
 static struct fi_ops request_fid_ops = WF_FID_OPS(request_close, wf_no_bind, wf_no_control);
@@ -227,7 +234,9 @@ static int passive_listen(struct fid_pep *fid)
 
 static int passive_setname(fid_t fid, void *addr, size_t len)
 {
-	return sock_of(fid)->enabled ? -FI_EOPBADSTATE : wf_addr_parse(addr, len, &passive_of(fid)->name);
+	if (sock_of(fid)->enabled)
+		return -FI_EOPBADSTATE;
+	return wf_addr_parse(addr, len, &passive_of(fid)->name);
 }
 
 static int passive_getname(fid_t fid, void *addr, size_t *len)
@@ -244,8 +253,7 @@ static int passive_control(struct fid *fid, int command, void *arg)
 	if (!backlog || *backlog <= 0)
 		return -FI_EINVAL;
 	weft_lock(sock_of(fid)->weft);
-	passive_of(fid)->backlog = *backlog < (int)WEFT_STREAM_BACKLOG_MAX ? (unsigned int)*backlog :
-									      WEFT_STREAM_BACKLOG_MAX;
+	passive_of(fid)->backlog = MIN((unsigned int)*backlog, WEFT_STREAM_BACKLOG_MAX);
 	return (int)unlocked(sock_of(fid), 0);
 }
 
@@ -400,7 +408,8 @@ static int active_getname(fid_t fid, void *addr, size_t *len)
 {
 	struct weft_name name;
 
-	return weft_stream_names(sock_of(fid)->stream, &name, NULL) ?: wf_addr_copy_out(&name, addr, len);
+	return weft_stream_names(sock_of(fid)->stream, &name, NULL) ?:
+	       wf_addr_copy_out(&name, addr, len);
 }
 
 static int active_getpeer(struct fid_ep *fid, void *addr, size_t *len)

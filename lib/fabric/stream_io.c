@@ -15,7 +15,8 @@ static ssize_t move_once(struct weft_stream *stream, const struct iovec *iov, in
 	char byte;
 
 	if (event == POLLOUT)
-		return weft_stream_send(stream, iov->iov_base, peek ? 0 : iov->iov_len, WEFT_STREAM_DONTWAIT);
+		return weft_stream_send(stream, iov->iov_base, peek ? 0 : iov->iov_len,
+					WEFT_STREAM_DONTWAIT);
 	if (iov->iov_len)
 		return weft_stream_recv(stream, iov->iov_base, iov->iov_len, flags);
 	result = weft_stream_recv(stream, &byte, 1, flags | WEFT_STREAM_PEEK);
@@ -29,8 +30,10 @@ static ssize_t move_first(struct active *active, const struct iovec *iov, int ev
 
 	for (;;) {
 		ssize_t result = move_once(stream, iov, event, peek);
-		int ready = result == -EAGAIN && active->sleeps ? weft_stream_poll(stream, event) : 0;
+		int ready = 0;
 
+		if (result == -EAGAIN && active->sleeps)
+			ready = weft_stream_poll(stream, event);
 		if (ready <= 0)
 			return ready ?: result;
 	}

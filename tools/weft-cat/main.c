@@ -164,7 +164,8 @@ static uint32_t parse_id(const char *text)
 	unsigned long long id = strtoull(text, &end, 10);
 
 	if (!isdigit((unsigned char)*text) || *end || !id || id >= UINT32_MAX)
-		error(EXIT_USAGE, 0, "'%s' is not an id, a number from 1 to %u", text, UINT32_MAX - 1);
+		error(EXIT_USAGE, 0, "'%s' is not an id, a number from 1 to %u", text,
+		      UINT32_MAX - 1);
 	return id;
 }
 
