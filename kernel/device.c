@@ -36,6 +36,7 @@ union args {
 	struct weft_vc_send send;
 	struct weft_mr_pin pin;
 	struct weft_mr_key key;
+	struct weft_mr_counter counter;
 	struct weft_rma rma;
 	struct weft_node_info info;
 	struct weft_list list;
@@ -72,6 +73,7 @@ static const struct command {
 	COMMAND(VC_SEND,	NEED_CDM),
 	COMMAND(MR_REG,		NEED_CDM),
 	COMMAND(MR_CLOSE,	NEED_CDM),
+	COMMAND(MR_COUNT,	NEED_CDM),
 	COMMAND(RMA,		NEED_CDM),
 	COMMAND(NODE_INFO,	NEED_NOTHING),
 	COMMAND(LIST,		NEED_NOTHING),
@@ -141,6 +143,8 @@ static int dispatch(struct client *client, struct weft_cdm *cdm, unsigned int co
 		return weft_mr_register(cdm, &a->pin);
 	case WEFT_IOC_MR_CLOSE:
 		return weft_mr_close(cdm, &a->key);
+	case WEFT_IOC_MR_COUNT:
+		return weft_mr_set_counter(cdm, &a->counter);
 	case WEFT_IOC_RMA:
 		return weft_rma(cdm, &a->rma);
 	case WEFT_IOC_NODE_INFO:

@@ -101,12 +101,13 @@ int weft_mr_atomic(const struct weft_pin *pin, u64 offset, const struct weft_rma
 	return 0;
 }
 
-void weft_mr_count(struct weft_cdm *cdm, const struct weft_pin *pin, const struct weft_rma *rma)
+u32 weft_mr_count(struct weft_cdm *cdm, const struct weft_pin *pin, const struct weft_rma *rma)
 {
 	if (pin->flags & WEFT_PIN_WINDOW)
-		return;
+		return WEFT_COUNTER_NONE;
 	weft_stat(cdm->node, rma->op == WEFT_RMA_PUT ? WEFT_STAT_PUTS :
 			     rma->op == WEFT_RMA_GET ? WEFT_STAT_GETS : WEFT_STAT_ATOMICS);
+	return pin->counter;
 }
 
 static void mr_free(struct weft_cdm *cdm, struct mr *mr)
@@ -125,6 +126,7 @@ static int insert(struct weft_cdm *cdm, struct mr *mr, struct weft_mr_pin *args)
 		return -EINVAL;
 	mr->base = args->base;
 	mr->flags = args->flags;
+	mr->pin->counter = WEFT_COUNTER_NONE;
 
 	do {
 		if (!(args->flags & WEFT_MR_KEY))
@@ -190,6 +192,21 @@ static bool close_one(struct weft_cdm *cdm, const u64 *key)
 int weft_mr_close(struct weft_cdm *cdm, const struct weft_mr_key *args)
 {
 	return close_one(cdm, &args->key) ? 0 : -ENOKEY;
+}
+
+int weft_mr_set_counter(struct weft_cdm *cdm, const struct weft_mr_counter *args)
+{
+	struct mr *mr;
+
+	if (args->reserved ||
+	    (args->counter != WEFT_COUNTER_NONE && args->counter >= WEFT_CTL_COUNTERS))
+		return -EINVAL;
+	write_lock_bh(&cdm->mr_lock);
+	mr = mr_of(rb_find(&args->key, &cdm->mrs, cmp_key));
+	if (mr)
+		mr->pin->counter = args->counter;
+	write_unlock_bh(&cdm->mr_lock);
+	return mr ? 0 : -ENOKEY;
 }
 
 static void reap(struct weft_cdm *cdm)

@@ -17,6 +17,7 @@ struct weft_pin {
 	unsigned long charged;	/* pages */
 	u64 len;
 	unsigned int flags;
+	u32 counter;		/* of a region, under cdm->mr_lock */
 	unsigned int count;
 	struct weft_piece {
 		u64 end;	/* in the run */

@@ -36,7 +36,7 @@ static u32 copy(const struct weft_pin *pin, u64 offset, void __user *user, u32 l
 	return done;
 }
 
-static int transfer(struct weft_cdm *target, const struct weft_rma *rma)
+static int transfer(struct weft_cdm *target, const struct weft_rma *rma, u32 *counter)
 {
 	bool put = rma->op == WEFT_RMA_PUT;
 	void __user *user = u64_to_user_ptr(put ? rma->source : rma->result);
@@ -56,7 +56,7 @@ static int transfer(struct weft_cdm *target, const struct weft_rma *rma)
 		if (!IS_ERR(pin)) {
 			moved = copy(pin, offset + done, user + done, want, put);
 			if (done + moved == rma->len)
-				weft_mr_count(target, pin, rma);
+				*counter = weft_mr_count(target, pin, rma);
 		}
 		read_unlock_bh(&target->mr_lock);
 		if (IS_ERR(pin))
@@ -74,7 +74,7 @@ static int transfer(struct weft_cdm *target, const struct weft_rma *rma)
 	return 0;
 }
 
-static int apply(struct weft_cdm *target, const struct weft_rma *rma, void *operands)
+static int apply(struct weft_cdm *target, const struct weft_rma *rma, void *operands, u32 *counter)
 {
 	void __user *result = u64_to_user_ptr(rma->result);
 	u32 payload = weft_rma_payload(rma);
@@ -94,7 +94,7 @@ static int apply(struct weft_cdm *target, const struct weft_rma *rma, void *oper
 	pin = weft_mr_find(target, rma, &offset);
 	err = IS_ERR(pin) ? PTR_ERR(pin) : weft_mr_atomic(pin, offset, rma, operands);
 	if (!err)
-		weft_mr_count(target, pin, rma);
+		*counter = weft_mr_count(target, pin, rma);
 	read_unlock_bh(&target->mr_lock);
 
 	if (!err && rma->op == WEFT_RMA_FETCH && copy_to_user(result, operands, rma->len))
@@ -102,11 +102,11 @@ static int apply(struct weft_cdm *target, const struct weft_rma *rma, void *oper
 	return err;
 }
 
-static int atomic(struct weft_cdm *target, const struct weft_rma *rma)
+static int atomic(struct weft_cdm *target, const struct weft_rma *rma, u32 *counter)
 {
 	u64 few[4];
 	void *operands = 2 * rma->len <= sizeof(few) ? few : kmalloc(2 * rma->len, WEFT_GFP_USER);
-	int err = operands ? apply(target, rma, operands) : -ENOMEM;
+	int err = operands ? apply(target, rma, operands, counter) : -ENOMEM;
 
 	if (operands != few)
 		kfree(operands);
@@ -130,7 +130,7 @@ static struct weft_cdm *enter(struct weft_vc *twin, const struct weft_rma *rma)
 }
 
 /* If another sender has taken the room meanwhile, the put is simply repeated. */
-static int announce(struct weft_vc *twin, const struct weft_rma *rma)
+static int announce(struct weft_vc *twin, const struct weft_rma *rma, u32 counter)
 {
 	int err = 0;
 
@@ -140,7 +140,7 @@ static int announce(struct weft_vc *twin, const struct weft_rma *rma)
 	else if ((rma->flags & WEFT_RMA_NOTIFY) && !weft_rx_notify(twin, rma))
 		err = -EAGAIN;
 	else
-		weft_rx_count(twin, rma);
+		weft_rx_count(twin, rma, counter);
 	spin_unlock_bh(&twin->chan.lock);
 	return err;
 }
@@ -148,6 +148,7 @@ static int announce(struct weft_vc *twin, const struct weft_rma *rma)
 int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma)
 {
 	struct weft_vc *twin = weft_local_twin(vc);
+	u32 counter = WEFT_COUNTER_NONE;
 	struct weft_cdm *target;
 	int err;
 
@@ -157,9 +158,10 @@ int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma)
 	target = enter(twin, rma);
 	err = PTR_ERR_OR_ZERO(target);
 	if (!err) {
-		err = weft_rma_is_atomic(rma) ? atomic(target, rma) : transfer(target, rma);
+		err = weft_rma_is_atomic(rma) ? atomic(target, rma, &counter) :
+						transfer(target, rma, &counter);
 		if (!err && rma->flags)
-			err = announce(twin, rma);
+			err = announce(twin, rma, counter);
 		/* The target's regions go with it, and that is no fault of the key. */
 		if (err == -ENOKEY && READ_ONCE(target->dead))
 			err = -EPIPE;

@@ -124,10 +124,8 @@ static int finish(struct weft_vc *vc, const struct weft_pin *pin, u64 offset)
 		respond(vc, to, status, t->operands, status ? 0 : len);
 	}
 
-	if (!status) {
-		weft_mr_count(vc->cdm, pin, rma);
-		weft_rx_count(vc, rma);
-	}
+	if (!status)
+		weft_rx_count(vc, rma, weft_mr_count(vc->cdm, pin, rma));
 	t->have = 0;
 	t->done = 0;
 	return 0;

@@ -169,16 +169,15 @@ bool weft_rx_notify(struct weft_vc *vc, const struct weft_rma *put)
 	return posted;
 }
 
-void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma)
+static void advance_counter(struct weft_cdm *cdm, u32 counter, const struct weft_rma *rma)
 {
-	struct weft_cdm *cdm = vc->cdm;
 	struct weft_remote_count *count;
 	u64 *word;
 
-	if (!(rma->flags & WEFT_RMA_COUNT) || vc->counter == WEFT_COUNTER_NONE)
+	if (!(rma->flags & WEFT_RMA_COUNT) || counter == WEFT_COUNTER_NONE)
 		return;
 
-	count = &cdm->ctl->remote[vc->counter];
+	count = &cdm->ctl->remote[counter];
 	word = weft_rma_fetches(rma) ? &count->reads : &count->writes;
 	spin_lock(&cdm->rx.lock);
 	/* Whoever load-acquires either of these also sees what the operation wrote. */
@@ -187,6 +186,13 @@ void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma)
 	smp_store_release(&cdm->ctl->remote_events, ++cdm->rx.remote_events); /* as above */
 	spin_unlock(&cdm->rx.lock);
 	weft_cdm_wake(cdm);
+}
+
+void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma, u32 region_counter)
+{
+	advance_counter(vc->cdm, vc->counter, rma);
+	if (!weft_rma_fetches(rma))
+		advance_counter(vc->cdm, region_counter, rma);
 }
 
 void weft_rx_forget(struct weft_vc *vc)

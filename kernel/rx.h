@@ -28,7 +28,7 @@ void weft_rx_data(struct weft_vc *vc, struct weft_span *span);
 void weft_rx_event(struct weft_vc *vc, unsigned int type);
 bool weft_rx_has_room(struct weft_vc *vc);
 bool weft_rx_notify(struct weft_vc *vc, const struct weft_rma *put);
-void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma);
+void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma, u32 region_counter);
 void weft_rx_forget(struct weft_vc *vc);
 
 #endif /* _WEFT_RX_H */

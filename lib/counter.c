@@ -141,29 +141,45 @@ static void count_for(struct weft_ep *ep, bool report)
 		 &count->writes);
 }
 
+static void count_regions(struct weft_counter *counter, bool report)
+{
+	catch_up(report ? counter : NULL, &counter->writes_seen,
+		 &counter->domain->device.ctl->remote[counter->slot].writes);
+}
+
+static int free_slot(const struct weft_domain *domain)
+{
+	for (int slot = 0; slot < WEFT_CTL_COUNTERS; slot++)
+		if (!domain->counting[slot] && !domain->region_counters[slot])
+			return slot;
+	return -ENOSPC;
+}
+
 void wl_count_remote(struct weft_domain *domain)
 {
 	domain->remote_seen = load_acquire(&domain->device.ctl->remote_events);
 	store_relaxed(&domain->device.ctl->remote_seen, domain->remote_seen);
 	domain->worked = true;
-	for (unsigned int slot = 0; slot < WEFT_CTL_COUNTERS; slot++)
+	for (unsigned int slot = 0; slot < WEFT_CTL_COUNTERS; slot++) {
 		if (domain->counting[slot])
 			count_for(domain->counting[slot], true);
+		else if (domain->region_counters[slot])
+			count_regions(domain->region_counters[slot], true);
+	}
 }
 
 int wl_counting_start(struct weft_ep *ep)
 {
+	int slot = free_slot(ep->domain);
+
 	if (!ep->counters[WEFT_EV_REMOTE_READ] && !ep->counters[WEFT_EV_REMOTE_WRITE])
 		return 0;
-	for (unsigned int slot = 0; slot < WEFT_CTL_COUNTERS; slot++) {
-		if (!ep->domain->counting[slot]) {
-			ep->domain->counting[slot] = ep;
-			ep->slot = slot;
-			count_for(ep, false);
-			return 0;
-		}
-	}
-	return -ENOSPC;
+	if (slot < 0)
+		return slot;
+	ep->domain->counting[slot] = ep;
+	ep->slot = slot;
+	count_for(ep, false);
+	return 0;
 }
 
 void wl_counting_stop(struct weft_ep *ep)
@@ -173,4 +189,28 @@ void wl_counting_stop(struct weft_ep *ep)
 	count_for(ep, true);
 	ep->domain->counting[ep->slot] = NULL;
 	ep->slot = WEFT_COUNTER_NONE;
+}
+
+int wl_counter_add_region(struct weft_counter *counter)
+{
+	if (!counter->regions) {
+		int slot = free_slot(counter->domain);
+
+		if (slot < 0)
+			return slot;
+		counter->domain->region_counters[slot] = counter;
+		counter->slot = slot;
+		count_regions(counter, false);
+	}
+	counter->regions++;
+	counter->users++;
+	return 0;
+}
+
+void wl_counter_remove_region(struct weft_counter *counter)
+{
+	count_regions(counter, true);
+	counter->users--;
+	if (!--counter->regions)
+		counter->domain->region_counters[counter->slot] = NULL;
 }

@@ -113,7 +113,8 @@ struct weft_domain {
 	struct list blocks;
 	struct list pending_mrs;
 	struct cm *cm;
-	struct weft_ep *counting[WEFT_CTL_COUNTERS];
+	struct weft_ep *counting[WEFT_CTL_COUNTERS];	/* a slot is in one of these, or free */
+	struct weft_counter *region_counters[WEFT_CTL_COUNTERS];
 
 	pthread_mutex_t mutex;
 	unsigned int lock_depth;
@@ -149,6 +150,9 @@ struct weft_counter {
 	uint64_t errors;
 	bool changed;		/* since the last read or trywait */
 	unsigned int users;
+	unsigned int regions;	/* those of the users; while there are any, it has @slot */
+	uint32_t slot;
+	__u64 writes_seen;
 	struct waitable waitable;
 };
 
@@ -272,6 +276,8 @@ static wl_inline void wl_cq_push(struct weft_cq *cq, const struct weft_completio
 void wl_count_remote(struct weft_domain *domain);
 int wl_counting_start(struct weft_ep *ep);
 void wl_counting_stop(struct weft_ep *ep);
+int wl_counter_add_region(struct weft_counter *counter);
+void wl_counter_remove_region(struct weft_counter *counter);
 
 static wl_inline void wl_count(struct weft_counter *counter, uint64_t value, uint64_t errors)
 {

@@ -161,6 +161,30 @@ int weft_mr_get_key(struct weft_mr *mr, uint64_t *key)
 	return wl_leave(mr->domain, mr->status);
 }
 
+static int bind_counter(struct weft_mr *mr, struct weft_counter *counter)
+{
+	struct weft_mr_counter args = { .key = mr->attr.key };
+	int err = mr->counter ? -EBUSY : mr->status ?: wl_counter_add_region(counter);
+
+	if (err)
+		return err;
+	args.counter = counter->slot;
+	err = wl_ioctl(&mr->domain->device, WEFT_IOC_MR_COUNT, &args);
+	if (err)
+		wl_counter_remove_region(counter);
+	else
+		mr->counter = counter;
+	return err;
+}
+
+int weft_mr_bind_counter(struct weft_mr *mr, struct weft_counter *counter)
+{
+	if (!mr || !counter || counter->domain != mr->domain)
+		return -EINVAL;
+	wl_lock(mr->domain);
+	return wl_leave(mr->domain, bind_counter(mr, counter));
+}
+
 int weft_mr_close(struct weft_mr *mr)
 {
 	struct weft_domain *domain;
@@ -179,6 +203,8 @@ int weft_mr_close(struct weft_mr *mr)
 		wl_hash_remove(&domain->mrs, &mr->node);
 		wl_unpin(domain, mr->attr.key);
 	}
+	if (mr->counter)
+		wl_counter_remove_region(mr->counter);
 	if (mr->registration)
 		wl_verbs_forget(domain, mr->attr.key, mr->registration);
 	if (mr->attr.cq) {

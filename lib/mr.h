@@ -10,6 +10,7 @@ struct weft_mr {
 	struct hash_node node;	/* in domain->mrs, while it is 0 */
 	struct weft_domain *domain;
 	struct weft_mr_attr attr;
+	struct weft_counter *counter;
 	size_t len;
 	int status;
 	void *registration;	/* with the device, once a peer has asked for that */

@@ -254,7 +254,7 @@ int weft_cq_trywait(struct weft_cq *cq);
 
 int weft_counter_open(struct weft_domain *domain, struct weft_counter **counter);
 
-/* EBUSY: an endpoint is bound to it. */
+/* EBUSY: an endpoint or a region is bound to it. */
 int weft_counter_close(struct weft_counter *counter);
 
 /* Makes progress first. Either output may be NULL. */
@@ -512,6 +512,13 @@ int weft_mr_regv(struct weft_domain *domain, const struct weft_mr_attr *attr, st
 
 /* EINPROGRESS: the event has not come yet. Or the error that it reported. */
 int weft_mr_get_key(struct weft_mr *mr, uint64_t *key);
+
+/*
+ * Counts the puts and plain atomics that succeed in @mr; call it before any peer
+ * has the key. EBUSY: it has a counter. A counter that regions are bound to takes
+ * one of the domain's 128 places for counting remote operations (ENOSPC).
+ */
+int weft_mr_bind_counter(struct weft_mr *mr, struct weft_counter *counter);
 
 /* When this returns no peer touches the region, and no event names it. */
 int weft_mr_close(struct weft_mr *mr);

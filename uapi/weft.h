@@ -286,6 +286,16 @@ struct weft_mr_key {
 	__aligned_u64 key;
 };
 
+/*
+ * From now on a put or a plain atomic with WEFT_RMA_COUNT that succeeds in this
+ * region also advances @counter. ENOKEY: no such region.
+ */
+struct weft_mr_counter {
+	__aligned_u64 key;
+	__u32 counter;		/* index into weft_ctl.remote, or WEFT_COUNTER_NONE */
+	__u32 reserved;
+};
+
 /* One-sided operations */
 
 #define WEFT_RMA_PUT		1
@@ -383,5 +393,6 @@ struct weft_rma {
 #define WEFT_IOC_MR_REG		_IOWR(WEFT_IOC_TYPE, 0x0d, struct weft_mr_pin)
 #define WEFT_IOC_MR_CLOSE	_IOW(WEFT_IOC_TYPE, 0x0e, struct weft_mr_key)
 #define WEFT_IOC_RMA		_IOW(WEFT_IOC_TYPE, 0x0f, struct weft_rma)
+#define WEFT_IOC_MR_COUNT	_IOW(WEFT_IOC_TYPE, 0x10, struct weft_mr_counter)
 
 #endif /* _UAPI_WEFT_H */

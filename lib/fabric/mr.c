@@ -24,10 +24,21 @@ static int mr_close(struct fid *fid)
 	return 0;
 }
 
-/* Every endpoint of the domain serves every region, and only endpoints count. */
+/* Every endpoint of the domain serves every region. One that nobody can write counts nothing. */
 static int mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	return other && other->fclass == FI_CLASS_EP ? 0 : -FI_ENOSYS;
+	struct region *region = container_of(fid, struct region, fid.fid);
+
+	if (other && other->fclass == FI_CLASS_EP)
+		return 0;
+	if (!other || other->fclass != FI_CLASS_CNTR)
+		return -FI_EINVAL;
+	if (flags != FI_REMOTE_WRITE)
+		return -FI_EBADFLAGS;
+	if (!region->weft)
+		return 0;
+	return weft_mr_bind_counter(region->weft,
+				    container_of(other, struct wf_counter, fid.fid)->weft);
 }
 
 static int get_raw(struct region *region, struct fi_mr_raw_attr *attr)

@@ -68,7 +68,8 @@ void wl_verbs_take_lookup(struct verbs_conn *verbs, uint64_t key)
 	verbs->answers = verbs->conn->replies.first ? verbs->answers + 1 : 0;
 	if (verbs->answers > ANSWERS_MAX)
 		return;
-	registration = mr ? register_region(verbs->nic, mr) : NULL;
+	/* Only the module can count. */
+	registration = mr && !mr->counter ? register_region(verbs->nic, mr) : NULL;
 	frame.size = mr ? mr->len : 0;
 	if (registration) {
 		frame.head.data = mr->attr.base;
