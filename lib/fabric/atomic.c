@@ -17,8 +17,9 @@ static const struct extras plain;
 /* Returns the size of @type. */
 static int check(enum fi_datatype type, enum fi_op op, uint64_t form)
 {
-	if (type < FI_INT32 || type > FI_DOUBLE || op > FI_MSWAP ||
-	    (op >= FI_CSWAP) != (form == FI_COMPARE_ATOMIC))
+	bool compares = form == FI_COMPARE_ATOMIC, must_compare = op >= FI_CSWAP;
+
+	if (type < FI_INT32 || type > FI_DOUBLE || op > FI_MSWAP || compares != must_compare)
 		return -FI_EOPNOTSUPP;
 	return weft_atomic_valid((enum weft_amo_op)op, (enum weft_type)(type - FI_INT32), form);
 }

@@ -118,7 +118,7 @@ static int batch_end(struct batch *batch)
 static int av_insert(struct fid_av *fid, const void *addr, size_t count, fi_addr_t *addrs,
 		     uint64_t flags, void *context)
 {
-	struct batch batch = { .av = av_of(fid), .addrs = addrs, .flags = flags, .context = context };
+	struct batch batch = { av_of(fid), addrs, flags, context, 0, 0 };
 	size_t stride = wf_name_is_ipv4(&batch.av->domain->name) ? sizeof(struct sockaddr_in) :
 								   sizeof(struct sockaddr_in6);
 	int err = count && !addr ? -FI_EINVAL : batch_begin(&batch, count);
@@ -177,7 +177,7 @@ static int av_insertsym(struct fid_av *fid, const char *node, size_t node_count,
 			const char *service, size_t service_count, fi_addr_t *addrs, uint64_t flags,
 			void *context)
 {
-	struct batch batch = { .av = av_of(fid), .addrs = addrs, .flags = flags, .context = context };
+	struct batch batch = { av_of(fid), addrs, flags, context, 0, 0 };
 	size_t count;
 	int err;
 

@@ -71,12 +71,12 @@ static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 	return cq_readfrom(fid, buf, count, NULL);
 }
 
-static ssize_t cq_read_context(struct fid_cq *fid, void *buf, size_t count)
+static wf_hot ssize_t cq_read_context(struct fid_cq *fid, void *buf, size_t count)
 {
 	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_entry));
 }
 
-static ssize_t cq_read_tagged(struct fid_cq *fid, void *buf, size_t count)
+static wf_hot ssize_t cq_read_tagged(struct fid_cq *fid, void *buf, size_t count)
 {
 	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_tagged_entry));
 }
@@ -190,7 +190,7 @@ static int cq_close(struct fid *fid)
 
 #define CQ_OPS(read_fn) {			\
 	.size = sizeof(struct fi_ops_cq),	\
-	.read = read_fn,			\
+	.read = (read_fn),			\
 	.readfrom = cq_readfrom,		\
 	.readerr = cq_readerr,			\
 	.sread = cq_sread,			\

@@ -62,7 +62,8 @@ static int bind_cq(struct wf_ep *ep, struct wf_cq *cq, uint64_t flags)
 		flags & FI_RECV ? &ep->rx : NULL,
 	};
 
-	if ((flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)) || (!sides[0] && !sides[1]))
+	if ((flags & ~(FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)) ||
+	    (!sides[0] && !sides[1]))
 		return -FI_EBADFLAGS;
 	if (cq->domain != ep->domain)
 		return -FI_EDOMAIN;

@@ -170,7 +170,9 @@ void wf_eq_forget(struct wf_eq *eq, const struct fid *fid)
 
 static struct entry *oldest(struct wf_eq *eq)
 {
-	return wf_list_empty(&eq->entries) ? NULL : container_of(eq->entries.next, struct entry, link);
+	if (wf_list_empty(&eq->entries))
+		return NULL;
+	return container_of(eq->entries.next, struct entry, link);
 }
 
 /* Connection data that does not fit is cut off. */
@@ -300,9 +302,9 @@ int wf_eq_trywait(struct fid *fid)
 	pthread_mutex_unlock(&eq->lock);
 	pthread_mutex_lock(&eq->watch_lock);
 	wf_list_for_each(link, &eq->watches) {
-		if (!busy)
-			busy = weft_domain_trywait(container_of(link, struct watch, link)->domain) ==
-			       -EAGAIN;
+		struct watch *watch = container_of(link, struct watch, link);
+
+		busy = busy || weft_domain_trywait(watch->domain) == -EAGAIN;
 	}
 	pthread_mutex_unlock(&eq->watch_lock);
 	return busy ? -FI_EAGAIN : 0;

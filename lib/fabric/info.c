@@ -137,8 +137,9 @@ static int list_ifaces(struct query *query)
 /* Debian gives the host's own name the address 127.0.1.1, which no interface lists. */
 static bool has_address(const struct weft_iface *iface, const struct weft_name *name)
 {
-	return same_ip(&iface->addr, name) ||
-	       (wf_name_is_ipv4(name) && name->ip[12] == 127 && !memcmp(iface->addr.ip, name->ip, 13));
+	bool loopback = wf_name_is_ipv4(name) && name->ip[12] == 127;
+
+	return !memcmp(iface->addr.ip, name->ip, loopback ? 13 : sizeof(name->ip));
 }
 
 static bool iface_suits(const struct query *query, const struct weft_iface *iface)
@@ -195,7 +196,7 @@ static bool adopt_domain(struct fi_info *info, const struct query *query)
 	const struct wf_domain *domain = query->domain;
 	struct fi_domain_attr *attr = info->domain_attr;
 
-	if (domain->mr_mode & ~query->hints->domain_attr->mr_mode)
+	if (!attr->mr_mode && (domain->mr_mode & ~query->hints->domain_attr->mr_mode))
 		return false;
 	if ((domain->flags & WEFT_DOMAIN_UNLOCKED) && attr->threading != FI_THREAD_DOMAIN) {
 		if (query->hints->domain_attr->threading)
@@ -204,7 +205,7 @@ static bool adopt_domain(struct fi_info *info, const struct query *query)
 	}
 	if (attr->data_progress == FI_PROGRESS_AUTO && !(domain->flags & WEFT_DOMAIN_AUTO))
 		return false;
-	attr->mr_mode = domain->mr_mode;
+	attr->mr_mode = attr->mr_mode ?: domain->mr_mode;
 	attr->domain = query->hints->domain_attr->domain;
 	info->fabric_attr->fabric = &domain->fabric->fid;
 	return true;

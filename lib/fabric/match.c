@@ -192,7 +192,7 @@ static void index_receives(struct wf_queue *queue)
 	}
 }
 
-void wf_queue_unindex_recv(struct wf_queue *queue, struct wf_recv *recv)
+wf_noinline void wf_queue_unindex_recv(struct wf_queue *queue, struct wf_recv *recv)
 {
 	if (is_hashable(queue, recv))
 		index_remove(queue, &queue->receives, &recv->node);

@@ -106,7 +106,9 @@ static wf_inline struct wf_recv *wf_queue_find(struct wf_queue *queue,
 
 	if (wf_list_empty(&queue->posted))
 		return NULL;
-	return likely(wf_matches(oldest, source, tag)) ? oldest : wf_queue_search(queue, source, tag);
+	if (likely(wf_matches(oldest, source, tag)))
+		return oldest;
+	return wf_queue_search(queue, source, tag);
 }
 
 void wf_queue_hold(struct wf_queue *queue, struct weft_arrival *arrival);

@@ -99,7 +99,7 @@ static bool must_make_way(const struct wf_recv *recv, const struct weft_arrival 
 	return arrival->len > recv->iov[0].iov_len && multi_of(recv->op.user)->used;
 }
 
-int wf_multi_take(struct wf_ep *ep, struct wf_recv *recv, struct weft_arrival *arrival)
+wf_noinline int wf_multi_take(struct wf_ep *ep, struct wf_recv *recv, struct weft_arrival *arrival)
 {
 	bool last;
 

@@ -19,7 +19,6 @@
 			 FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | \
 			 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
-#define MR_BASIC_BITS	(FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY)
 #define PROTOCOL	(FI_PROV_SPECIFIC | 0x77656674)	/* "weft" */
 #define TAG_ANY_FORMAT	0xaaaaaaaaaaaaaaaaULL
 #define PROGRESS_UNIFIED 3	/* FI_PROGRESS_CONTROL_UNIFIED, which 1.17 lacks */
@@ -42,7 +41,7 @@ static uint64_t all_caps(enum fi_ep_type type)
 	if (type == WF_EP_STREAM)
 		return FI_MSG | MESSAGE_SIDES | DOMAIN_CAPS;
 	if (type == FI_EP_DGRAM)
-		return caps & ~(MEMORY_CAPS | MEMORY_SIDES | FI_RMA_EVENT | FI_NAMED_RX_CTX);
+		return caps & ~FI_NAMED_RX_CTX;
 	if (type == FI_EP_MSG)
 		return caps & ~(FI_DIRECTED_RECV | FI_SOURCE | FI_NAMED_RX_CTX);
 	return caps;
@@ -88,11 +87,11 @@ static void describe(struct fi_info *info, enum fi_ep_type type)
 	struct fi_rx_attr *rx = info->rx_attr;
 
 	info->caps = all_caps(type);
-	tx->msg_order = FI_ORDER_SAS | (type == FI_EP_DGRAM ? 0 : MEMORY_ORDER);
+	tx->msg_order = FI_ORDER_SAS | MEMORY_ORDER;
 	tx->inject_size = WEFT_INJECT_MAX;
 	tx->size = WF_QUEUE_DEFAULT;
 	tx->iov_limit = WEFT_VECTOR_MAX;
-	tx->rma_iov_limit = type == FI_EP_DGRAM ? 0 : WEFT_VECTOR_MAX;
+	tx->rma_iov_limit = WEFT_VECTOR_MAX;
 	rx->msg_order = tx->msg_order;
 	rx->size = WF_QUEUE_DEFAULT;
 	rx->iov_limit = WEFT_VECTOR_MAX;
@@ -100,7 +99,7 @@ static void describe(struct fi_info *info, enum fi_ep_type type)
 	ep->protocol = PROTOCOL;
 	ep->protocol_version = 1;
 	ep->max_msg_size = type == FI_EP_DGRAM ? WF_DGRAM_MAX : WEFT_LEN_MAX;
-	ep->max_order_raw_size = type == FI_EP_DGRAM ? 0 : WEFT_LEN_MAX;
+	ep->max_order_raw_size = ep->max_msg_size;
 	ep->max_order_war_size = ep->max_order_raw_size;
 	ep->max_order_waw_size = ep->max_order_raw_size;
 	ep->mem_tag_format = TAG_ANY_FORMAT;
@@ -200,20 +199,15 @@ static bool fit_ep(struct fi_ep_attr *have, const struct fi_ep_attr *want, size_
 	       fit_key(&have->auth_key, &have->auth_key_size, want->auth_key, want->auth_key_size);
 }
 
-/*
- * No mode is needed. A caller that can do with the provider's keys gets them,
- * because those cannot be guessed.
- */
-static int choose_mr_mode(uint32_t version, uint64_t caps, int offered)
+/* No mode is needed, and some callers offer bits that they then do not honour. */
+static int choose_mr_mode(uint32_t version, int offered)
 {
 	if (offered == FI_MR_BASIC || offered == FI_MR_SCALABLE)
 		return offered;
 	/* MPICH asks for version 0 first, and reuses the answer with its real one. */
 	if (version && version < FI_VERSION(1, 5))
 		return FI_MR_SCALABLE;
-	if ((offered & FI_MR_BASIC) && (offered & MR_BASIC_BITS) != MR_BASIC_BITS)
-		return FI_MR_BASIC;
-	return caps & MEMORY_CAPS ? offered & MR_BASIC_BITS : 0;
+	return 0;
 }
 
 static bool fit_domain(struct fi_domain_attr *have, const struct fi_domain_attr *want)
@@ -245,7 +239,7 @@ static bool fit(struct fi_info *info, const struct fi_info *hints, uint32_t vers
 		return false;
 	info->tx_attr->caps = info->caps & TX_CAPS;
 	info->rx_attr->caps = info->caps & RX_CAPS;
-	domain->mr_mode = choose_mr_mode(version, info->caps,
+	domain->mr_mode = choose_mr_mode(version,
 					 hints->domain_attr ? hints->domain_attr->mr_mode : 0);
 	return (!hints->tx_attr || fit_tx(info->tx_attr, hints->tx_attr, all)) &&
 	       (!hints->rx_attr || fit_rx(info->rx_attr, hints->rx_attr, all)) &&

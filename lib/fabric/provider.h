@@ -33,8 +33,10 @@
 
 #define likely(x)	__builtin_expect(!!(x), 1)
 #define unlikely(x)	__builtin_expect(!!(x), 0)
-#define wf_inline	inline __attribute__((always_inline))
-#define wf_noinline	__attribute__((noinline))
+#define wf_inline		inline __attribute__((always_inline))
+#define wf_noinline		__attribute__((noinline))
+/* The link takes libweft's fast path into the function, fitted to its constant arguments. */
+#define wf_hot			__attribute__((flatten))
 
 #define wf_warn(subsystem, ...)	FI_WARN(&wf_provider, FI_LOG_##subsystem, __VA_ARGS__)
 #define wf_note(subsystem, ...)	FI_INFO(&wf_provider, FI_LOG_##subsystem, __VA_ARGS__)
@@ -212,7 +214,7 @@ struct wf_counter {
 	struct fid_cntr fid;
 	struct weft_counter *weft;
 	struct wf_domain *domain;
-	_Atomic uint64_t last_read;
+	atomic_ullong last_read;
 	enum fi_wait_obj wait_obj;
 	atomic_uint users;
 };

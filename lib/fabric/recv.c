@@ -60,7 +60,7 @@ static wf_noinline void arrive_slowly(struct wf_ep *ep, struct weft_arrival *arr
 		wf_queue_hold(&ep->queues[tagged], held);
 }
 
-void wf_arrival(void *context, struct weft_arrival *arrival)
+wf_hot void wf_arrival(void *context, struct weft_arrival *arrival)
 {
 	bool tagged = arrival->kind & WF_KIND_TAGGED;
 	struct wf_ep *ep = context;
@@ -312,8 +312,8 @@ static wf_inline ssize_t post_usual(struct fid_ep *fid, const struct iovec *iov,
 		    !tagged && (ep->rx.op_flags & FI_MULTI_RECV));
 }
 
-ssize_t wf_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
-		void *context)
+wf_hot ssize_t wf_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
+		       void *context)
 {
 	struct iovec iov = { buf, len };
 
@@ -341,8 +341,8 @@ ssize_t wf_recvmsg(struct fid_ep *fid, const struct fi_msg *plain, uint64_t flag
 	return post(ep, &msg, false, wf_rx_flags(ep, flags), flags & FI_MULTI_RECV);
 }
 
-ssize_t wf_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
-		 uint64_t tag, uint64_t ignore, void *context)
+wf_hot ssize_t wf_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
+			uint64_t tag, uint64_t ignore, void *context)
 {
 	struct iovec iov = { buf, len };
 

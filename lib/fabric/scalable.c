@@ -28,7 +28,8 @@ static int open_context(struct scalable *sep, size_t offset, size_t fclass, void
 
 	weft_lock(sep->ep.weft_domain);
 	if (!sep->contexts[offset])
-		err = wf_ep_create(sep->ep.domain, sep->info, sep->ep.name.id + offset, context, &ep);
+		err = wf_ep_create(sep->ep.domain, sep->info, sep->ep.name.id + offset, context,
+				   &ep);
 	if (!err) {
 		ep->fid.fid.fclass = fclass;
 		ep->slot = &sep->contexts[offset];

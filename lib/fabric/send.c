@@ -39,14 +39,18 @@ wf_noinline ssize_t wf_tx_failed(struct wf_ep *ep, int error)
 
 int wf_tx_begin(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
-	int err = 0;
+	struct weft_peer *resolved;
+	int err;
 
 	weft_lock(ep->weft_domain);
 	*peer = wf_peer_cached(ep, addr);
-	if (unlikely(!*peer))
-		err = wf_peer_resolve(ep, addr, peer);
-	if (unlikely(err))
+	if (likely(*peer))
+		return 0;
+	err = wf_peer_resolve(ep, addr, &resolved);
+	if (err)
 		weft_unlock(ep->weft_domain);
+	else
+		*peer = resolved;
 	return err;
 }
 
@@ -86,8 +90,8 @@ static wf_inline ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t
 	return send_vector(fid, &iov, 1, addr, tagged, tag, data, flags, context);
 }
 
-static ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *desc, fi_addr_t addr,
-			void *context)
+static wf_hot ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			       fi_addr_t addr, void *context)
 {
 	return send_buffer(fid, buf, len, addr, false, 0, 0, wf_tx_usual(fid), context);
 }
@@ -106,7 +110,7 @@ static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_
 			   wf_tx_flags(wf_ep_of(fid), flags), msg->context);
 }
 
-static ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr)
+static wf_hot ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr)
 {
 	return send_buffer(fid, buf, len, addr, false, 0, 0, WF_INJECT, NULL);
 }
@@ -124,8 +128,8 @@ static ssize_t msg_injectdata(struct fid_ep *fid, const void *buf, size_t len, u
 	return send_buffer(fid, buf, len, addr, false, 0, data, WF_INJECT | WEFT_OP_DATA, NULL);
 }
 
-static ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			   fi_addr_t addr, uint64_t tag, void *context)
+static wf_hot ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+				  fi_addr_t addr, uint64_t tag, void *context)
 {
 	return send_buffer(fid, buf, len, addr, true, tag, 0, wf_tx_usual(fid), context);
 }
@@ -144,21 +148,21 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid, const struct fi_msg_tagged *ms
 			   wf_tx_flags(wf_ep_of(fid), flags), msg->context);
 }
 
-static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
-			     uint64_t tag)
+static wf_hot ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
+				    uint64_t tag)
 {
 	return send_buffer(fid, buf, len, addr, true, tag, 0, WF_INJECT, NULL);
 }
 
-static ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
-			       uint64_t data, fi_addr_t addr, uint64_t tag, void *context)
+static wf_hot ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+				      uint64_t data, fi_addr_t addr, uint64_t tag, void *context)
 {
 	return send_buffer(fid, buf, len, addr, true, tag, data, wf_tx_usual(fid) | WEFT_OP_DATA,
 			   context);
 }
 
-static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
-				 fi_addr_t addr, uint64_t tag)
+static wf_hot ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len,
+					uint64_t data, fi_addr_t addr, uint64_t tag)
 {
 	return send_buffer(fid, buf, len, addr, true, tag, data, WF_INJECT | WEFT_OP_DATA, NULL);
 }
