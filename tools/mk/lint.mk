@@ -29,6 +29,11 @@ user_ignores := $(user_ignores),PREFER_KERNEL_TYPES,SSCANF_TO_KSTRTO,STRCPY,STRN
 # Its macros define fixtures: they are not statements, and their arguments are names.
 $(B)/checkpatch/selftests/support/pair.h.ok: user_ignores := \
 	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_REUSE,MULTISTATEMENT_MACRO_USE_DO_WHILE
+$(B)/checkpatch/selftests/support/fabric.h.ok: user_ignores := $(user_ignores),MACRO_ARG_REUSE
+
+# Their macros take the name of a field, or of a loop's variable.
+$(patsubst %,$(B)/checkpatch/%.ok,lib/fabric/list.h lib/fabric/offer.c selftests/fabric-info.c): \
+	user_ignores := $(user_ignores),MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE
 
 # The simulator's stand-ins keep the names and arguments of the kernel's macros and types.
 mock_ignores := MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,NEW_TYPEDEFS
