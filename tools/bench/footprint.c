@@ -20,7 +20,7 @@
 #include <weft.h>
 
 #define SERVER_ID	4000
-#define IDLE_SECONDS	10
+#define IDLE_SECONDS	30	/* the kernel gives its idle time in steps of 10 ms */
 
 struct side {
 	struct weft_domain *domain;

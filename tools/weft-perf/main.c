@@ -3,12 +3,13 @@
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
+#include <math.h>
 #include <rdma/fi_errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <unistd.h>
 
 #include "perf.h"
 
@@ -24,10 +25,11 @@ static const char usage[] =
 	"\n"
 	"Measure latency, bandwidth, message rate and CPU time over libfabric providers.\n"
 	"\n"
-	"  -p, --providers LIST  default: weft,tcp\n"
+	"  -p, --providers LIST  default: weft,tcp (or net, where libfabric has that)\n"
 	"  -o, --ops LIST        of msg, put, get and atomic; default: msg\n"
 	"  -s, --sizes LIST      such as 64,4k,1MiB, at most 1GiB; default: 0 to 1MiB\n"
 	"  -t, --time MS         for each measurement; default: 250\n"
+	"      --least N         operations in each, however long they take; default: 4\n"
 	"      --peers N         idle peers that the client has besides, at most 20000\n"
 	"      --unmatched N     receives that are posted in vain, at most 20000\n"
 	"      --port PORT       of the TCP control connection; default: 47919\n"
@@ -41,15 +43,16 @@ static struct {
 	size_t size_count;
 	unsigned int ops;
 	uint32_t time_ms;
+	uint32_t least;
 	struct setup setup;
 	const char *port;
 	bool json;
 } options = {
-	.providers = { "weft", "tcp" },
 	.sizes = { 0, 8, 64, 512, 4096, 32768, 262144, 1048576 },
 	.size_count = 8,
 	.ops = 1 << OP_MSG,
 	.time_ms = 250,
+	.least = 4,
 	.port = "47919",
 };
 
@@ -139,6 +142,7 @@ static void parse_options(int argc, char **argv)
 		{ "ops", required_argument, NULL, 'o' },
 		{ "sizes", required_argument, NULL, 's' },
 		{ "time", required_argument, NULL, 't' },
+		{ "least", required_argument, NULL, 'L' },
 		{ "peers", required_argument, NULL, 'E' },
 		{ "unmatched", required_argument, NULL, 'U' },
 		{ "port", required_argument, NULL, 'P' },
@@ -161,6 +165,9 @@ static void parse_options(int argc, char **argv)
 			break;
 		case 't':
 			options.time_ms = parse_number("--time", optarg, 1, 600000);
+			break;
+		case 'L':
+			options.least = parse_number("--least", optarg, 1, COUNT_LIMIT);
 			break;
 		case 'E':
 			options.setup.peers = parse_number("--peers", optarg, 0, CROWD_LIMIT);
@@ -210,7 +217,7 @@ static void calibrate(struct session *s, struct round *round)
 			break;
 	}
 	count = round->count * goal / took;
-	round->count = count < 4 ? 4 : count > COUNT_LIMIT ? COUNT_LIMIT : count;
+	round->count = count < options.least ? options.least : count > COUNT_LIMIT ? COUNT_LIMIT : count;
 }
 
 static int compare(const void *a, const void *b)
@@ -238,20 +245,36 @@ static void measure_latency(struct session *s, struct result *result)
 		sum += samples[i];
 	result->mean = sum / round.count / scale;
 	result->median = samples[round.count / 2] / scale;
-	result->p99 = samples[round.count * 99ULL / 100] / scale;
-	result->p999 = samples[round.count * 999ULL / 1000] / scale;
+	result->p99 = round.count > 100 ? samples[round.count * 99ULL / 100] / scale : NAN;
+	result->p999 = round.count > 1000 ? samples[round.count * 999ULL / 1000] / scale : NAN;
 	free(samples);
+}
+
+/* Of the whole machine, so that a provider's threads and the kernel's count too */
+static double busy_us(void)
+{
+	FILE *file = fopen("/proc/stat", "r");
+	char line[256], *at = line + strlen("cpu");
+	double ticks = 0;
+
+	if (!file || !fgets(line, sizeof(line), file))
+		die("cannot read /proc/stat");
+	fclose(file);
+	/* User, nice, system, idle, waiting, interrupts and soft interrupts */
+	for (int field = 0; field < 7; field++)
+		ticks += strtod(at, &at) * (field != 3 && field != 4);
+	return ticks * 1e6 / (double)sysconf(_SC_CLK_TCK);
 }
 
 static void measure_stream(struct session *s, struct result *result)
 {
 	struct round round = { .mode = MODE_STREAM, .size = result->size };
-	clock_t cpu;
+	double cpu;
 
 	calibrate(s, &round);
-	cpu = clock();
+	cpu = busy_us();
 	result->rate = round.count * 1e9 / run(s, &round, NULL);
-	result->cpu = (clock() - cpu) * 1e6 / CLOCKS_PER_SEC / round.count;
+	result->cpu = (busy_us() - cpu) / round.count;
 }
 
 static void measure(struct session *s, const char *provider, uint32_t size)
@@ -307,6 +330,10 @@ static int client(char *host)
 		host++;
 	}
 	control_connect(host, options.port);
+	if (!options.providers[0]) {
+		options.providers[0] = "weft";
+		options.providers[1] = session_has_provider("net") ? "net" : "tcp";
+	}
 	report_begin(options.json);
 	for (unsigned int op = 0; op < OPS; op++)
 		for (char **name = options.providers; *name && options.ops & 1U << op; name++)

@@ -22,7 +22,7 @@ enum op { OP_MSG, OP_PUT, OP_GET, OP_ATOMIC, OPS };
 enum mode {
 	MODE_LATENCY,		/* one at a time */
 	MODE_STREAM,		/* a window of them */
-	MODE_CHECK,		/* one at a time, with new data that is compared */
+	MODE_CHECK,		/* a window of them, with new data that is compared */
 };
 
 struct setup {
@@ -57,6 +57,9 @@ struct session {
 	uint64_t peer_base;	/* of its @in */
 	char *in;		/* also the target of one-sided operations */
 	char *out;
+	size_t room;		/* in each of those */
+	size_t offset;		/* of the next operation in them */
+	uint64_t bytes;		/* received so far */
 	struct fi_context2 *contexts;
 	uint64_t sent;		/* completions so far */
 	uint64_t received;
@@ -68,10 +71,10 @@ struct result {
 	uint32_t size;
 	double mean;		/* microseconds, like the next three */
 	double median;
-	double p99;
+	double p99;		/* NAN if there are too few samples, like the next */
 	double p999;
 	double rate;		/* operations a second, streaming */
-	double cpu;		/* the client's microseconds for each of those */
+	double cpu;		/* microseconds of the client's machine for each of those */
 };
 
 extern const char *const op_names[OPS];
@@ -90,6 +93,7 @@ void control_recv_words(uint32_t *words, size_t count);
 void control_check_alive(void);
 
 /* session.c */
+bool session_has_provider(const char *name);
 int session_open(struct session *s, const struct setup *setup, bool client);
 void session_close(struct session *s);
 void session_progress(struct session *s);

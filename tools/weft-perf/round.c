@@ -40,7 +40,7 @@ static void await(struct session *s, uint64_t sent, uint64_t received)
 
 static void post_recv(struct session *s, uint32_t size, uint64_t tag, uint32_t slot)
 {
-	POST(s, fi_trecv(s->ep, s->in, size, s->desc, FI_ADDR_UNSPEC, tag, 0,
+	POST(s, fi_trecv(s->ep, s->in + s->offset, size, s->desc, FI_ADDR_UNSPEC, tag, 0,
 			 &s->contexts[WINDOW + slot]));
 }
 
@@ -48,18 +48,19 @@ static void post_recv(struct session *s, uint32_t size, uint64_t tag, uint32_t s
 static int post_send(struct session *s, uint32_t size, uint64_t tag, uint32_t slot)
 {
 	if (size <= s->info->tx_attr->inject_size) {
-		POST(s, fi_tinject(s->ep, s->out, size, s->peer, tag));
+		POST(s, fi_tinject(s->ep, s->out + s->offset, size, s->peer, tag));
 		return 0;
 	}
-	POST(s, fi_tsend(s->ep, s->out, size, s->desc, s->peer, tag, &s->contexts[slot]));
+	POST(s, fi_tsend(s->ep, s->out + s->offset, size, s->desc, s->peer, tag,
+			 &s->contexts[slot]));
 	return 1;
 }
 
 /* A put counts as done only when the target has it, whatever the provider's default. */
 static void post_one_sided(struct session *s, uint32_t size, uint32_t slot)
 {
-	struct fi_rma_iov there = { .addr = s->peer_base, .len = size, .key = s->peer_key };
-	struct iovec here = { .iov_base = s->out, .iov_len = size };
+	struct fi_rma_iov there = { .addr = s->peer_base + s->offset, .len = size, .key = s->peer_key };
+	struct iovec here = { .iov_base = s->out + s->offset, .iov_len = size };
 	struct fi_msg_rma put = {
 		.msg_iov = &here,
 		.desc = &s->desc,
@@ -73,8 +74,8 @@ static void post_one_sided(struct session *s, uint32_t size, uint32_t slot)
 	if (s->setup.op == OP_PUT)
 		POST(s, fi_writemsg(s->ep, &put, FI_COMPLETION | FI_DELIVERY_COMPLETE));
 	else if (s->setup.op == OP_GET)
-		POST(s, fi_read(s->ep, s->in, size, s->desc, s->peer, there.addr, there.key,
-				put.context));
+		POST(s, fi_read(s->ep, s->in + s->offset, size, s->desc, s->peer, there.addr,
+				there.key, put.context));
 	else
 		POST(s, fi_fetch_atomic(s->ep, s->out, 1, s->desc, s->in, s->desc, s->peer, there.addr,
 					there.key, FI_UINT64, FI_SUM, put.context));
@@ -129,15 +130,17 @@ static void latency(struct session *s, const struct round *round, uint32_t *samp
 	}
 }
 
-static void stream(struct session *s, const struct round *round)
+/* Operations lie @stride apart. Measurements use one buffer, as other benchmarks do. */
+static void stream(struct session *s, const struct round *round, uint32_t stride)
 {
 	uint32_t window = round->size > WINDOW_BYTES / WINDOW ? WINDOW_BYTES / round->size + 1 : WINDOW;
 	bool messages = s->setup.op == OP_MSG;
 
+	s->bytes = 0;
 	for (uint32_t left = round->count; left && (messages || s->client);) {
 		uint32_t batch = left < window ? left : window, sent = 0;
 
-		for (uint32_t slot = 0; slot < batch; slot++) {
+		for (uint32_t slot = 0; slot < batch; slot++, s->offset += stride) {
 			if (!s->client) {
 				post_recv(s, round->size, TAG_DATA, slot);
 			} else if (messages) {
@@ -150,6 +153,9 @@ static void stream(struct session *s, const struct round *round)
 		await(s, sent, s->client ? 0 : batch);
 		left -= batch;
 	}
+	s->offset = 0;
+	if (messages && !s->client && s->bytes != (uint64_t)round->count * round->size)
+		die("%s: messages have the wrong length", s->setup.provider);
 }
 
 static uint8_t pattern(uint32_t at, uint32_t seed)
@@ -167,8 +173,8 @@ static void verify(const struct session *s, uint32_t size, uint32_t seed)
 {
 	for (uint32_t at = 0; at < size; at++)
 		if ((uint8_t)s->in[at] != pattern(at, seed))
-			die("%s: byte %u of a %u-byte %s is wrong", s->setup.provider, at, size,
-			    op_names[s->setup.op]);
+			die("%s: %s: byte %u of %u is wrong", s->setup.provider,
+			    op_names[s->setup.op], at, size);
 }
 
 /* The client fetches the old word, and the target is left with the sum. */
@@ -188,19 +194,22 @@ static void check_atomic(struct session *s, uint32_t seed)
 
 static void check(struct session *s, uint32_t size, uint32_t seed)
 {
+	struct round round = { .size = size, .count = s->room / (size ?: 1) };
 	enum op op = s->setup.op;
 
 	if (op == OP_ATOMIC) {
 		check_atomic(s, seed);
 		return;
 	}
-	fill(s->out, size, seed);
-	fill(s->in, size, op == OP_GET && !s->client ? seed : ~seed);
+	round.count = round.count < WINDOW ? round.count : WINDOW;
+	round.count = size > WINDOW_BYTES / WINDOW && round.count > 4 ? 4 : round.count;
+	fill(s->out, size * round.count, seed);
+	fill(s->in, size * round.count, op == OP_GET && !s->client ? seed : ~seed);
 	barrier(s);
-	once(s, size);
+	stream(s, &round, size);
 	barrier(s);
-	if (op == OP_MSG || s->client == (op == OP_GET))
-		verify(s, size, seed);
+	if (s->client == (op == OP_GET))
+		verify(s, size * round.count, seed);
 }
 
 /* Returns the nanoseconds that it took. @samples, if set, gets those of each iteration. */
@@ -213,7 +222,7 @@ uint64_t round_run(struct session *s, const struct round *round, uint32_t *sampl
 	if (round->mode == MODE_LATENCY)
 		latency(s, round, samples);
 	else if (round->mode == MODE_STREAM)
-		stream(s, round);
+		stream(s, round, 0);
 	else
 		check(s, round->size, round->count);
 	barrier(s);

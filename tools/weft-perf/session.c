@@ -11,6 +11,7 @@
 #include "perf.h"
 
 #define ALIGNMENT	4096
+#define CHECK_ROOM	(256U << 10)
 #define IDLE_POLLS	(1U << 20)	/* between looks at the control socket */
 
 struct card {
@@ -32,6 +33,20 @@ static void *allocate(size_t size)
 	if (posix_memalign(&memory, ALIGNMENT, size))
 		die("cannot allocate %zu bytes", size);
 	return memset(memory, 0, size);
+}
+
+bool session_has_provider(const char *name)
+{
+	struct fi_info *hints = fi_allocinfo(), *info = NULL;
+	bool found = false;
+
+	if (hints) {
+		hints->fabric_attr->prov_name = strdup(name);
+		found = !fi_getinfo(FI_VERSION(1, 17), NULL, NULL, 0, hints, &info);
+	}
+	fi_freeinfo(info);
+	fi_freeinfo(hints);
+	return found;
 }
 
 static int find_provider(struct session *s)
@@ -85,12 +100,13 @@ static void open_objects(struct session *s)
 /* Only what must be is registered, since that counts against the memlock limit. */
 static void open_buffers(struct session *s)
 {
-	size_t half = (s->setup.size + ALIGNMENT) & ~(size_t)(ALIGNMENT - 1);
+	size_t half = (s->setup.size + CHECK_ROOM) & ~(size_t)(ALIGNMENT - 1);
 	bool local = s->info->domain_attr->mr_mode & FI_MR_LOCAL;
 	uint64_t access = FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 
 	s->in = allocate(2 * half);
 	s->out = s->in + half;
+	s->room = half;
 	s->contexts = allocate((2 * WINDOW + s->setup.unmatched) * sizeof(*s->contexts));
 	if (!local && (s->client || s->setup.op == OP_MSG))
 		return;
@@ -176,9 +192,11 @@ void session_progress(struct session *s)
 	check_call(count, "fi_cq_read");
 	idle = 0;
 	for (ssize_t i = 0; i < count; i++) {
-		if (entries[i].flags & FI_RECV)
+		if (entries[i].flags & FI_RECV) {
 			s->received++;
-		else
+			s->bytes += entries[i].len;
+		} else {
 			s->sent++;
+		}
 	}
 }
