@@ -68,7 +68,7 @@ static inline bool raw_all_idle(struct __test_metadata *test)
 }
 
 /* @nodes is 2, or 4 to have the lossy pair. */
-static inline int raw_main(int argc, char **argv, int nodes)
+static inline void raw_nodes_create(int nodes)
 {
 	static const struct test_netem lossy = { .loss = 5, .duplicate = 5, .reorder = 5 };
 
@@ -81,6 +81,11 @@ static inline int raw_main(int argc, char **argv, int nodes)
 		test_node_offloads_off(&net.node[i]);
 		test_node_netem(&net.node[i], &lossy);
 	}
+}
+
+static inline int raw_main(int argc, char **argv, int nodes)
+{
+	raw_nodes_create(nodes);
 	return test_harness_run(argc, argv);
 }
 

@@ -47,8 +47,9 @@ static inline int rdma_main(int argc, char **argv, int nodes)
 			args[i + 2] = argv[i];
 		return raw_main(argc < 60 ? argc + 2 : 62, args, nodes);
 	}
+	raw_nodes_create(nodes);
 	rdma_node_create(&net.node[RDMA_NODE]);
-	status = raw_main(argc, argv, nodes);
+	status = test_harness_run(argc, argv);
 	return test_node_run(&net.node[RDMA_NODE], "ip link delete rdma0") ?: status;
 }
 
