@@ -9,7 +9,7 @@
 id=7000
 limit=$(scaled_time 30)
 sources=$(realpath "$(dirname "$0")/..")
-tree=kernel
+tree=kernel/wire
 ! on_debug_kernel || tree=uapi
 cd "$scratch" || exit
 
@@ -18,8 +18,9 @@ start() {
 	nsenter --net="/run/netns/$1" weft-cat "${@:4}" <"$2" >"$3" 2>"$1.errors" &
 }
 
+# It makes an eventfd when it first sleeps, which is for a request.
 listening() {
-	[[ $(counter b cdm first_id) == "$id" && $(<"/proc/$listener/stat") == *") S "* ]]
+	grep -qs eventfd-count "/proc/$listener/fdinfo/"*
 }
 
 # listen INPUT OUTPUT
@@ -40,8 +41,7 @@ ends() {
 	eventually 30 test ! -e "/proc/$1/fd/2" || kill -KILL "$1"
 	wait "$1" || status=$?
 	echo "status $status, wanted $2"
-	cat ./*.errors
-	((status == $2))
+	((status == $2)) || ! cat ./*.errors
 }
 
 # talks HOST
@@ -65,20 +65,25 @@ copies_under_loss() {
 	local before
 
 	before=$(counter a counters retransmits)
-	netem loss 2% && copies_a_tree && netem || return
-	on_debug_kernel || (($(counter a counters retransmits) > before))
+	netem loss 2% || return
+	# One copy may be lucky enough to lose nothing.
+	for _ in {1..40}; do
+		copies_a_tree || return
+		(($(counter a counters retransmits) == before)) || { netem; return; }
+	done
+	return 1
 }
 
 copies_both_ways() {
-	listen tree.tar at-b && connect <tree.tar >at-a && ends "$listener" 0 &&
-		cmp tree.tar at-a && cmp tree.tar at-b
+	cat tree.tar{,,,,,,,} >long
+	listen long at-b && connect <long >at-a && ends "$listener" 0 && cmp long at-a && cmp long at-b
 }
 
 # survives_kill VICTIM SURVIVOR A_INPUT B_INPUT
 survives_kill() {
 	local -A pid
 
-	rm -f at-a at-b
+	: >at-a >at-b
 	echo "still talking" >&3
 	listen "$4" at-b || return
 	pid[b]=$listener
@@ -104,10 +109,10 @@ refuses_arguments() {
 
 	for words in "" "-l" "10.88.0.2" "-l 10.88.0.2 1" "10.88.0.2 1 2" "--loud 1"; do
 		# shellcheck disable=SC2086
-		expect 2 usage in_node a weft-cat $words || return
+		expect 2 usage weft-cat $words || return
 	done
 	for words in 0 7x "" 4294967295 99999999999999999999; do
-		expect 2 'not an id' in_node a weft-cat -l "$words" || return
+		expect 2 'not an id' weft-cat -l "$words" || return
 	done
 }
 
