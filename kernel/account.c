@@ -4,6 +4,7 @@
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
+#include <linux/user_namespace.h>
 
 #include "account.h"
 
@@ -53,6 +54,15 @@ struct weft_account *weft_account_create(void)
 	account->uid = INVALID_UID;
 	INIT_LIST_HEAD(&account->users);
 	return account;
+}
+
+/* Whoever made @ns, or else @uid. Subordinate ids are thus no way to more quota. */
+kuid_t weft_accountable(const struct user_namespace *ns, kuid_t uid)
+{
+	for (; ns != &init_user_ns; ns = ns->parent)
+		if (!uid_eq(ns->owner, GLOBAL_ROOT_UID))
+			uid = ns->owner;
+	return uid;
 }
 
 /* One for all namespaces, since a user can make those at will. */

@@ -29,6 +29,7 @@ struct weft_payer {
 
 void weft_account_init(void);
 struct weft_account *weft_account_create(void);
+kuid_t weft_accountable(const struct user_namespace *ns, kuid_t uid);
 struct weft_account *weft_account_of(kuid_t uid);
 void weft_account_put(struct weft_account *account);
 u64 weft_account_limit(const struct weft_account *account, unsigned int quota);

@@ -43,6 +43,7 @@ struct weft_cdm {
 	struct weft_cq cq;
 
 	rwlock_t mr_lock ____cacheline_aligned_in_smp;	/* read-held while a region is touched */
+	atomic_t mr_writers;	/* that wait for it */
 	struct rb_root mrs;
 	unsigned int mr_count;
 	bool mrs_closed;

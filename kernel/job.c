@@ -7,6 +7,9 @@
 #include "cdm.h"
 #include "job.h"
 
+/* A job must not be added again while the CDMs of its former self still run. */
+static DEFINE_MUTEX(admin_mutex);
+
 /* Consumes @account, which may be NULL. */
 static struct weft_job *job_create(u32 ptag, u64 cookie, struct weft_account *account)
 {
@@ -68,7 +71,8 @@ bool weft_job_admits(const struct weft_job *job, kuid_t uid)
 static struct weft_job *enter_default(struct weft_node *node, kuid_t uid)
 {
 	u64 cookie = from_kuid(&init_user_ns, uid);
-	struct weft_job *job, *fresh = job_create(WEFT_PTAG_DEFAULT, cookie, weft_account_of(uid));
+	kuid_t payer = weft_accountable(current_user_ns(), uid);
+	struct weft_job *job, *fresh = job_create(WEFT_PTAG_DEFAULT, cookie, weft_account_of(payer));
 
 	if (!fresh)
 		return ERR_PTR(-ENOMEM);
@@ -145,6 +149,7 @@ int weft_job_add(struct weft_node *node, const struct weft_job_spec *spec)
 	if (!fresh)
 		return -ENOMEM;
 
+	mutex_lock(&admin_mutex);
 	spin_lock_bh(&node->lock);
 	job = find_ptag(node, spec->ptag);
 	if (job && job->cookie != spec->cookie) {
@@ -161,6 +166,7 @@ int weft_job_add(struct weft_node *node, const struct weft_job_spec *spec)
 	}
 	weft_job_leave(fresh);
 	spin_unlock_bh(&node->lock);
+	mutex_unlock(&admin_mutex);
 	return err;
 }
 
@@ -174,16 +180,13 @@ static struct weft_cdm *any_cdm(struct weft_node *node, const struct weft_job *j
 	return NULL;
 }
 
-int weft_job_delete(struct weft_node *node, const struct weft_job_name *name)
+static int delete(struct weft_node *node, u32 ptag)
 {
 	struct weft_job *job;
 	struct weft_cdm *cdm;
 
-	if (name->ptag == WEFT_PTAG_DEFAULT || name->reserved)
-		return -EINVAL;
-
 	spin_lock_bh(&node->lock);
-	job = find_ptag(node, name->ptag);
+	job = find_ptag(node, ptag);
 	if (!job) {
 		spin_unlock_bh(&node->lock);
 		return -ENOENT;
@@ -200,6 +203,18 @@ int weft_job_delete(struct weft_node *node, const struct weft_job_name *name)
 	weft_job_leave(job);
 	spin_unlock_bh(&node->lock);
 	return 0;
+}
+
+int weft_job_delete(struct weft_node *node, const struct weft_job_name *name)
+{
+	int err;
+
+	if (name->ptag == WEFT_PTAG_DEFAULT || name->reserved)
+		return -EINVAL;
+	mutex_lock(&admin_mutex);
+	err = delete(node, name->ptag);
+	mutex_unlock(&admin_mutex);
+	return err;
 }
 
 /* The node has no CDM left, so only the administrator's holds remain. */

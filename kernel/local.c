@@ -162,7 +162,7 @@ int weft_local_wake(struct weft_cdm *cdm, const struct weft_vc_handle *args)
 	struct weft_vc *vc, *twin;
 	bool local;
 
-	if (args->reserved)
+	if (args->flags)
 		return -EINVAL;
 	if (!args->vc) {
 		weft_cdm_wake(cdm);

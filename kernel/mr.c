@@ -118,6 +118,15 @@ static void mr_free(struct weft_cdm *cdm, struct mr *mr)
 	weft_uncharge(cdm->payer.account, WEFT_QUOTA_MRS, 1);
 }
 
+/* With softirqs off a reader passes a waiting writer, so those that can wait are told to. */
+static void lock_to_change(struct weft_cdm *cdm)
+	__acquires(&cdm->mr_lock)
+{
+	atomic_inc(&cdm->mr_writers);
+	write_lock_bh(&cdm->mr_lock);
+	atomic_dec(&cdm->mr_writers);
+}
+
 static int insert(struct weft_cdm *cdm, struct mr *mr, struct weft_mr_pin *args)
 {
 	int err;
@@ -133,7 +142,7 @@ static int insert(struct weft_cdm *cdm, struct mr *mr, struct weft_mr_pin *args)
 			args->key = get_random_u64();
 		mr->key = args->key;
 
-		write_lock_bh(&cdm->mr_lock);
+		lock_to_change(cdm);
 		if (cdm->mrs_closed)
 			err = -ESHUTDOWN;
 		else
@@ -176,7 +185,7 @@ static bool close_one(struct weft_cdm *cdm, const u64 *key)
 {
 	struct mr *mr;
 
-	write_lock_bh(&cdm->mr_lock);
+	lock_to_change(cdm);
 	mr = mr_of(key ? rb_find(key, &cdm->mrs, cmp_key) : cdm->mrs.rb_node);
 	if (mr) {
 		rb_erase(&mr->tree, &cdm->mrs);
@@ -201,7 +210,7 @@ int weft_mr_set_counter(struct weft_cdm *cdm, const struct weft_mr_counter *args
 	if (args->reserved ||
 	    (args->counter != WEFT_COUNTER_NONE && args->counter >= WEFT_CTL_COUNTERS))
 		return -EINVAL;
-	write_lock_bh(&cdm->mr_lock);
+	lock_to_change(cdm);
 	mr = mr_of(rb_find(&args->key, &cdm->mrs, cmp_key));
 	if (mr)
 		mr->pin->counter = args->counter;
@@ -230,7 +239,7 @@ void weft_mrs_init(struct weft_cdm *cdm)
 /* Nothing is touched after this. Unpinning takes page locks, so it is left to the reaper. */
 void weft_mrs_close(struct weft_cdm *cdm)
 {
-	write_lock_bh(&cdm->mr_lock);
+	lock_to_change(cdm);
 	WRITE_ONCE(cdm->mrs_closed, true);
 	if (cdm->mr_count)
 		mod_delayed_work(system_wq, &cdm->reaper, 0);

@@ -24,6 +24,21 @@ static void node_free(struct weft_node *node)
 	kfree_sensitive(node);
 }
 
+/* Whoever owns a namespace can be any number of peers in it. */
+static int find_payer(struct weft_node *node)
+{
+	struct weft_account *account;
+
+	if (node->net->user_ns == &init_user_ns)
+		return 0;
+	account = weft_account_of(weft_accountable(node->net->user_ns, GLOBAL_ROOT_UID));
+	if (!account)
+		return -ENOMEM;
+	weft_payer_init(&node->payer, account, current->mm);
+	weft_account_put(account);
+	return 0;
+}
+
 static struct weft_node *node_create(struct net *net)
 {
 	bool users = net->user_ns != &init_user_ns;
@@ -45,10 +60,9 @@ static struct weft_node *node_create(struct net *net)
 	INIT_LIST_HEAD(&node->jobs);
 	INIT_LIST_HEAD(&node->cdms);
 	INIT_LIST_HEAD(&node->lingering);
-	weft_payer_init(&node->payer, NULL, users ? current->mm : NULL);
 
 	node->stats = alloc_percpu_gfp(struct weft_stats, gfp);
-	err = node->stats ? weft_sockets_open(node) : -ENOMEM;
+	err = node->stats ? find_payer(node) ?: weft_sockets_open(node) : -ENOMEM;
 	if (err) {
 		node_free(node);
 		return ERR_PTR(err);

@@ -79,7 +79,9 @@ static int pin_some(const struct weft_pin *pin, unsigned long start, int count, 
 	/* Pages of a file that is being written back can be had, but only for the moment. */
 	if (pin->flags & WEFT_PIN_WINDOW) {
 		got = pin_user_pages_fast(start, count, FOLL_LONGTERM | write, pages);
-		return got > 0 ? got : pin_user_pages_fast(start, count, write, pages);
+		if (got > 0 || !(pin->flags & WEFT_PIN_BRIEF))
+			return got;
+		return pin_user_pages_fast(start, count, write, pages);
 	}
 
 	/* Even to be read, since a page that is yet to be copied on write would go stale. */

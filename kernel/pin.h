@@ -8,6 +8,7 @@
 
 #define WEFT_PIN_WRITE	BIT(0)
 #define WEFT_PIN_WINDOW	BIT(1)	/* for the moment, and outside RLIMIT_MEMLOCK */
+#define WEFT_PIN_BRIEF	BIT(2)	/* a window that the module itself will close */
 
 /* Pinned buffers of a process, read as one run of bytes. */
 struct weft_pin {

@@ -149,7 +149,7 @@ int weft_rma_issue(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_r
 
 	weft_unpin_spent(cdm);
 	if (weft_rma_fetches(rma) && rma->len)
-		result = weft_pin(cdm, &iov, 1, WEFT_PIN_WRITE | WEFT_PIN_WINDOW);
+		result = weft_pin(cdm, &iov, 1, WEFT_PIN_WRITE | WEFT_PIN_WINDOW | WEFT_PIN_BRIEF);
 	if (IS_ERR(result)) {
 		err = PTR_ERR(result);
 	} else {

@@ -16,6 +16,14 @@
 
 #define STEP	SZ_64K	/* bytes for one hold of the lock */
 
+static void lock_regions(struct weft_cdm *target)
+	__acquires(&target->mr_lock)
+{
+	while (atomic_read(&target->mr_writers) && !fatal_signal_pending(current))
+		cond_resched();
+	read_lock_bh(&target->mr_lock);
+}
+
 /* Returns how many bytes it moved before any fault. */
 static u32 copy(const struct weft_pin *pin, u64 offset, void __user *user, u32 len, bool put)
 {
@@ -51,7 +59,7 @@ static int transfer(struct weft_cdm *target, const struct weft_rma *rma, u32 *co
 		const struct weft_pin *pin;
 		u64 offset;
 
-		read_lock_bh(&target->mr_lock);
+		lock_regions(target);
 		pin = weft_mr_find(target, rma, &offset);
 		if (!IS_ERR(pin)) {
 			moved = copy(pin, offset + done, user + done, want, put);
@@ -90,7 +98,7 @@ static int apply(struct weft_cdm *target, const struct weft_rma *rma, void *oper
 	if (rma->op == WEFT_RMA_FETCH && fault_in_safe_writeable(result, rma->len))
 		return -EFAULT;
 
-	read_lock_bh(&target->mr_lock);
+	lock_regions(target);
 	pin = weft_mr_find(target, rma, &offset);
 	err = IS_ERR(pin) ? PTR_ERR(pin) : weft_mr_atomic(pin, offset, rma, operands);
 	if (!err)

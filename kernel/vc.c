@@ -289,10 +289,12 @@ int weft_vc_close_handle(struct weft_cdm *cdm, const struct weft_vc_handle *args
 	struct weft_vc *vc;
 	int err, farewell;
 
-	if (args->reserved)
+	if (args->flags & ~WEFT_CLOSE_ABORT)
 		return -EINVAL;
 	/* What is stuck in the send queue may be this VC's, so the close cannot be called clean. */
 	farewell = weft_sq_flush(cdm) ? -ECONNABORTED : 0;
+	if (args->flags)
+		farewell = -ECONNRESET;
 	err = weft_cdm_lock(cdm);
 	if (err)
 		return err;

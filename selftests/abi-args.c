@@ -275,9 +275,9 @@ TEST_F(args, connecting_and_handles)
 	EXPECT_EQ(-ENETUNREACH, spoilt(fd, VC_CONNECT, good, bad.peer = raw_addr(unrouted, 1)));
 	EXPECT_EQ(-EBADF, spoilt(fd, VC_CLOSE, handle, bad.vc = 0));
 	EXPECT_EQ(-EBADF, spoilt(fd, VC_CLOSE, handle, bad.vc ^= 1U << 31));
-	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CLOSE, handle, bad.reserved = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CLOSE, handle, bad.flags = 2));
 	EXPECT_EQ(-EBADF, spoilt(fd, VC_WAKE, handle, bad.vc += 100));
-	EXPECT_EQ(-EINVAL, spoilt(fd, VC_WAKE, handle, bad.reserved = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, VC_WAKE, handle, bad.flags = 1));
 	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, VC_WAKE, handle, bad.vc = self->wire.handle));
 	EXPECT_EQ(-EBADF, spoilt(fd, VC_MAP, map, bad.vc += 100));
 	ASSERT_TRUE(unchanged(self));

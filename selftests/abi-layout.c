@@ -85,7 +85,7 @@ static const struct pin {
 
 	SIZE(vc_handle, 8),
 	FIELD(vc_handle, vc, 0, 4),
-	FIELD(vc_handle, reserved, 4, 4),
+	FIELD(vc_handle, flags, 4, 4),
 
 	SIZE(vc_map, 24),
 	FIELD(vc_map, vc, 0, 4),

@@ -192,6 +192,8 @@ struct weft_vc_connect {
 	__u32 reserved;
 };
 
+#define WEFT_CLOSE_ABORT	(1U << 0)	/* VC_CLOSE: the peer hears ECONNRESET */
+
 /*
  * Names a VC for VC_CLOSE and VC_WAKE. EBADF: no such handle.
  *
@@ -204,7 +206,7 @@ struct weft_vc_connect {
  */
 struct weft_vc_handle {
 	__u32 vc;
-	__u32 reserved;
+	__u32 flags;
 };
 
 #define WEFT_MAILBOX_SIZE	(32U << 10)

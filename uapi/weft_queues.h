@@ -172,9 +172,10 @@ struct weft_rx_open {
 };
 
 /*
- * @error is 0 if the peer closed the VC or freed its id, and ECONNRESET if its
- * CDM died; all that it had sent has then been delivered. Anything else is a
- * failure. Every operation on the VC has its completion in the CQ by now.
+ * @error is 0 if the peer closed the VC or freed its id; all that it had sent has
+ * then been delivered. So it has after ECONNRESET, which says that it aborted or
+ * its CDM died, unless its node restarted. Anything else is a failure.
+ * Every operation on the VC has its completion in the CQ by now.
  */
 struct weft_rx_close {
 	__u32 error;

@@ -59,7 +59,9 @@ void weft_control_send(struct weft_link *link, const struct weft_record *record)
 
 	spin_lock(&chan->lock);
 	if (chan->running && !chan->error) {
-		if (weft_chan_backlog(chan, WEFT_LANE_MESSAGE) < BACKLOG_MAX)
+		/* All its callers may leave at once, with a record each. */
+		if (weft_chan_backlog(chan, WEFT_LANE_MESSAGE) <
+		    BACKLOG_MAX + link->most_callers * sizeof(*record))
 			to = weft_chan_reserve(chan, WEFT_LANE_MESSAGE, sizeof(*record));
 		if (IS_ERR(to)) {
 			weft_chan_fail(chan, -ENOMEM);

@@ -15,6 +15,8 @@
 #include "link.h"
 
 #define RETRY_DELAY	(10 * USEC_PER_MSEC)
+#define DISMISS_BATCH	256
+#define DISMISS_DELAY	500U
 
 static int cmp_ends(const void *ends, const struct rb_node *node)
 {
@@ -140,6 +142,31 @@ void weft_link_excuse(struct weft_link *link)
 	spin_unlock(&link->lock);
 }
 
+/* Tells a dead link's callers, a batch at a time, and then puts the table's reference. */
+static void dismiss(struct weft_link *link, int error)
+{
+	struct weft_caller *caller;
+	int budget = DISMISS_BATCH;
+
+	link->parting = 0;
+	list_splice_tail_init(&link->waiting, &link->active);
+	list_splice_tail_init(&link->resting, &link->active);
+	while (--budget &&
+	       (caller = list_first_entry_or_null(&link->active, struct weft_caller, list))) {
+		weft_link_leave(caller);
+		caller->ops->lost(caller, error);
+	}
+	if (!link->callers) {
+		weft_chan_put(&link->chan);
+		return;
+	}
+
+	link->parting = error;
+	spin_lock(&link->lock);
+	weft_timer_arm(&link->timer, weft_now() + DISMISS_DELAY);
+	spin_unlock(&link->lock);
+}
+
 static enum hrtimer_restart link_timer(struct hrtimer *timer)
 {
 	struct weft_link *link = container_of(timer, struct weft_link, timer.hr);
@@ -156,6 +183,8 @@ static enum hrtimer_restart link_timer(struct hrtimer *timer)
 
 	node = link->chan.node;
 	spin_lock(&node->lock);
+	if (link->parting)
+		dismiss(link, link->parting);
 	weft_link_run(link);
 	up = !link->dead && link->session.phase == WEFT_PHASE_UP;
 	spin_unlock(&node->lock);
@@ -174,6 +203,7 @@ void weft_link_release(struct weft_chan *chan)
 
 	hrtimer_try_to_cancel(&link->timer.hr);
 	weft_route_release(&link->route);
+	weft_uncharge(chan->payer.account, WEFT_QUOTA_BYTES, sizeof(*link));
 	weft_payer_release(&chan->payer);
 	kfree_rcu(link, rcu);
 	if (atomic_dec_and_test(&node->links_unfreed))
@@ -182,12 +212,13 @@ void weft_link_release(struct weft_chan *chan)
 
 /*
  * The node's table has the only reference. Follow with weft_link_run(). Jobs
- * share a link, so it counts against @payer's cgroup but against no quota.
+ * share a link, so it counts against @payer's cgroup, but against a quota only in
+ * a user's own namespace.
  */
 struct weft_link *weft_link_create(struct weft_node *node, const struct weft_ends *ends,
 				   const struct weft_payer *payer)
 {
-	struct weft_payer sponsor = { .memcg = payer->memcg };
+	struct weft_payer sponsor = { .account = node->payer.account, .memcg = payer->memcg };
 	struct weft_link *link;
 	u64 now = weft_now();
 
@@ -253,25 +284,13 @@ static void retire(struct weft_link *link)
 	list_splice_tail_init(&link->resting, &link->waiting);
 }
 
-static void dismiss(struct weft_link *link, struct list_head *callers, int error)
-{
-	struct weft_caller *caller;
-
-	while ((caller = list_first_entry_or_null(callers, struct weft_caller, list))) {
-		weft_link_leave(caller);
-		caller->ops->lost(caller, error);
-	}
-}
-
 void weft_link_end(struct weft_link *link, int error)
 {
 	if (link->dead)
 		return;
 
 	retire(link);
-	dismiss(link, &link->active, error);
-	dismiss(link, &link->waiting, error);
-	weft_chan_put(&link->chan);
+	dismiss(link, error);
 }
 
 /*
@@ -284,7 +303,6 @@ struct weft_link *weft_link_renew(struct weft_link *link)
 	struct weft_link *fresh;
 
 	retire(link);
-	dismiss(link, &link->active, -ECONNRESET);
 	fresh = weft_link_find(link->chan.node, &link->ends) ?:
 		weft_link_create(link->chan.node, &link->ends, &link->chan.payer);
 	if (fresh) {
@@ -294,8 +312,7 @@ struct weft_link *weft_link_renew(struct weft_link *link)
 			list_move_tail(&caller->list, &fresh->waiting);
 		}
 	}
-	dismiss(link, &link->waiting, -ENOMEM);
-	weft_chan_put(&link->chan);
+	dismiss(link, -ECONNRESET);
 	return fresh;
 }
 
@@ -311,6 +328,7 @@ void weft_link_join(struct weft_link *link, struct weft_caller *caller)
 	caller->link = link;
 	list_add_tail(&caller->list, &link->active);
 	link->callers++;
+	link->most_callers = max(link->most_callers, link->callers);
 }
 
 /* Makes @caller wait on the link to @remote. Follow with weft_link_run(). */

@@ -49,8 +49,10 @@ struct weft_link {
 	struct list_head resting;	/* callers that were told to retry */
 	struct list_head active;
 	unsigned int callers;
+	unsigned int most_callers;
 	u64 retry;		/* when the resting ones wait again */
 	u64 pinged;		/* when the first ping for the waiting ones left */
+	int parting;		/* while a dead link has callers left: what to tell them */
 	bool dead;
 
 	/* Under chan.lock. */
