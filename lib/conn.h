@@ -59,6 +59,7 @@ struct conn {
 			uint32_t sent;
 			uint32_t acked;
 			uint32_t asked;	/* where the latest signal is */
+			uint8_t ip[16];	/* by which the VC reaches the peer */
 		} wire;
 	};
 	struct verbs_conn *verbs;	/* beside a wire VC, or NULL */

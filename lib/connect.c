@@ -62,9 +62,9 @@ static int make_slot(struct weft_domain *domain, uint32_t vc)
 	return 0;
 }
 
-static void close_handle(struct weft_domain *domain, uint32_t vc)
+static void close_handle(struct weft_domain *domain, uint32_t vc, bool abort)
 {
-	struct weft_vc_handle args = { .vc = vc };
+	struct weft_vc_handle args = { .vc = vc, .flags = abort ? WEFT_CLOSE_ABORT : 0 };
 
 	wl_ioctl(&domain->device, WEFT_IOC_VC_CLOSE, &args);
 }
@@ -75,7 +75,7 @@ static void close_vc(struct conn *conn)
 
 	if (!conn->vc)
 		return;
-	close_handle(domain, conn->vc);
+	close_handle(domain, conn->vc, conn->state == CONN_BROKEN);
 	domain->conns[WEFT_VC_INDEX(conn->vc)] = NULL;
 	domain->pieces -= conn->pieces;
 	conn->vc = 0;
@@ -95,7 +95,7 @@ static int dial(struct conn *conn)
 		return err;
 	err = make_slot(domain, args.vc);
 	if (err) {
-		close_handle(domain, args.vc);
+		close_handle(domain, args.vc, true);
 		return err;
 	}
 	conn->vc = args.vc;
@@ -241,6 +241,7 @@ static int start(struct conn *conn, const struct weft_rx_open *open)
 	conn->via = open->path;
 	if (conn->via == WEFT_VIA_WIRE && conn->ep->domain->nic)
 		try_verbs(conn, open->node);
+	conn->peer->inject_waits &= conn->paused;
 	wl_peer_learn_names(conn->peer, open);
 	wl_conn_is_behind(conn);
 	wl_conn_schedule(conn);
@@ -259,7 +260,7 @@ static int accept_vc(struct weft_domain *domain, uint32_t vc, const struct weft_
 		return 0;
 	err = make_slot(domain, vc) ?: wl_peer_accept(ep, open, &peer);
 	if (err == -ENOSPC) {
-		close_handle(domain, vc);
+		close_handle(domain, vc, true);
 		return 0;
 	}
 	conn = err ? NULL : create(peer);
@@ -297,7 +298,7 @@ void wl_conn_closed(struct conn *conn, const struct weft_rx_close *close)
 			identify(conn->peer, close->node);
 	} else if (conn->state == CONN_OPEN) {
 		conn->state = CONN_DRAINING;
-		conn->error = error ?: conn->error;
+		conn->error = error;
 	}
 }
 

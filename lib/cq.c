@@ -162,8 +162,8 @@ int weft_cq_signal(struct weft_cq *cq)
 		return -EINVAL;
 	wl_lock(cq->domain);
 	cq->signals++;
-	if (!wl_wake(cq->domain, cq) && !cq->waiters)
-		cq->signalled = true;
+	cq->signalled = !cq->waiters;
+	wl_wake(cq->domain, cq);
 	return wl_leave(cq->domain, 0);
 }
 

@@ -218,10 +218,16 @@ static wl_inline bool wl_in_callback(const struct weft_domain *domain)
 bool wl_poll(struct weft_domain *domain);
 void wl_chore(struct weft_domain *domain, uint32_t chores);
 
+/* For what the end of any poll does. Those who sleep would otherwise make none. */
+static inline void wl_poll_soon(struct weft_domain *domain)
+{
+	if (domain->sleepers.first && !domain->polling)
+		wl_chore(domain, CHORE_CONNS);
+}
+
 /* wait.c */
 
-/* Returns whether that woke a trywait or a thread. */
-bool wl_wake(struct weft_domain *domain, const void *object);
+void wl_wake(struct weft_domain *domain, const void *object);
 void wl_wake_for_chores(struct weft_domain *domain);
 /* Polls and sleeps until @check, which changes to @object affect, is not -EAGAIN. */
 int wl_wait(struct weft_domain *domain, const void *object, int (*check)(void *arg), void *arg,

@@ -215,6 +215,11 @@ void wl_arrivals_drop(struct weft_ep *ep);
 /* Memory that counts against the caps. There is none beyond the hard one. */
 void *wl_held_alloc(struct conn *conn, size_t size);
 void wl_held_free(struct weft_domain *domain, void *memory, size_t size);
+/* For a connection that is not local. Adding fails at the hard cap. */
+bool wl_backlog_add(struct conn *conn, const uint8_t *bytes, size_t len);
+/* Returns whether some is left, having arranged to go on. */
+bool wl_backlog_read(struct conn *conn);
+void wl_backlog_drop(struct conn *conn);
 
 /* rma.c */
 

@@ -14,7 +14,7 @@ enum verbs_note {
 	VERBS_HELLO,	/* see struct card */
 	VERBS_DECLINE,
 	VERBS_READY,	/* my queue pairs are connected */
-	VERBS_SWITCH,	/* my stream goes on there. A byte after this says that it was cut short */
+	VERBS_SWITCH,	/* my stream goes on there */
 	VERBS_LOOKUP,	/* tag: a region's key */
 	VERBS_KEY,	/* see struct remote_region */
 };
@@ -40,6 +40,7 @@ int wl_verbs_fd(const struct weft_domain *domain);
 
 /* Returns whether the connection must not end yet. */
 bool wl_verbs_service(struct conn *conn);
+/* Leaves it broken if the peer may not have all that was written. */
 void wl_verbs_close(struct conn *conn);
 
 /* As for the other paths: where to write @len bytes, or NULL */
@@ -83,11 +84,9 @@ static inline void wl_verbs_forget(struct weft_domain *domain, uint64_t key, voi
 
 /* wire.c */
 
-/* Takes a FRAME_VERBS, and returns how many of the @more bytes behind it it took too. */
+/* Takes a FRAME_VERBS, which @more bytes follow. */
 int wl_wire_note(struct conn *conn, const struct long_frame *frame, size_t more);
 int wl_wire_say(struct conn *conn, enum verbs_note note);
-/* For an end whose stream has switched: tells the peer that not all of it arrived. */
-void wl_wire_cut(struct conn *conn);
 /* Whether the receive ring has the end of @conn's VC, yet to be taken */
 bool wl_wire_has_closed(const struct conn *conn);
 

@@ -39,19 +39,15 @@ static void fire(struct weft_domain *domain, struct sleeper *sleeper)
 	sleeper->fired = true;
 }
 
-bool wl_wake(struct weft_domain *domain, const void *object)
+void wl_wake(struct weft_domain *domain, const void *object)
 {
 	struct sleeper *sleeper = list_first(&domain->sleepers, struct sleeper), *next;
-	bool woke = false;
 
 	for (; sleeper; sleeper = next) {
 		next = list_after(&domain->sleepers, sleeper);
-		if (sleeper->object == object) {
+		if (sleeper->object == object)
 			fire(domain, sleeper);
-			woke = true;
-		}
 	}
-	return woke;
 }
 
 void wl_wake_for_chores(struct weft_domain *domain)

@@ -380,8 +380,9 @@ int weft_ep_name(struct weft_ep *ep, struct weft_name *name);
 
 /*
  * Frees its peers and held arrivals. Sends that have ended still reach their
- * peers. Unfinished operations are dropped with no entry, and their buffers are
- * not touched again.
+ * peers; on the verbs path, a peer that takes nothing in for 2 s may get an error
+ * instead of the last injects. Unfinished operations are dropped with no entry,
+ * and their buffers are not touched again.
  */
 int weft_ep_close(struct weft_ep *ep);
 
@@ -636,7 +637,7 @@ enum weft_stream_option {
 int weft_stream_open(struct weft_domain *domain, struct weft_stream **stream);
 
 /*
- * What has been sent still arrives, and then the peer reads the end. A listener's
+ * What has been sent still arrives, as injects do, and then the peer reads the end. A listener's
  * id stays taken until its streams have closed too. EBUSY: a thread waits on it.
  */
 int weft_stream_close(struct weft_stream *stream);

@@ -1,20 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The wire path. The letters are those of uapi/weft_queues.h. */
-#include <stdlib.h>
-
 #include "verbs.h"
 #include "wire.h"
 
 /* Each holds a slot of the module's CQ for as long as the peer likes. */
 #define SIGNALS_MAX	32
-
-/* Input that has left the shared receive ring, so as not to hold up other peers */
-struct chunk {
-	struct link link;
-	uint32_t len;
-	uint32_t taken;
-	uint8_t bytes[];
-};
 
 static void kick(struct weft_domain *domain, unsigned long flags)
 {
@@ -41,14 +31,16 @@ void wl_kick_pending(struct weft_domain *domain)
  */
 static wl_noinline void ring_unpolled(struct weft_domain *domain, uint32_t sq_flags, uint32_t flags)
 {
-	if (domain->polling || (flags & WEFT_OP_MORE))
+	if (domain->polling || (flags & WEFT_OP_MORE)) {
 		domain->kick = KICK_SOON;
-	else if (!domain->burst++)
+		wl_poll_soon(domain);
+	} else if (!domain->burst++) {
 		kick(domain, 0);
-	else if (!(sq_flags & WEFT_SQ_WATCHED))
+	} else if (!(sq_flags & WEFT_SQ_WATCHED)) {
 		kick(domain, WEFT_KICK_WATCH);
-	else
+	} else {
 		domain->kick = KICK_IDLE;
+	}
 }
 
 static wl_inline void count_sent(struct conn *conn, uint32_t len, bool signal)
@@ -165,63 +157,20 @@ void wl_wire_signalled(struct conn *conn, const struct weft_cqe *cqe)
 	wl_conn_schedule(conn);
 }
 
-static wl_noinline bool set_aside(struct conn *conn, const uint8_t *bytes, size_t len)
-{
-	struct chunk *chunk = wl_held_alloc(conn, sizeof(*chunk) + len);
-
-	if (!chunk)
-		return false;
-	chunk->len = len;
-	chunk->taken = 0;
-	memcpy(chunk->bytes, bytes, len);
-	list_append(&conn->wire.backlog, &chunk->link);
-	wl_conn_retry(conn);
-	return true;
-}
-
-static wl_inline size_t feed(struct conn *conn, const uint8_t *bytes, size_t len)
-{
-	if (likely(!conn->switched))
-		return wl_input(conn, bytes, len);
-	conn->error = conn->error ?: -ECONNRESET;
-	return len;
-}
-
 size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len)
 {
-	size_t taken = likely(!conn->wire.backlog.first) ? feed(conn, bytes, len) : 0;
+	size_t taken = 0;
 
-	return likely(taken == len) || set_aside(conn, bytes + taken, len - taken) ? len : taken;
-}
-
-static void drop_chunk(struct conn *conn)
-{
-	struct chunk *chunk = list_pop(&conn->wire.backlog, struct chunk);
-
-	wl_held_free(conn->ep->domain, chunk, sizeof(*chunk) + chunk->len);
-}
-
-static bool read_backlog(struct conn *conn)
-{
-	struct chunk *chunk;
-
-	while ((chunk = list_first(&conn->wire.backlog, struct chunk))) {
-		size_t taken = feed(conn, chunk->bytes + chunk->taken, chunk->len - chunk->taken);
-
-		conn->ep->domain->worked |= taken > 0;
-		chunk->taken += taken;
-		if (chunk->taken < chunk->len) {
-			wl_conn_retry(conn);
-			return true;
-		}
-		drop_chunk(conn);
-	}
-	return false;
+	if (unlikely(conn->switched))
+		wl_conn_fail(conn, -EPROTO);
+	if (likely(!conn->wire.backlog.first))
+		taken = wl_input(conn, bytes, len);
+	return likely(taken == len) || wl_backlog_add(conn, bytes + taken, len - taken) ? len : taken;
 }
 
 static bool wire_service(struct conn *conn)
 {
-	bool left = read_backlog(conn);
+	bool left = wl_backlog_read(conn);
 
 	if (conn->unconfirmed.first && conn->state == CONN_OPEN)
 		ask_for_rest(conn);
@@ -230,13 +179,8 @@ static bool wire_service(struct conn *conn)
 
 static int wire_open(struct conn *conn, const struct weft_rx_open *open)
 {
+	memcpy(conn->wire.ip, open->peer.ip, sizeof(conn->wire.ip));
 	return 0;
-}
-
-static void wire_close(struct conn *conn)
-{
-	while (conn->wire.backlog.first)
-		drop_chunk(conn);
 }
 
 const struct path wl_wire_path = {
@@ -244,7 +188,7 @@ const struct path wl_wire_path = {
 	.write_max = 64U << 10,
 	.window_min = 64U << 10,
 	.open = wire_open,
-	.close = wire_close,
+	.close = wl_backlog_drop,
 	.write = wire_write,
 	.service = wire_service,
 	.confirm = wire_confirm,
@@ -256,7 +200,7 @@ const struct path wl_verbs_path = {
 	.eager_max = 64U << 10,
 	.write_max = 16U << 10,
 	.window_min = 64U << 10,
-	.close = wire_close,
+	.close = wl_backlog_drop,
 	.write = wl_verbs_write,
 	.service = wire_service,
 	.confirm = wl_verbs_confirm,
@@ -281,20 +225,13 @@ int wl_wire_note(struct conn *conn, const struct long_frame *frame, size_t more)
 	if (note == VERBS_SWITCH) {
 		conn->switched = true;
 		wl_conn_schedule(conn);
-		return more ? (int)feed(conn, NULL, more) : 0;
+		return more ? -EPROTO : 0;
 	}
 
 	if (!conn->ep->domain->nic)
 		return note == VERBS_HELLO ? wl_wire_say(conn, VERBS_DECLINE) : 0;
 	err = wl_verbs_note(conn, frame);
 	return !err && note == VERBS_DECLINE && conn->paused ? -EXDEV : err;
-}
-
-void wl_wire_cut(struct conn *conn)
-{
-	struct iovec byte = { "", 1 };
-
-	write_small(conn, &byte, 1, false, 0);
 }
 
 bool wl_wire_has_closed(const struct conn *conn)

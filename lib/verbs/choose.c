@@ -8,7 +8,6 @@
 
 #include "nic.h"
 
-#define SOFT_VENDOR	0xffffff	/* Soft-RoCE's */
 #define ANY		(-1)
 
 #define LOAD(name)	{ "ibv_" #name, (void **)&wl_ibv.name },

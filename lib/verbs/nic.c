@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* A domain's device: its shared queues, and taking completions from it. */
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 
 #define CQES_PER_CONN	(SENDS + PIECES)
 #define REAP_BATCH	16
+#define FLUSH_MS	20
 #define EVENT_PERIOD	65536U	/* polls between looks for the device's removal */
 
 int wl_verbs_init(struct weft_domain *domain)
@@ -131,7 +133,8 @@ static void take_receive(struct nic *nic, const struct ibv_wc *wc)
 	struct conn *conn = wc->status ? NULL : wl_conn_at(nic->domain, be32toh(wc->imm_data));
 	struct buffer *buffer = &nic->buffers[wc->wr_id];
 
-	if (!conn || !conn->verbs || conn->verbs->qp[LANE_STREAM]->qp_num != wc->qp_num) {
+	if (!conn || !conn->verbs || conn->verbs->qp[LANE_STREAM]->qp_num != wc->qp_num ||
+	    wc->opcode != IBV_WC_RECV || !(wc->wc_flags & IBV_WC_WITH_IMM)) {
 		wl_nic_repost(nic, buffer);
 		return;
 	}
@@ -204,8 +207,29 @@ static void take_events(struct nic *nic)
 		if (event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR ||
 		    event.event_type == IBV_EVENT_SRQ_ERR)
 			fail_device(nic);
+		if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED && event.element.qp == nic->flushing)
+			nic->flushing = NULL;
 		wl_ibv.ack_async_event(&event);
 	}
+}
+
+/*
+ * Destroying a queue pair drops its completions, and shared buffers with them. So it
+ * is flushed first. Soft-RoCE has done that on return, and sends no event.
+ */
+void wl_nic_destroy_qp(struct nic *nic, struct ibv_qp *qp, bool receives)
+{
+	struct pollfd events = { .fd = nic->context->async_fd, .events = POLLIN };
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	if (receives && !wl_ibv.modify_qp(qp, &attr, IBV_QP_STATE) &&
+	    nic->limits.vendor_id != SOFT_VENDOR)
+		nic->flushing = qp;
+	while (nic->flushing && !nic->failed && poll(&events, 1, FLUSH_MS) > 0)
+		take_events(nic);
+	nic->flushing = NULL;
+	wl_nic_reap(nic);
+	wl_ibv.destroy_qp(qp);
 }
 
 void wl_verbs_poll(struct weft_domain *domain)

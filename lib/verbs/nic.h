@@ -21,6 +21,7 @@
 #define PIECES		16U
 #define BOUNCE_SIZE	1024U		/* longer pieces are registered where they lie */
 #define REGIONS		64U		/* of the peer's, that are remembered */
+#define SOFT_VENDOR	0xffffff	/* Soft-RoCE's */
 
 #define IBV_CALLS(X)								\
 	X(get_device_list) X(free_device_list) X(open_device) X(close_device)	\
@@ -65,6 +66,7 @@ struct nic {
 	struct ibv_cq *cq;
 	struct ibv_srq *srq;
 	struct ibv_mr *mr;
+	struct ibv_qp *flushing;
 	uint8_t *memory;
 	bool notifying;
 	bool failed;
@@ -168,6 +170,7 @@ int wl_rdma_choose(const uint8_t peer_ip[16], bool soft, struct ibv_context **co
 int wl_nic_admit(struct nic *nic, const uint8_t peer_ip[16], bool soft, struct outlet *outlet,
 		 const char **step);
 void wl_nic_reap(struct nic *nic);
+void wl_nic_destroy_qp(struct nic *nic, struct ibv_qp *qp, bool receives);
 void wl_nic_repost(struct nic *nic, struct buffer *buffer);
 
 /* stream.c */

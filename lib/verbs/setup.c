@@ -135,17 +135,12 @@ static int connect_qp(struct verbs_conn *verbs, enum lane lane, const struct car
 /* When this returns, the device touches no buffer on the connection's behalf. */
 static void destroy(struct verbs_conn *verbs)
 {
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 	struct nic *nic = verbs->nic;
 	struct buffer *buffer;
 
 	verbs->conn->verbs = NULL;
-	for (enum lane lane = 0; lane < LANES && verbs->qp[lane]; lane++) {
-		/* Destroying it would also drop its completions, and their buffers with them. */
-		wl_ibv.modify_qp(verbs->qp[lane], &attr, IBV_QP_STATE);
-		wl_nic_reap(nic);
-		wl_ibv.destroy_qp(verbs->qp[lane]);
-	}
+	for (enum lane lane = 0; lane < LANES && verbs->qp[lane]; lane++)
+		wl_nic_destroy_qp(nic, verbs->qp[lane], lane == LANE_STREAM);
 	while ((buffer = list_pop(&verbs->input, struct buffer)))
 		wl_nic_repost(nic, buffer);
 	wl_verbs_pieces_drop(verbs);
@@ -221,7 +216,7 @@ int wl_verbs_start(struct conn *conn, bool forced)
 {
 	struct outlet outlet;
 	const char *step;
-	int err = wl_nic_admit(conn->ep->domain->nic, conn->peer->name.ip, forced, &outlet, &step) ?:
+	int err = wl_nic_admit(conn->ep->domain->nic, conn->wire.ip, forced, &outlet, &step) ?:
 		  create(conn, &outlet, &step);
 
 	if (err)
@@ -300,6 +295,7 @@ static void switch_over(struct verbs_conn *verbs)
 	verbs->state = VERBS_SWITCHED;
 	conn->via = WEFT_VIA_VERBS;
 	conn->paused = false;
+	conn->peer->inject_waits = false;
 }
 
 bool wl_verbs_service(struct conn *conn)
@@ -332,7 +328,7 @@ void wl_verbs_close(struct conn *conn)
 	struct op *op;
 
 	if (verbs->state == VERBS_SWITCHED && !wl_verbs_stream_finish(verbs))
-		wl_wire_cut(conn);
+		conn->state = CONN_BROKEN;
 	while ((op = list_first(&verbs->unconfirmed, struct op)))
 		wl_op_move(op, &conn->unconfirmed);
 	destroy(verbs);

@@ -14,6 +14,7 @@
 
 #define BATCH_MAX	(OUT_SIZE / BUFFER_SIZE + 1)
 #define CLOSE_MS	2000	/* for all the connections that are closed together */
+#define CLOSE_MIN_MS	100	/* but for each */
 
 static bool has_room(const struct verbs_conn *verbs, uint32_t len)
 {
@@ -114,6 +115,8 @@ void wl_verbs_submit(struct conn *conn, uint32_t len, uint32_t flags)
 	verbs->written += len;
 	if (!conn->ep->domain->polling && !(flags & WEFT_OP_MORE))
 		wl_verbs_flush(conn->ep->domain);
+	else
+		wl_poll_soon(conn->ep->domain);
 }
 
 int wl_verbs_write(struct conn *conn, const struct iovec *iov, unsigned int count, size_t len,
@@ -157,19 +160,20 @@ static bool deliver(struct verbs_conn *verbs)
 	if (!conn->switched || (conn->paused && conn->state == CONN_OPEN))
 		return false;
 	while ((buffer = list_first(&verbs->input, struct buffer))) {
-		size_t taken = wl_input(conn, buffer_bytes(verbs->nic, buffer) + buffer->taken,
-					buffer->len - buffer->taken);
+		const uint8_t *bytes = buffer_bytes(verbs->nic, buffer) + buffer->taken;
+		size_t len = buffer->len - buffer->taken;
+		size_t taken = conn->wire.backlog.first ? 0 : wl_input(conn, bytes, len);
 
 		conn->ep->domain->worked |= taken > 0;
 		buffer->taken += taken;
-		if (buffer->taken < buffer->len) {
+		if (taken < len && !wl_backlog_add(conn, bytes + taken, len - taken)) {
 			wl_conn_retry(conn);
 			return true;
 		}
 		list_remove(&verbs->input, &buffer->link);
 		wl_nic_repost(verbs->nic, buffer);
 	}
-	return false;
+	return conn->wire.backlog.first;
 }
 
 bool wl_verbs_stream_service(struct verbs_conn *verbs)
@@ -203,8 +207,11 @@ bool wl_verbs_stream_finish(struct verbs_conn *verbs)
 			nic->closing_until = 0;
 			return true;
 		}
-		if (spins > PATIENCE_FIRST && (poll(NULL, 0, 1), wl_now_ms() > nic->closing_until))
+		if (spins < PATIENCE_FIRST)
+			continue;
+		if (wl_now_ms() > nic->closing_until && wl_now_ms() > now + CLOSE_MIN_MS)
 			break;
+		poll(NULL, 0, 1);
 	}
 	return false;
 }
