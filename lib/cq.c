@@ -5,10 +5,18 @@
 #include "conn.h"
 
 #define FIRST_SIZE	64U
+#define READS_PER_POLL	256U
 
 static wl_inline uint32_t filled(const struct weft_cq *cq)
 {
 	return cq->tail - cq->head;
+}
+
+/* Sends that end at once could otherwise keep the queue filled, and arrivals out. */
+static wl_inline void refill(struct weft_cq *cq)
+{
+	if (!filled(cq) || unlikely(++cq->reads % READS_PER_POLL == 0))
+		wl_poll(cq->domain);
 }
 
 static int resize(struct weft_cq *cq, uint32_t size)
@@ -118,8 +126,7 @@ int weft_cq_read(struct weft_cq *cq, struct weft_completion *entries, size_t max
 	if (unlikely(!cq || (max && !entries)))
 		return -EINVAL;
 	wl_lock(cq->domain);
-	if (!filled(cq))
-		wl_poll(cq->domain);
+	refill(cq);
 	return wl_leave(cq->domain, take(cq, entries, max));
 }
 
@@ -174,8 +181,7 @@ int weft_cq_peek(struct weft_cq *cq, const struct weft_completion **entries)
 	if (unlikely(!cq || !entries))
 		return -EINVAL;
 	wl_lock(cq->domain);
-	if (!filled(cq))
-		wl_poll(cq->domain);
+	refill(cq);
 	first = cq->head & cq->mask;
 	*entries = &cq->entries[first];
 	return wl_leave(cq->domain, (int)min_size(filled(cq), cq->mask + 1 - first));

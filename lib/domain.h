@@ -135,6 +135,7 @@ struct weft_cq {
 	uint32_t taken;		/* entries and reservations */
 	uint32_t room;		/* what @taken may reach before the queue must grow */
 	uint32_t limit;
+	uint32_t reads;		/* that found it filled */
 	uint32_t spare;		/* reservations that are the caller's */
 	unsigned int users;
 	unsigned int waiters;

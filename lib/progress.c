@@ -87,6 +87,8 @@ static void end_ep(struct hash_node *node, void *unused)
 
 	wl_peers_disconnect(ep, -ESHUTDOWN);
 	wl_recvs_drop(ep, -ESHUTDOWN);
+	if (ep->hooks.ended)
+		ep->hooks.ended(ep->context);
 }
 
 static void die(struct weft_domain *domain)

@@ -212,7 +212,7 @@ int weft_cq_open(struct weft_domain *domain, size_t limit, struct weft_cq **cq);
 /* EBUSY: an endpoint or a region is bound to it. */
 int weft_cq_close(struct weft_cq *cq);
 
-/* Makes progress if it is empty, then takes up to @max entries. Returns how many, or 0. */
+/* Makes progress if it is empty, and at times if not. Takes up to @max; returns how many. */
 int weft_cq_read(struct weft_cq *cq, struct weft_completion *entries, size_t max);
 
 /*
@@ -339,6 +339,8 @@ struct weft_hooks {
 	 * errno). weft_peer_disconnect() and weft_ep_close() do not call it.
 	 */
 	void (*state)(void *context, struct weft_peer *peer, enum weft_peer_state state, int error);
+	/* The job has been deleted. All its peers have failed, which @state is not told. */
+	void (*ended)(void *context);
 };
 
 #define WEFT_DEPTH_DEFAULT	(1U << 18)

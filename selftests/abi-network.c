@@ -56,6 +56,29 @@ TEST_F(network, nodes_whose_keys_differ_refuse_each_other_by_name)
 	ASSERT_EQ(0, raw_exchange(&self->a, &self->b));
 }
 
+TEST_F(network, every_one_of_many_calls_to_a_silent_node_times_out)
+{
+	const int calls = 700;
+	struct raw_vc vc;
+
+	test_node_death_ms(self->here, test_ms(300));
+	test_node_blackhole(self->there, true);
+	for (int i = 0; i < calls; i++)
+		ASSERT_EQ(0, raw_connect(&vc, &self->a, &self->b.addr, WEFT_PATH_ANY));
+	for (int i = 0; i < calls; i++)
+		ASSERT_EQ(ETIMEDOUT, raw_expect(&self->a, WEFT_RX_CLOSE).close.error);
+}
+
+TEST_F(network, a_close_that_aborts_is_an_error_at_the_other_end)
+{
+	struct weft_vc_handle abort = { .flags = WEFT_CLOSE_ABORT };
+
+	raw_join(&self->near, &self->a, &self->far, &self->b);
+	abort.vc = self->near.handle;
+	ASSERT_EQ(0, raw_ioctl(self->a.fd, WEFT_IOC_VC_CLOSE, &abort));
+	ASSERT_EQ(-ECONNRESET, raw_await_close(&self->far));
+}
+
 TEST_F(network, keys_rotate_under_a_running_job)
 {
 	static const char *const steps[] = { "ab", "ba", "b" };

@@ -172,6 +172,22 @@ TEST_F(connections, both_sides_see_a_shutdown_after_the_last_message)
 	ASSERT_EQ(-FI_ENOTCONN, fi_inject(self->b.ep, "x", 1, 0));
 }
 
+TEST_F(connections, accepting_a_request_that_was_abandoned_ends_in_a_shutdown)
+{
+	struct fid_pep *pep = prepare(&self->a, &self->b, variant->node);
+	struct fi_info *info;
+
+	request(&self->a, &pep->fid, NULL, 0);
+	info = next_event(&self->b).info;
+	must(fi_shutdown(self->a.ep, 0));
+	party_enable(&self->b, info);
+	fi_freeinfo(info);
+	must(fi_accept(self->b.ep, NULL, 0));
+	ASSERT_EQ(FI_CONNECTED, next_event(&self->b).type);
+	ASSERT_EQ(FI_SHUTDOWN, next_event(&self->b).type);
+	CLOSE(pep);
+}
+
 TEST_F(connections, a_close_wakes_the_peer_with_a_shutdown)
 {
 	struct fi_eq_cm_entry entry;

@@ -233,6 +233,45 @@ TEST(an_authorization_key_selects_the_job)
 	ASSERT_EQ(-FI_ENOENT, fi_domain(a.fabric, a.info, &domain, NULL));
 }
 
+TEST(deleting_the_job_ends_its_receives)
+{
+	struct party a;
+
+	ASSERT_EQ(0, raw_job_add(&net.node[0], JOB + 1, 0, 0, 0));
+	party_open(&a, (struct party_attr){ .job = JOB + 1 });
+	must(fi_trecv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, &a));
+	ASSERT_EQ(0, raw_job_del(&net.node[0], JOB + 1));
+	ASSERT_EQ(FI_ESHUTDOWN, next(&a).err);
+	ASSERT_EQ(-FI_ESHUTDOWN, fi_trecv(a.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, &a));
+}
+
+TEST(a_receive_from_a_peer_that_has_died_already_fails)
+{
+	struct sockaddr_in6 name;
+	struct party a, b;
+	pid_t child;
+
+	party_open(&a, (struct party_attr){});
+	name = name_of(&a.ep->fid);
+	child = test_fork();
+	if (!child) {
+		memset(parties, 0, sizeof(parties));
+		party_open(&b, (struct party_attr){});
+		b.peer = insert(&b, name);
+		name = name_of(&b.ep->fid);
+		must(patiently(fi_inject(b.ep, &name, sizeof(name), b.peer)));
+		pause();
+	}
+	must(fi_recv(a.ep, &name, sizeof(name), NULL, FI_ADDR_UNSPEC, NULL));
+	ASSERT_EQ(0, next(&a).err);
+	a.peer = insert(&a, name);
+	must(fi_recv(a.ep, NULL, 0, NULL, a.peer, NULL));
+	test_kill(child);
+	ASSERT_EQ(FI_ECONNRESET, next(&a).err);
+	must(fi_recv(a.ep, NULL, 0, NULL, a.peer, NULL));
+	ASSERT_EQ(FI_ECONNREFUSED, next(&a).err);
+}
+
 int main(int argc, char **argv)
 {
 	return fabric_main(argc, argv);

@@ -144,6 +144,11 @@ TEST_F(queue, a_wait_ends_by_timeout_signal_or_interruption)
 	ASSERT_EQ(-ECANCELED, weft_cq_wait(cq, &entry, 1, -1));
 	ASSERT_EQ(0, pthread_join(thread, NULL));
 
+	/* A descriptor that was armed need not have anyone sleeping on it. */
+	ASSERT_EQ(0, insist(weft_cq_trywait(cq)));
+	ASSERT_EQ(0, weft_cq_signal(cq));
+	ASSERT_EQ(-ECANCELED, weft_cq_wait(cq, &entry, 1, -1));
+
 	interrupt_every(test_ms(20) * 1000);
 	ASSERT_EQ(-EINTR, weft_cq_wait(cq, &entry, 1, -1));
 	interrupt_every(0);

@@ -38,6 +38,15 @@ static void fail(struct wf_ep *ep, int status, const struct wf_control *control)
 	end(ep);
 }
 
+static void hang_up(struct wf_ep *ep, int status)
+{
+	fail(ep, status, NULL);
+	if (ep->state != WF_CONNECTED)
+		return;
+	report(ep, FI_SHUTDOWN, 0, NULL);
+	end(ep);
+}
+
 static void request_sent(void *owner, const struct wf_control *control, int status)
 {
 	if (status)
@@ -77,6 +86,15 @@ static void answered(void *owner, const struct wf_control *control, int status)
 	}
 }
 
+/* A client that has given up answers an accept with a reject. */
+static void on_stray(struct wf_ep *ep, struct weft_arrival *arrival)
+{
+	if (arrival->kind == WF_REJECT && arrival->tag == ep->nonce &&
+	    is_peer(ep->peer, arrival->peer))
+		hang_up(ep, -ECONNRESET);
+	wf_control_refuse(arrival);
+}
+
 static void on_arrival(void *context, struct weft_arrival *arrival)
 {
 	struct wf_ep *ep = context;
@@ -87,7 +105,7 @@ static void on_arrival(void *context, struct weft_arrival *arrival)
 		 arrival->kind > WF_REQUEST && arrival->kind <= WF_ACCEPT)
 		wf_control_receive(arrival, answered, ep);
 	else
-		wf_control_refuse(arrival);
+		on_stray(ep, arrival);
 }
 
 static void lost_while_connecting(struct wf_ep *ep, struct weft_peer *peer, int error)
@@ -108,17 +126,23 @@ static void on_state(void *context, struct weft_peer *peer, enum weft_peer_state
 
 	if (state == WEFT_PEER_CONNECTED)
 		return;
-	if (ep->state == WF_CONNECTING) {
+	if (ep->state == WF_CONNECTING)
 		lost_while_connecting(ep, peer, error);
-	} else if (ep->state == WF_ACCEPTING && is_peer(ep->peer, peer)) {
-		fail(ep, error ?: -ECONNRESET, NULL);
-	} else if (ep->state == WF_CONNECTED && is_peer(ep->peer, peer)) {
-		report(ep, FI_SHUTDOWN, 0, NULL);
-		end(ep);
-	}
+	else if (is_peer(ep->peer, peer))
+		hang_up(ep, error ?: -ECONNRESET);
 }
 
-const struct weft_hooks wf_connected_hooks = { .arrival = on_arrival, .state = on_state };
+static void on_ended(void *context)
+{
+	hang_up(context, -ESHUTDOWN);
+	wf_recv_job_ended(context);
+}
+
+const struct weft_hooks wf_connected_hooks = {
+	.arrival = on_arrival,
+	.state = on_state,
+	.ended = on_ended,
+};
 
 static int start_connect(struct wf_ep *ep, const struct weft_name *name, const void *data,
 			 size_t len)

@@ -78,7 +78,7 @@ void wf_control_receive(struct weft_arrival *arrival,
 void wf_control_refuse(struct weft_arrival *arrival)
 {
 	struct wf_control no = { .kind = WF_REJECT, .nonce = arrival->tag, .peer = arrival->peer };
-	bool asked = arrival->kind == WF_REQUEST;
+	bool asked = arrival->kind == WF_REQUEST || arrival->kind == WF_ACCEPT;
 
 	if (!weft_arrival_discard(arrival) && asked)
 		wf_control_send(&no, NULL, 0);

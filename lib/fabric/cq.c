@@ -40,6 +40,8 @@ static wf_inline ssize_t take(struct wf_cq *cq, char *buf, size_t count, fi_addr
 	int ready;
 
 	weft_lock(domain);
+	if (unlikely(!count))
+		weft_progress(domain);
 	ready = weft_cq_peek(cq->weft, &entry);
 	if (ready <= 0) {
 		weft_unlock(domain);

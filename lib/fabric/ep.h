@@ -72,6 +72,7 @@ struct wf_ep {
 	struct wf_request *request;	/* until it has been accepted */
 	struct weft_name peer_name;
 	uint64_t nonce;
+	bool job_ended;
 	bool has_peer_name;
 };
 
@@ -154,6 +155,7 @@ void wf_rematch(struct wf_ep *ep);
 /* Ends the receives directed at @source or, if that is NULL, all of them. */
 void wf_recv_fail(struct wf_ep *ep, const struct weft_peer *source, int status);
 /* Drops all receives in silence, and frees their memory. */
+void wf_recv_job_ended(void *context);
 void wf_recv_destroy(struct wf_ep *ep);
 ssize_t wf_cancel(fid_t fid, void *context);
 

@@ -103,7 +103,8 @@ wf_noinline int wf_peer_resolve(struct wf_ep *ep, fi_addr_t addr, struct weft_pe
 
 /*
  * A peer that calls itself by another of its node's addresses is recognised only
- * by connecting to it, and a receive alone would never do that.
+ * by connecting to it, and a receive alone would never do that. Nor would it find
+ * out whether one that has died is still gone.
  */
 wf_noinline int wf_peer_resolve_source(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
@@ -116,7 +117,8 @@ wf_noinline int wf_peer_resolve_source(struct wf_ep *ep, fi_addr_t addr, struct 
 	err = get_cached(ep, addr, peer);
 	if (err)
 		return err;
-	if (!known && !weft_peer_query(*peer, &info) && info.state == WEFT_PEER_NONE)
+	if (!known && !weft_peer_query(*peer, &info) &&
+	    (info.state == WEFT_PEER_NONE || info.state == WEFT_PEER_FAILED))
 		weft_peer_connect(*peer);
 	*peer = weft_peer_canonical(*peer);
 	return 0;
@@ -202,7 +204,10 @@ void wf_peer_state(void *context, struct weft_peer *peer, enum weft_peer_state s
 	/* Its id may have passed to another kind of endpoint. */
 	if (state == WEFT_PEER_CONNECTED && owner_of(peer))
 		set_context(ep, peer, NULL);
-	if (state == WEFT_PEER_FAILED && (error == -ECONNRESET || error == -ETIMEDOUT) &&
-	    !weft_peer_query(peer, &info) && info.node)
-		wf_recv_fail(ep, peer, error);
+	if (state != WEFT_PEER_FAILED || weft_peer_query(peer, &info) || !info.node ||
+	    (error != -ECONNRESET && error != -ETIMEDOUT && error != -ECONNREFUSED))
+		return;
+	if (wf_peer_cached(ep, wf_peer_addr(peer)))
+		ep->peers[wf_peer_addr(peer)] = NULL;
+	wf_recv_fail(ep, peer, error);
 }

@@ -145,6 +145,15 @@ void wf_recv_fail(struct wf_ep *ep, const struct weft_peer *source, int status)
 	}
 }
 
+void wf_recv_job_ended(void *context)
+{
+	struct wf_ep *ep = context;
+
+	wf_recv_fail(ep, NULL, -ESHUTDOWN);
+	ep->job_ended = true;
+	ep->spare = NULL;
+}
+
 void wf_recv_destroy(struct wf_ep *ep)
 {
 	wf_queue_unindex(&ep->queues[0]);
@@ -191,6 +200,8 @@ static wf_noinline int add_slab(struct wf_ep *ep)
 
 	if (ep->state == WF_DISABLED)
 		return -FI_EOPBADSTATE;
+	if (ep->job_ended)
+		return -FI_ESHUTDOWN;
 	if (ep->fid.fid.fclass == FI_CLASS_TX_CTX)
 		return -FI_EOPNOTSUPP;
 	slab = calloc(1, sizeof(*slab));
