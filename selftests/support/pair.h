@@ -57,8 +57,10 @@ struct route {
 	pair_reopen(&self->b, &self->a, &variant->route, true, (struct side_attr){ __VA_ARGS__ })
 
 /* These are NULL without the sanitizers. */
-__attribute__((weak)) size_t __sanitizer_get_current_allocated_bytes(void);
-__attribute__((weak)) int __lsan_do_recoverable_leak_check(void);
+#pragma weak __sanitizer_get_current_allocated_bytes
+#pragma weak __lsan_do_recoverable_leak_check
+size_t __sanitizer_get_current_allocated_bytes(void);
+int __lsan_do_recoverable_leak_check(void);
 
 /* With its usual quarantine every buffer is fresh memory, and page faults take most of the time. */
 const char *__asan_default_options(void)
