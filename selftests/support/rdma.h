@@ -35,12 +35,20 @@ static inline void rdma_node_create(struct test_node *node)
 	must(weft_domain_close(domain));
 }
 
+static pid_t rdma_owner;
+
+/* The harness exits by itself. */
+static inline void rdma_node_destroy(void)
+{
+	if (getpid() == rdma_owner)
+		test_node_run(&net.node[RDMA_NODE], "rdma link delete rxe0; ip link delete rdma0");
+}
+
 /* As raw_main(). The module has no part in this path, so one kernel runs it. */
 static inline int rdma_main(int argc, char **argv, int nodes)
 {
 	const char *kernel = getenv("WEFT_VM_KERNEL");
 	char *args[64] = { argv[0], "-V", "verbs" };
-	int status;
 
 	if (!kernel || strcmp(kernel, "6.12") != 0) {
 		for (int i = 1; i < argc && i < 60; i++)
