@@ -57,8 +57,9 @@ static inline int rdma_main(int argc, char **argv, int nodes)
 	}
 	raw_nodes_create(nodes);
 	rdma_node_create(&net.node[RDMA_NODE]);
-	status = test_harness_run(argc, argv);
-	return test_node_run(&net.node[RDMA_NODE], "ip link delete rdma0") ?: status;
+	rdma_owner = getpid();
+	atexit(rdma_node_destroy);
+	return test_harness_run(argc, argv);
 }
 
 #endif /* SELFTESTS_RDMA_H */
