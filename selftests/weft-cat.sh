@@ -76,14 +76,16 @@ copies_under_loss() {
 
 copies_both_ways() {
 	cat tree.tar{,,,,,,,} >long
-	listen long at-b && connect <long >at-a && ends "$listener" 0 && cmp long at-a && cmp long at-b
+	listen long at-b && connect <long >at-a && ends "$listener" 0 &&
+		cmp long at-a && cmp long at-b
 }
 
 # survives_kill VICTIM SURVIVOR A_INPUT B_INPUT
 survives_kill() {
 	local -A pid
 
-	: >at-a >at-b
+	: >at-a
+	: >at-b
 	echo "still talking" >&3
 	listen "$4" at-b || return
 	pid[b]=$listener
@@ -91,7 +93,8 @@ survives_kill() {
 	pid[a]=$!
 	eventually 10 test -s at-a -o -s at-b || return
 	kill -KILL "${pid[$1]}"
-	ends "${pid[$1]}" 137 && ends "${pid[$2]}" 1 && grep 'weft-cat: .*the other end has died' "$2.errors"
+	ends "${pid[$1]}" 137 && ends "${pid[$2]}" 1 &&
+		grep 'weft-cat: .*the other end has died' "$2.errors"
 }
 
 fails_with_the_output() {
