@@ -55,6 +55,17 @@ TEST(hints_narrow_the_answer)
 	ASSERT_TRUE(info->ep_attr->mem_tag_format >> 63);
 }
 
+TEST(every_answer_has_the_domain_capabilities_asked_for)
+{
+	struct fi_info *hints = hints_for(FI_EP_RDM, FI_MSG);
+
+	test_node_enter(&net.node[0]);
+	hints->domain_attr->caps = FI_REMOTE_COMM;
+	ASSERT_NE(NULL, ask(API, NULL, hints));
+	for (struct fi_info *info = ask(API, NULL, hints); info; info = info->next)
+		ASSERT_TRUE(info->domain_attr->caps & FI_REMOTE_COMM);
+}
+
 #define REFUSES(field, value) do {				\
 	struct fi_info *hints = hints_for(FI_EP_RDM, FI_MSG);	\
 								\

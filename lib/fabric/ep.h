@@ -154,8 +154,8 @@ void wf_arrival(void *context, struct weft_arrival *arrival);
 void wf_rematch(struct wf_ep *ep);
 /* Ends the receives directed at @source or, if that is NULL, all of them. */
 void wf_recv_fail(struct wf_ep *ep, const struct weft_peer *source, int status);
-/* Drops all receives in silence, and frees their memory. */
 void wf_recv_job_ended(void *context);
+/* Drops all receives in silence, and frees their memory. */
 void wf_recv_destroy(struct wf_ep *ep);
 ssize_t wf_cancel(fid_t fid, void *context);
 

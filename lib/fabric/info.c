@@ -211,6 +211,11 @@ static bool adopt_domain(struct fi_info *info, const struct query *query)
 	return true;
 }
 
+static bool wants_remote(const struct fi_info *hints)
+{
+	return (hints->caps | (hints->domain_attr ? hints->domain_attr->caps : 0)) & FI_REMOTE_COMM;
+}
+
 static int append_type(struct fi_info ***tail, const struct query *query, uint32_t version,
 		       enum fi_ep_type type)
 {
@@ -223,7 +228,7 @@ static int append_type(struct fi_info ***tail, const struct query *query, uint32
 		struct fi_info *info;
 
 		if (!iface_suits(query, &query->ifaces[i]) ||
-		    ((query->hints->caps & FI_REMOTE_COMM) && !reaches_out(query, &query->ifaces[i])))
+		    (wants_remote(query->hints) && !reaches_out(query, &query->ifaces[i])))
 			continue;
 		info = fi_dupinfo(offer);
 		if (info && query->domain && !adopt_domain(info, query)) {
