@@ -83,12 +83,16 @@ TEST_F(fault, a_killed_sender_fails_its_unfinished_message_but_not_those_that_en
 		self->a.peer = peer_named(&self->a, &self->b.name);
 		must(outcome(&self->a, weft_send(self->a.peer, "ended", 6, NULL)));
 		must(weft_send(self->a.peer, buf, MIB, NULL));
+		must(outcome(&self->a, weft_send(self->a.peer, "last", 5, NULL)));
 		raise(SIGKILL);
 	}
-	ASSERT_EQ(128 + SIGKILL, test_wait(sender));
+	ASSERT_EQ(128 + SIGKILL,
+		  needs_both_to_connect(&variant->route) ? side_wait(sender) : test_wait(sender));
 	ASSERT_EQ(0, outcome(&self->b, weft_recv(self->b.ep, buf, MIB, NULL)));
 	ASSERT_STREQ("ended", buf);
 	ASSERT_EQ(-ECONNRESET, outcome(&self->b, weft_recv(self->b.ep, buf, MIB, NULL)));
+	ASSERT_EQ(0, outcome(&self->b, weft_recv(self->b.ep, buf, MIB, NULL)));
+	ASSERT_STREQ("last", buf);
 	ASSERT_TRUE(converse(&self->a, &self->b));
 	free(buf);
 }

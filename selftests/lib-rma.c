@@ -14,7 +14,7 @@ TEST_F(rma, any_length_and_alignment_moves_just_those_bytes)
 	struct region region = region_open(&self->b, size, REMOTE_RW);
 	uint8_t *out = patterned(size, 1), *in = blank(size);
 
-	side_pause(&self->b);
+	pause_b(&self->a, &self->b, &variant->route);
 	for (size_t i = 0; i < ARRAY_SIZE(lens); i++) {
 		size_t len = lens[i], at = 1 + 3 * i;
 		struct weft_completion entry;
@@ -149,8 +149,7 @@ TEST_F(rma, a_stopped_target_is_served_before_and_after_first_contact)
 	struct remote *target = remote_start(&variant->route, NULL);
 	struct weft_peer *peer = peer_named(&self->a, &target->name);
 
-	/* It takes the target's library to make queue pairs. */
-	if (variant->route.path != WEFT_VIA_VERBS)
+	if (!needs_both_to_connect(&variant->route))
 		test_stop(target->pid);
 	ASSERT_TRUE(is_served(&self->a, peer, target, 1));
 	ASSERT_EQ(0, kill(target->pid, SIGCONT));

@@ -16,6 +16,19 @@
 /* The program must call rdma_main(). */
 #define ON_VERBS(fixture)	ROUTE(fixture, verbs, WEFT_VIA_VERBS, RDMA_NODE, RDMA_NODE, false)
 
+/* It takes both libraries to make queue pairs, so a side cannot be busy at first contact. */
+static inline bool needs_both_to_connect(const struct route *route)
+{
+	return route->path == WEFT_VIA_VERBS;
+}
+
+static inline void pause_b(const struct side *a, const struct side *b, const struct route *route)
+{
+	if (needs_both_to_connect(route) && !converse(a, b))
+		test_die("the sides cannot talk");
+	side_pause(b);
+}
+
 static inline void rdma_node_create(struct test_node *node)
 {
 	struct weft_domain *domain;
