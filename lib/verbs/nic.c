@@ -11,7 +11,8 @@
 #define CQES_PER_CONN	(SENDS + PIECES)
 #define REAP_BATCH	16
 #define FLUSH_MS	20
-#define EVENT_PERIOD	65536U	/* polls between looks for the device's removal */
+#define LOOK_MS		500
+#define EVENT_PERIOD	65536U	/* idle polls, or 1,024 busy ones, between looks at events */
 
 int wl_verbs_init(struct weft_domain *domain)
 {
@@ -99,6 +100,7 @@ static const char *make_queues(struct nic *nic)
 		return "making the queues";
 	for (unsigned int i = 0; i < BUFFERS; i++)
 		wl_nic_repost(nic, &nic->buffers[i]);
+	nic->listed = !access(nic->context->device->dev_path, F_OK);
 	/* A thread may be asleep already. */
 	nic->notifying = !ibv_req_notify_cq(nic->cq, 0);
 	return NULL;
@@ -194,10 +196,25 @@ static void fail_device(struct nic *nic)
 	}
 }
 
+/* A driver that cannot take its device from a process sends no event, and waits. */
+static bool is_being_removed(struct nic *nic)
+{
+	int64_t now = wl_now_ms();
+	bool was_listed = nic->listed;
+
+	if (now < nic->looked_ms + LOOK_MS)
+		return false;
+	nic->looked_ms = now;
+	nic->listed = !access(nic->context->device->dev_path, F_OK) || errno != ENOENT;
+	return was_listed && !nic->listed;
+}
+
 static void take_events(struct nic *nic)
 {
 	struct ibv_async_event event;
 
+	if (!nic->failed && is_being_removed(nic))
+		fail_device(nic);
 	while (!nic->failed) {
 		if (wl_ibv.get_async_event(nic->context, &event)) {
 			if (errno != EAGAIN && errno != EINTR)
@@ -239,8 +256,11 @@ void wl_verbs_poll(struct weft_domain *domain)
 	if (!nic->srq || nic->failed)
 		return;
 	wl_nic_reap(nic);
-	if (unlikely(++nic->polls % EVENT_PERIOD == 0))
+	nic->polls += domain->worked ? EVENT_PERIOD / 1024 : 1;
+	if (unlikely(nic->polls >= EVENT_PERIOD)) {
+		nic->polls = 0;
 		take_events(nic);
+	}
 }
 
 void wl_verbs_arm(struct weft_domain *domain)

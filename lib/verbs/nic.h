@@ -71,6 +71,8 @@ struct nic {
 	bool notifying;
 	bool failed;
 	bool complained;
+	bool listed;			/* in sysfs */
+	int64_t looked_ms;		/* at that */
 	uint32_t polls;
 	uint32_t conn_count;
 	int64_t closing_until;
