@@ -1,27 +1,45 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# Count, with strace, the system calls that small messages cost.
+# Count the system calls that small messages cost. The kernel's tracer does it,
+# since strace would be one more process that wants the spare CPU.
+# For stock kernels only.
 # shellcheck source=support/support.sh
 . "$(dirname "$0")/support/support.sh"
 
-messages=$(scaled_count 100000)
+messages=100000
+tracer=/sys/kernel/debug/tracing
+
+# traced COMMAND...: leaves its calls in $tracer/trace, as "NR NUMBER (ARGUMENT, ..."
+traced() {
+	echo 8192 >$tracer/buffer_size_kb
+	: >$tracer/trace
+	(
+		echo $BASHPID >$tracer/set_event_pid
+		echo 1 >$tracer/options/event-fork
+		echo 1 >$tracer/events/raw_syscalls/sys_enter/enable
+		exec "$@"
+	)
+	set -- $?
+	echo 0 >$tracer/events/raw_syscalls/sys_enter/enable
+	return "$1"
+}
 
 # trace RECEIVER PATH: pass the messages from node a, and set sender_calls and
-# other_calls. The sender's are ioctls on its device, which gets the first of
-# all. Any other call at all is counted against the receiver.
+# other_calls. The sender's are ioctls (16) on its device, which is the first to
+# be attached. Any other call between the program's two writes (1) is counted
+# against the receiver.
 trace() {
 	local counts
 
-	timeout "$(scaled_time 40)" strace -f -o "$scratch/trace" \
-		"$WEFT_BUILD/selftests/progs/bypass" /run/netns/a "/run/netns/$1" "$messages" \
-		>/dev/null || bail_out "not all arrived, after $(wc -l <"$scratch/trace") calls"
+	traced "$WEFT_BUILD/selftests/progs/bypass" /run/netns/a "/run/netns/$1" $messages \
+		>/dev/null || bail_out "not all arrived"
 	(($(counter a "$2" tx_messages) >= messages)) || bail_out "they took another path"
-	counts=$(awk '
-		$2 ~ /^ioctl/ && !device { device = $2 }
-		/write\(1, "end/ { print senders + 0, others + 0; exit }
-		counting { if ($2 == device) senders++; else others++ }
-		/write\(1, "begin/ { counting = 1 }' "$scratch/trace")
+	counts=$(sed -n 's/.*sys_enter: NR //p' $tracer/trace | awk '
+		$1 == 16 && $3 ~ /d700,$/ && !device { device = $2 }
+		$1 == 1 && $2 == "(1," && $4 == "4," && counting { print senders + 0, others + 0; exit }
+		counting { if ($1 == 16 && $2 == device) senders++; else others++ }
+		$1 == 1 && $2 == "(1," && $4 == "6," && device { counting = 1 }')
 	[ -n "$counts" ] || bail_out "the trace has no end"
 	read -r sender_calls other_calls <<<"$counts"
 	echo "# $2: $messages messages, $sender_calls calls by the sender, $other_calls others"
@@ -40,4 +58,5 @@ if (($(nproc) > 1)); then
 else
 	skip "$name" "there is one CPU"
 fi
+echo 1 >$tracer/buffer_size_kb
 finish
