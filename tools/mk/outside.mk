@@ -4,11 +4,11 @@
 
 .PHONY: check-fabtests
 
-# On one node, then between two
+# On one node, then between two. Some of the programs register a gigabyte each.
 check-fabtests:
 	@test -x "$(FABTESTS)/bin/runfabtests.sh" || \
 		{ echo "Set FABTESTS to the prefix that fabtests is installed in." >&2; exit 2; }
 	@status=0; for nodes in 1 2; do \
-		tools/vm/run --timeout 3600 -- selftests/outside/fabtests $(abspath $(FABTESTS)) \
-			$$nodes || status=1; \
+		tools/vm/run --memory 4G --timeout 3600 -- selftests/outside/fabtests \
+			$(abspath $(FABTESTS)) $$nodes || status=1; \
 	done; exit $$status
