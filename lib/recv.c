@@ -157,7 +157,7 @@ static int hold(struct arrival *arrival, struct weft_arrival **out)
 	return 0;
 }
 
-/* With no memory for the acknowledgement now, the receive sends it. */
+/* With no memory for the reply now, the receive sends it. */
 void wl_arrival_filled(struct arrival *held)
 {
 	struct op *op = held->ack && held->ack_held ? wl_op_new(held->ep, &nothing, 0, 0) : NULL;

@@ -31,9 +31,9 @@
 #include "list.h"
 #include "weft.h"
 
-#define likely(x)	__builtin_expect(!!(x), 1)
-#define unlikely(x)	__builtin_expect(!!(x), 0)
-#define wf_inline		inline __attribute__((always_inline))
+#define likely(x)		__builtin_expect(!!(x), 1)
+#define unlikely(x)		__builtin_expect(!!(x), 0)
+#define wf_inline		__always_inline
 #define wf_noinline		__attribute__((noinline))
 /* The link takes libweft's fast path into the function, fitted to its constant arguments. */
 #define wf_hot			__attribute__((flatten))
