@@ -72,7 +72,8 @@ static struct weft_job *enter_default(struct weft_node *node, kuid_t uid)
 {
 	u64 cookie = from_kuid(&init_user_ns, uid);
 	kuid_t payer = weft_accountable(current_user_ns(), uid);
-	struct weft_job *job, *fresh = job_create(WEFT_PTAG_DEFAULT, cookie, weft_account_of(payer));
+	struct weft_job *fresh = job_create(WEFT_PTAG_DEFAULT, cookie, weft_account_of(payer));
+	struct weft_job *job;
 
 	if (!fresh)
 		return ERR_PTR(-ENOMEM);

@@ -97,6 +97,7 @@ static int post_wildcards(struct weft_domain *domain)
 static bool collect(struct weft_domain *domain)
 {
 	struct weft_dgram_test args = { .flags = WEFT_DGRAM_ANY };
+	struct cm *cm = domain->cm;
 	struct post *post;
 
 	if (!load_acquire(&domain->device.ctl->dgrams_ready) ||
@@ -110,9 +111,9 @@ static bool collect(struct weft_domain *domain)
 	post->message.from = wl_name(args.peer.ip, args.peer.id);
 	post->message.node = args.node;
 	if (post->ep)
-		move(domain->cm, post, &domain->cm->work);
+		move(cm, post, &cm->work);
 	else
-		drop(domain->cm, post);
+		drop(cm, post);
 	return true;
 }
 
@@ -159,6 +160,7 @@ static void end_sends(struct cm *cm, struct list *list)
 void wl_cm_progress(struct weft_domain *domain)
 {
 	struct cm *cm = domain->cm;
+	struct post *post, *next;
 	bool retry = false;
 
 	for (unsigned int i = 0; i < WEFT_CM_POOL && collect(domain); i++) {
@@ -171,9 +173,9 @@ void wl_cm_progress(struct weft_domain *domain)
 	}
 
 	/* What the callbacks add is for the next poll. */
-	for (unsigned int left = cm->work_count; left; left--) {
-		struct post *post = list_first(&cm->work, struct post);
-
+	post = list_first(&cm->work, struct post);
+	for (unsigned int left = cm->work_count; left && post; left--, post = next) {
+		next = list_after(&cm->work, post);
 		if (deliver(cm, post)) {
 			drop(cm, post);
 			domain->worked = true;
@@ -200,16 +202,16 @@ static void drop_all(struct cm *cm, struct list *list, const struct weft_ep *ep)
 static void stop(struct weft_domain *domain)
 {
 	struct cm *cm = domain->cm;
-	struct post *post;
+	struct post *post = list_first(&cm->wildcards, struct post);
 
-	while ((post = list_first(&cm->wildcards, struct post))) {
+	for (; post; post = list_after(&cm->wildcards, post)) {
 		struct weft_dgram_cancel cancel = { .post = (uintptr_t)post };
 		struct weft_dgram_test test = { .post = cancel.post };
 
 		wl_ioctl(&domain->device, WEFT_IOC_DGRAM_CANCEL, &cancel);
 		wl_ioctl(&domain->device, WEFT_IOC_DGRAM_TEST, &test);
-		drop(cm, post);
 	}
+	drop_all(cm, &cm->wildcards, NULL);
 	drop_all(cm, &cm->work, NULL);
 	free(cm);
 	domain->cm = NULL;
@@ -264,7 +266,8 @@ void wl_cm_leave(struct weft_ep *ep)
 }
 
 int wl_cm_listen(struct weft_ep *ep, uint32_t kind,
-		 int (*handler)(void *context, const struct weft_cm_message *message), void *context)
+		 int (*handler)(void *context, const struct weft_cm_message *message),
+		 void *context)
 {
 	int err = join(ep);
 
@@ -333,7 +336,10 @@ int wl_cm_send(struct weft_ep *ep, const struct weft_name *to, uint32_t kind, co
 		.context = context,
 		.posted_ms = wl_now_ms(),
 		.pooled = true,
-		.message = { .from = *to, .node = ep->domain->device.node, .kind = kind, .len = len },
+		.message.from = *to,
+		.message.node = ep->domain->device.node,
+		.message.kind = kind,
+		.message.len = len,
 	};
 	copy_bytes(post->message.data, data, len);
 	err = launch(post, to);

@@ -20,7 +20,11 @@ _Static_assert(sizeof(struct cm_header) + WEFT_CM_MAX == WEFT_DGRAM_MAX, "a mess
 /* Returns the length. */
 static inline uint16_t cm_encode(uint8_t *bytes, const struct weft_cm_message *message)
 {
-	struct cm_header header = { .version = CM_VERSION, .kind = message->kind, .len = message->len };
+	struct cm_header header = {
+		.version = CM_VERSION,
+		.kind = message->kind,
+		.len = message->len,
+	};
 
 	memcpy(bytes, &header, sizeof(header));
 	memcpy(bytes + sizeof(header), message->data, message->len);
@@ -46,7 +50,8 @@ static inline bool cm_decode(struct weft_cm_message *message, const uint8_t *byt
 
 /* As the public calls, but for any kind, and with their arguments unchecked. */
 int wl_cm_listen(struct weft_ep *ep, uint32_t kind,
-		 int (*handler)(void *context, const struct weft_cm_message *message), void *context);
+		 int (*handler)(void *context, const struct weft_cm_message *message),
+		 void *context);
 int wl_cm_send(struct weft_ep *ep, const struct weft_name *to, uint32_t kind, const void *data,
 	       size_t len, void (*sent)(void *context, int status), void *context);
 

@@ -34,6 +34,7 @@ void wl_conn_fail(struct conn *conn, int error)
 int wl_conn_write(struct conn *conn, const struct long_frame *frame, const struct op *op,
 		  size_t len)
 {
+	bool ends_send = op && op->state == OP_SEND && op->moved + len == op->len;
 	struct iovec iov[1 + WEFT_VECTOR_MAX];
 	struct long_frame header;
 	unsigned int count = 0;
@@ -52,8 +53,7 @@ int wl_conn_write(struct conn *conn, const struct long_frame *frame, const struc
 	if (len)
 		count += wl_iov_slice(iov + count, op->iov, op->moved, len);
 
-	err = wl_path(conn)->write(conn, iov, count, total,
-				   op && op->state == OP_SEND && op->moved + len == op->len ? op->flags : 0);
+	err = wl_path(conn)->write(conn, iov, count, total, ends_send ? op->flags : 0);
 	if (!err)
 		conn->ep->domain->worked = true;
 	return err;
@@ -61,7 +61,9 @@ int wl_conn_write(struct conn *conn, const struct long_frame *frame, const struc
 
 static int tell_throttle(struct conn *conn)
 {
-	struct long_frame frame = { .head = { .type = FRAME_THROTTLE, .data = conn->throttle_wanted } };
+	struct long_frame frame = {
+		.head = { .type = FRAME_THROTTLE, .data = conn->throttle_wanted },
+	};
 	int err = wl_conn_write(conn, &frame, NULL, 0);
 
 	if (!err)
@@ -190,7 +192,8 @@ static void service(struct conn *conn)
 		return;
 	}
 
-	unread = conn->state != CONN_BROKEN && (wl_conn_is_behind(conn) || wl_path(conn)->service(conn));
+	unread = conn->state != CONN_BROKEN &&
+		 (wl_conn_is_behind(conn) || wl_path(conn)->service(conn));
 	pump(conn);
 	if (conn->state == CONN_BROKEN || (conn->state == CONN_DRAINING && !unread)) {
 		conn->ep->domain->worked = true;

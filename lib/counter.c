@@ -66,7 +66,8 @@ int weft_counter_set(struct weft_counter *counter, const uint64_t *value, const 
 	if (!counter)
 		return -EINVAL;
 	wl_lock(counter->domain);
-	wl_count(counter, value ? *value - counter->value : 0, errors ? *errors - counter->errors : 0);
+	wl_count(counter, value ? *value - counter->value : 0,
+		 errors ? *errors - counter->errors : 0);
 	return wl_leave(counter->domain, 0);
 }
 

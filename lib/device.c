@@ -34,7 +34,7 @@ int wl_node_info(struct weft_node_info *info)
 
 int weft_probe(void)
 {
-	struct weft_node_info info;
+	struct weft_node_info info = {};
 
 	return wl_node_info(&info) ?: info.abi < WEFT_ABI_VERSION ? -EPROTONOSUPPORT : 0;
 }
@@ -70,7 +70,8 @@ static int explain_open(int err)
 static int explain_attach(int err, uint32_t job)
 {
 	if (err == -ENOTTY || err == -EPROTONOSUPPORT) {
-		wl_log(WL_LOG_ERROR, "the module is too old for this library; update and reload it");
+		wl_log(WL_LOG_ERROR,
+		       "the module is too old for this library; update and reload it");
 		return -EPROTONOSUPPORT;
 	}
 	if (err == -ENOENT)
@@ -80,7 +81,8 @@ static int explain_attach(int err, uint32_t job)
 	else if (err == -EDQUOT)
 		wl_log(WL_LOG_ERROR, "job %u is at its quota of cdms, cqes or bytes", job);
 	else if (err == -ENOMEM)
-		wl_log(WL_LOG_ERROR, "no memory for the queues; is the memory cgroup at its limit?");
+		wl_log(WL_LOG_ERROR,
+		       "no memory for the queues; is the memory cgroup at its limit?");
 	return err;
 }
 
@@ -117,7 +119,8 @@ void wl_device_close(struct device *device)
 void wl_log_quota(const struct device *device)
 {
 	static const char *const names[WEFT_QUOTAS] = {
-		"cdms", "ids", "cqes", "mrs", "vcs", "dgrams", "parked", "bytes", "pinned", "windows",
+		"cdms", "ids", "cqes", "mrs", "vcs",
+		"dgrams", "parked", "bytes", "pinned", "windows",
 	};
 	uint32_t quota = load_relaxed(&device->ctl->quota_hit);
 

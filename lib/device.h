@@ -49,7 +49,10 @@ static inline void *wl_pointer(uint64_t address)
 static inline void wl_iov_export(struct weft_iov *to, const struct iovec *iov, unsigned int count)
 {
 	for (unsigned int i = 0; i < count; i++)
-		to[i] = (struct weft_iov){ .base = (uintptr_t)iov[i].iov_base, .len = iov[i].iov_len };
+		to[i] = (struct weft_iov){
+			.base = (uintptr_t)iov[i].iov_base,
+			.len = iov[i].iov_len,
+		};
 }
 
 static inline struct weft_addr wl_addr(const struct weft_name *name)

@@ -12,7 +12,7 @@ static int choose_path(enum weft_path *path)
 
 	if (*path != WEFT_VIA_ANY || !text || !*text)
 		return 0;
-	for (unsigned int i = 0; i < sizeof(names) / sizeof(names[0]); i++) {
+	for (unsigned int i = 0; i < ARRAY_SIZE(names); i++) {
 		if (!strcasecmp(text, names[i])) {
 			*path = i;
 			return 0;
@@ -31,7 +31,8 @@ static int configure(struct weft_domain *domain, const struct weft_domain_attr *
 	domain->locked = (attr->flags & WEFT_DOMAIN_AUTO) || !(attr->flags & WEFT_DOMAIN_UNLOCKED);
 	domain->patience = PATIENCE_FIRST;
 	domain->held_hard = attr->held_hard ?: max_size(attr->held_soft, WEFT_HELD_HARD_DEFAULT);
-	domain->held_soft = attr->held_soft ?: min_size(domain->held_hard / 2, WEFT_HELD_SOFT_DEFAULT);
+	domain->held_soft = attr->held_soft ?:
+			    min_size(domain->held_hard / 2, WEFT_HELD_SOFT_DEFAULT);
 	domain->path = attr->path;
 	return choose_path(&domain->path);
 }
@@ -58,7 +59,11 @@ static void choose_ip(struct weft_domain *domain)
 
 static int attach(struct weft_domain *domain, const struct weft_domain_attr *attr)
 {
-	struct weft_attach args = { .sq_size = SQ_SIZE, .rx_size = RX_SIZE, .cq_entries = CQ_ENTRIES };
+	struct weft_attach args = {
+		.sq_size = SQ_SIZE,
+		.rx_size = RX_SIZE,
+		.cq_entries = CQ_ENTRIES,
+	};
 	int err = wl_device_open(&domain->device, attr, &args);
 
 	if (err)

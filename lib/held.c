@@ -78,7 +78,8 @@ bool wl_backlog_read(struct conn *conn)
 	struct chunk *chunk;
 
 	while ((chunk = list_first(&conn->wire.backlog, struct chunk))) {
-		size_t taken = wl_input(conn, chunk->bytes + chunk->taken, chunk->len - chunk->taken);
+		size_t taken = wl_input(conn, chunk->bytes + chunk->taken,
+					chunk->len - chunk->taken);
 
 		conn->ep->domain->worked |= taken > 0;
 		chunk->taken += taken;

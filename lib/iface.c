@@ -91,7 +91,9 @@ static enum rank rank_of(const struct ifaddrs *ifa, int sock)
 	static const char *const private[] = {
 		"docker*", "br-*", "virbr*", "podman*", "cni*", "lx[cd]br*", NULL
 	};
-	static const char *const virtual[] = { "bridge", "tun", "dummy", "wireguard", "vxlan", NULL };
+	static const char *const virtual[] = {
+		"bridge", "tun", "dummy", "wireguard", "vxlan", NULL,
+	};
 	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
 	struct ifreq request = { .ifr_data = (char *)&info };
 

@@ -105,7 +105,8 @@ int wl_step_serve(struct op *op)
 
 static int take_pull(struct op *op, const struct long_frame *frame)
 {
-	if (frame->head.data >= frame->size || frame->size > op->len || (op->flags & WEFT_OP_INJECT))
+	if (frame->head.data >= frame->size || frame->size > op->len ||
+	    (op->flags & WEFT_OP_INJECT))
 		return -EPROTO;
 	wl_window_close(op);
 	op->state = OP_SERVE;
@@ -171,12 +172,14 @@ int wl_step_get(struct op *op)
 		int err;
 
 		piece.offset = op->moved - op->window.addr;
-		piece.len = min_size(min_size(part.iov_len, window_end(op) - op->moved), WEFT_RMA_MAX);
+		piece.len = min_size(min_size(part.iov_len, window_end(op) - op->moved),
+				     WEFT_RMA_MAX);
 		piece.result = (uintptr_t)part.iov_base;
 		err = wl_piece_post(op, &piece);
 		if (wl_waits(err))
 			return err;
-		if (err == -EDQUOT || err == -ENOMEM || (err == -EFAULT && op->conn->via != WEFT_VIA_LOCAL)) {
+		if (err == -EDQUOT || err == -ENOMEM ||
+		    (err == -EFAULT && op->conn->via != WEFT_VIA_LOCAL)) {
 			op->stream = true;
 			op->window.len = 0;
 		} else if (err) {
@@ -225,7 +228,11 @@ static int take_window(struct op *op, const struct long_frame *frame)
 {
 	if (!frame->window || frame->window > op->len - op->moved)
 		return -EPROTO;
-	op->window = (struct weft_span){ .addr = op->moved, .len = frame->window, .key = frame->key };
+	op->window = (struct weft_span){
+		.addr = op->moved,
+		.len = frame->window,
+		.key = frame->key,
+	};
 	op->rdma = frame->head.flags & FRAME_RDMA;
 	wl_fetch(op);
 	return 0;

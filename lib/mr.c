@@ -16,10 +16,11 @@ uint32_t wl_mr_code(const struct hash_node *node)
 
 struct weft_mr *wl_mr_find(struct weft_domain *domain, uint64_t key)
 {
-	for (struct hash_node *node = hash_chain(&domain->mrs, hash_mix(key)); node; node = node->next)
-		if (container_of(node, struct weft_mr, node)->attr.key == key)
-			return container_of(node, struct weft_mr, node);
-	return NULL;
+	struct hash_node *node = hash_chain(&domain->mrs, hash_mix(key));
+
+	while (node && container_of(node, struct weft_mr, node)->attr.key != key)
+		node = node->next;
+	return node ? container_of(node, struct weft_mr, node) : NULL;
 }
 
 int wl_pin(struct weft_domain *domain, const struct iovec *iov, uint32_t count, uint32_t flags,
@@ -65,7 +66,7 @@ static int pin(struct weft_mr *mr)
 		wl_log_quota(&mr->domain->device);
 	if (err == -EPERM && !getrlimit(RLIMIT_MEMLOCK, &limit))
 		wl_log(WL_LOG_ERROR,
-		       "a region needs %zu more bytes locked, and RLIMIT_MEMLOCK (ulimit -l) is %llu",
+		       "a region needs %zu more bytes locked; RLIMIT_MEMLOCK (ulimit -l) is %llu",
 		       mr->len, (unsigned long long)limit.rlim_cur);
 	return err;
 }

@@ -15,7 +15,8 @@ bool wl_ip_is_v4(const uint8_t ip[16])
 
 bool wl_ip_is_any(const uint8_t ip[16])
 {
-	return !memcmp(ip, &in6addr_any, 16) || (wl_ip_is_v4(ip) && !memcmp(ip + 12, &in6addr_any, 4));
+	return !memcmp(ip, &in6addr_any, 16) ||
+	       (wl_ip_is_v4(ip) && !memcmp(ip + 12, &in6addr_any, 4));
 }
 
 bool wl_ip_is_loopback(const uint8_t ip[16])
@@ -88,7 +89,8 @@ char *weft_name_format(const struct weft_name *name, char text[WEFT_NAME_STRLEN]
 		return NULL;
 	if (wl_ip_is_v4(name->ip))
 		snprintf(text, WEFT_NAME_STRLEN, "%s:%u",
-			 inet_ntop(AF_INET, name->ip + sizeof(v4_prefix), ip, sizeof(ip)), name->id);
+			 inet_ntop(AF_INET, name->ip + sizeof(v4_prefix), ip, sizeof(ip)),
+			 name->id);
 	else
 		snprintf(text, WEFT_NAME_STRLEN, "[%s]:%u",
 			 inet_ntop(AF_INET6, name->ip, ip, sizeof(ip)), name->id);

@@ -84,7 +84,7 @@ int wl_op_new_outgoing(struct weft_peer *peer, const struct weft_op *from, size_
 		       size_t extra, struct op **out)
 {
 	struct weft_ep *ep = peer->ep;
-	struct conn *conn;
+	struct conn *conn = NULL;
 	struct op *op;
 	int err;
 

@@ -50,6 +50,7 @@ static wl_noinline bool take_event(struct weft_domain *domain, const struct weft
 /* Returns whether the entry is finished with. */
 static bool take_entry(struct weft_domain *domain, const struct weft_rxe *entry)
 {
+	const uint8_t *bytes = (const uint8_t *)(entry + 1) + domain->rx_taken;
 	size_t left = entry->len - domain->rx_taken, taken;
 	struct conn *conn;
 
@@ -57,7 +58,7 @@ static bool take_entry(struct weft_domain *domain, const struct weft_rxe *entry)
 		return take_event(domain, entry);
 
 	conn = wl_conn_at(domain, entry->vc);
-	taken = conn ? wl_wire_input(conn, (const uint8_t *)(entry + 1) + domain->rx_taken, left) : left;
+	taken = conn ? wl_wire_input(conn, bytes, left) : left;
 	domain->rx_taken = taken == left ? 0 : domain->rx_taken + taken;
 	return taken == left;
 }
@@ -194,10 +195,12 @@ int weft_progress(struct weft_domain *domain)
 	return wl_leave(domain, domain->dead ? -ESHUTDOWN : worked);
 }
 
+/* How often this thread had lost its CPU, when it last gave way */
+static __thread long switches;
+
 static wl_noinline void give_way(struct weft_domain *domain)
 {
 	uint32_t patience = load_relaxed(&domain->patience);
-	static __thread long switches;
 	struct rusage usage;
 
 	sched_yield();

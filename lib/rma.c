@@ -176,13 +176,14 @@ static int new_rma(struct weft_peer *peer, const struct weft_op *from, uint8_t k
 		   size_t copy, const struct weft_span *spans, size_t count, struct op **out)
 {
 	int err = wl_op_new_outgoing(peer, from, len, sizeof(struct rma) + copy, out);
+	bool fetches = kind == WEFT_RMA_GET || kind == WEFT_RMA_FETCH;
 	struct op *op;
 
 	if (err)
 		return err;
 	op = *out;
 	op->state = OP_RMA;
-	op->result.event = kind == WEFT_RMA_GET || kind == WEFT_RMA_FETCH ? WEFT_EV_READ : WEFT_EV_WRITE;
+	op->result.event = fetches ? WEFT_EV_READ : WEFT_EV_WRITE;
 	op->result.flags = from->flags & WEFT_OP_DATA;
 	op->result.data = op->result.flags ? from->data : 0;
 	*rma_of(op) = (struct rma){ .op = kind };
@@ -283,7 +284,8 @@ static int check_amo(const struct weft_op *op, const struct weft_amo *amo, size_
 	*len = amo->op == WEFT_AMO_READ ? results : operands;
 	if (*len > WEFT_AMO_BYTES_MAX)
 		return -EMSGSIZE;
-	if ((amo->result_count && results != *len) || (amo->op >= WEFT_AMO_CSWAP && compares != *len))
+	if ((amo->result_count && results != *len) ||
+	    (amo->op >= WEFT_AMO_CSWAP && compares != *len))
 		return -EINVAL;
 	for (uint32_t i = 0; i < amo->result_count; i++)
 		if (amo->result[i].iov_len % size)
@@ -309,8 +311,8 @@ int weft_atomicv(struct weft_peer *peer, const struct weft_op *from, const struc
 
 	domain = peer->ep->domain;
 	wl_lock(domain);
-	err = new_rma(peer, from, amo->result_count ? WEFT_RMA_FETCH : WEFT_RMA_ATOMIC, len, 2 * len,
-		      spans, span_count, &op);
+	err = new_rma(peer, from, amo->result_count ? WEFT_RMA_FETCH : WEFT_RMA_ATOMIC, len,
+		      2 * len, spans, span_count, &op);
 	if (err)
 		return wl_leave(domain, err);
 
@@ -331,7 +333,9 @@ int weft_atomic(struct weft_peer *peer, enum weft_amo_op op, enum weft_type type
 		uint64_t key, void *context)
 {
 	int size = weft_atomic_valid(op, type, result);
-	struct iovec iov[] = { { (void *)operand, size }, { (void *)compare, size }, { result, size } };
+	struct iovec iov[] = {
+		{ (void *)operand, size }, { (void *)compare, size }, { result, size },
+	};
 	struct weft_op from = { .iov = iov, .iov_count = op != WEFT_AMO_READ, .context = context };
 	struct weft_span span = { .addr = addr, .len = size, .key = key };
 	struct weft_amo amo = {

@@ -113,7 +113,8 @@ static wl_inline int send_message(struct weft_peer *peer, const struct weft_op *
 	peer = wl_canonical(peer);
 	conn = peer->conn;
 	if (unlikely(!conn || conn->state != CONN_OPEN || conn->queue.first ||
-		     len > SEND_SMALL_MAX || (op->flags & SLOW_FLAGS) || must_offer(conn, op->flags, len)))
+		     len > SEND_SMALL_MAX || (op->flags & SLOW_FLAGS) ||
+		     must_offer(conn, op->flags, len)))
 		return send_later(peer, op, len);
 
 	if (silent) {
@@ -168,7 +169,11 @@ int weft_send(struct weft_peer *peer, const void *buf, size_t len, void *context
 int weft_inject(struct weft_peer *peer, const void *buf, size_t len)
 {
 	struct iovec iov = { .iov_base = (void *)buf, .iov_len = len };
-	struct weft_op op = { .iov = &iov, .iov_count = 1, .flags = WEFT_OP_INJECT | WEFT_OP_SILENT };
+	struct weft_op op = {
+		.iov = &iov,
+		.iov_count = 1,
+		.flags = WEFT_OP_INJECT | WEFT_OP_SILENT,
+	};
 
 	return weft_sendv(peer, &op);
 }

@@ -15,6 +15,9 @@
 #define wl_inline		inline __attribute__((always_inline))
 #define wl_noinline		__attribute__((noinline))
 
+#ifndef ARRAY_SIZE
+#define ARRAY_SIZE(a)		(sizeof(a) / sizeof((a)[0]))
+#endif
 #define container_of(ptr, type, member)	((type *)((char *)(ptr) - offsetof(type, member)))
 
 #define load_relaxed(p)		__atomic_load_n(p, __ATOMIC_RELAXED)
@@ -153,7 +156,7 @@ void wl_hash_destroy(struct hash *hash);
 /* Cannot fail: a table that cannot grow gets longer chains. */
 void wl_hash_add(struct hash *hash, struct hash_node *node);
 void wl_hash_remove(struct hash *hash, struct hash_node *node);
-/* @visit may free the node, if the table is to be destroyed. Nodes added meanwhile may be missed. */
+/* @visit may free the node, if the table is to be destroyed. New nodes may be missed. */
 void wl_hash_each(struct hash *hash, void (*visit)(struct hash_node *node, void *arg), void *arg);
 
 static inline struct hash_node *hash_chain(const struct hash *hash, uint32_t code)

@@ -172,7 +172,8 @@ int wl_wait(struct weft_domain *domain, const void *object, int (*check)(void *a
 			if (left <= 0)
 				return -ETIMEDOUT;
 		}
-		result = worked ? 0 : sleep_once(domain, object, (int)(left < INT32_MAX ? left : INT32_MAX));
+		result = worked ? 0 :
+			 sleep_once(domain, object, (int)(left < INT32_MAX ? left : INT32_MAX));
 		if (result)
 			break;
 		result = -EAGAIN;
@@ -193,7 +194,7 @@ static void close_all(const struct waitable *waitable)
 {
 	const int fds[] = { waitable->epoll_fd, waitable->timer_fd, waitable->sleeper.event_fd };
 
-	for (unsigned int i = 0; i < sizeof(fds) / sizeof(fds[0]); i++)
+	for (unsigned int i = 0; i < ARRAY_SIZE(fds); i++)
 		if (fds[i] >= 0)
 			close(fds[i]);
 }

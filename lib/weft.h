@@ -649,10 +649,12 @@ int weft_stream_set(struct weft_stream *stream, enum weft_stream_option option, 
 int weft_stream_get(struct weft_stream *stream, enum weft_stream_option option, size_t *value);
 
 /* Either may be NULL. ENOTCONN: it has no such name. */
-int weft_stream_names(struct weft_stream *stream, struct weft_name *local, struct weft_name *remote);
+int weft_stream_names(struct weft_stream *stream, struct weft_name *local,
+		      struct weft_name *remote);
 
 /* @name is as for an endpoint. Requests beyond @backlog (0: the default) are refused. */
-int weft_stream_listen(struct weft_stream *stream, const struct weft_name *name, unsigned int backlog);
+int weft_stream_listen(struct weft_stream *stream, const struct weft_name *name,
+		       unsigned int backlog);
 
 /* Takes a request. Its stream has the listener's options, and is to be accepted or rejected. */
 int weft_stream_incoming(struct weft_stream *listener, struct weft_stream **stream, int timeout_ms);

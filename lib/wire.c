@@ -78,7 +78,8 @@ static int write_small(struct conn *conn, const struct iovec *iov, size_t len, b
 {
 	struct weft_domain *domain = conn->ep->domain;
 
-	if (!wl_sq_has_room(domain, len) && !sq_is_drained(domain) && !wl_sq_has_room(domain, len)) {
+	if (!wl_sq_has_room(domain, len) && !sq_is_drained(domain) &&
+	    !wl_sq_has_room(domain, len)) {
 		kick(domain, 0);
 		if (!sq_is_drained(domain) && !wl_sq_has_room(domain, len))
 			return WAIT_RETRY;
@@ -165,7 +166,9 @@ size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len)
 		wl_conn_fail(conn, -EPROTO);
 	if (likely(!conn->wire.backlog.first))
 		taken = wl_input(conn, bytes, len);
-	return likely(taken == len) || wl_backlog_add(conn, bytes + taken, len - taken) ? len : taken;
+	if (likely(taken == len) || wl_backlog_add(conn, bytes + taken, len - taken))
+		return len;
+	return taken;
 }
 
 static bool wire_service(struct conn *conn)
@@ -218,7 +221,8 @@ int wl_wire_note(struct conn *conn, const struct long_frame *frame, size_t more)
 	uint8_t note = frame->head.kind;
 	int err;
 
-	if (conn->via == WEFT_VIA_LOCAL || frame->head.len || (note == VERBS_HELLO && conn->greeted) ||
+	if (conn->via == WEFT_VIA_LOCAL || frame->head.len ||
+	    (note == VERBS_HELLO && conn->greeted) ||
 	    (note == VERBS_SWITCH && (!conn->verbs || conn->switched)))
 		return -EPROTO;
 	conn->greeted |= note == VERBS_HELLO;

@@ -33,7 +33,7 @@ static void load(void)
 	void *library = dlopen("libibverbs.so.1", RTLD_NOW);
 
 	loaded = library;
-	for (size_t i = 0; loaded && i < sizeof(calls) / sizeof(calls[0]); i++) {
+	for (size_t i = 0; loaded && i < ARRAY_SIZE(calls); i++) {
 		*calls[i].pointer = dlsym(library, calls[i].name);
 		loaded = *calls[i].pointer;
 	}

@@ -64,7 +64,8 @@ void wl_verbs_destroy(struct weft_domain *domain)
 void wl_nic_repost(struct nic *nic, struct buffer *buffer)
 {
 	struct ibv_sge sge = { (uintptr_t)buffer_bytes(nic, buffer), BUFFER_SIZE, nic->mr->lkey };
-	struct ibv_recv_wr wr = { .wr_id = buffer - nic->buffers, .sg_list = &sge, .num_sge = 1 }, *bad;
+	struct ibv_recv_wr wr = { .wr_id = buffer - nic->buffers, .sg_list = &sge, .num_sge = 1 };
+	struct ibv_recv_wr *bad;
 
 	ibv_post_srq_recv(nic->srq, &wr, &bad);
 }
@@ -73,7 +74,8 @@ static bool watch(struct nic *nic, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
-	return !fcntl(fd, F_SETFL, O_NONBLOCK) && !epoll_ctl(nic->epoll_fd, EPOLL_CTL_ADD, fd, &event);
+	return !fcntl(fd, F_SETFL, O_NONBLOCK) &&
+	       !epoll_ctl(nic->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
 /* Returns the step that failed, with errno set, or NULL. */
@@ -90,7 +92,8 @@ static const char *make_queues(struct nic *nic)
 
 	errno = ENOMEM;
 	nic->memory = malloc(size);
-	nic->mr = nic->memory ? wl_ibv.reg_mr(nic->pd, nic->memory, size, IBV_ACCESS_LOCAL_WRITE) : NULL;
+	nic->mr = nic->memory ? wl_ibv.reg_mr(nic->pd, nic->memory, size, IBV_ACCESS_LOCAL_WRITE) :
+		  NULL;
 	if (!nic->mr)
 		return "registering 2 MiB of buffers (is ulimit -l too low?)";
 
@@ -127,7 +130,8 @@ int wl_nic_admit(struct nic *nic, const uint8_t peer_ip[16], bool soft, struct o
 		return 0;
 	if (entries > (uint32_t)nic->limits.max_cqe)
 		return -ENOSPC;
-	return wl_ibv.resize_cq(nic->cq, (int)min_size(2UL * entries, nic->limits.max_cqe)) ? -ENOMEM : 0;
+	return wl_ibv.resize_cq(nic->cq, (int)min_size(2UL * entries, nic->limits.max_cqe)) ?
+	       -ENOMEM : 0;
 }
 
 static void take_receive(struct nic *nic, const struct ibv_wc *wc)
@@ -221,10 +225,12 @@ static void take_events(struct nic *nic)
 				fail_device(nic);
 			return;
 		}
-		if (event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR ||
+		if (event.event_type == IBV_EVENT_DEVICE_FATAL ||
+		    event.event_type == IBV_EVENT_CQ_ERR ||
 		    event.event_type == IBV_EVENT_SRQ_ERR)
 			fail_device(nic);
-		if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED && event.element.qp == nic->flushing)
+		if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED &&
+		    event.element.qp == nic->flushing)
 			nic->flushing = NULL;
 		wl_ibv.ack_async_event(&event);
 	}

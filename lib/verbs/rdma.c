@@ -16,6 +16,11 @@
 
 /* Regions */
 
+static struct long_frame about(enum verbs_note note, uint64_t key)
+{
+	return (struct long_frame){ .head = { .type = FRAME_VERBS, .kind = note, .tag = key } };
+}
+
 static struct remote_region *slot_for(struct verbs_conn *verbs, uint64_t key)
 {
 	return &verbs->regions[hash_mix(key) % REGIONS];
@@ -23,11 +28,13 @@ static struct remote_region *slot_for(struct verbs_conn *verbs, uint64_t key)
 
 static const struct remote_region *look_up(struct verbs_conn *verbs, uint64_t key)
 {
-	struct long_frame frame = { .head = { .type = FRAME_VERBS, .kind = VERBS_LOOKUP, .tag = key } };
+	struct long_frame frame = about(VERBS_LOOKUP, key);
 	struct remote_region *region = slot_for(verbs, key);
 
-	if (!region->asked || region->key != key)
-		*region = (struct remote_region){ .key = key, .asked = !wl_conn_say(verbs->conn, &frame) };
+	if (!region->asked || region->key != key) {
+		*region = (struct remote_region){ .key = key };
+		region->asked = !wl_conn_say(verbs->conn, &frame);
+	}
 	return region;
 }
 
@@ -49,18 +56,18 @@ void wl_verbs_take_key(struct verbs_conn *verbs, const struct long_frame *frame)
 static void *register_region(struct nic *nic, struct weft_mr *mr)
 {
 	uint32_t access = mr->attr.access;
+	int rights = access & WEFT_ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0;
 
+	if (access & WEFT_ACCESS_REMOTE_WRITE)
+		rights |= IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE;
 	if (!mr->registration && mr->attr.iov_count == 1)
-		mr->registration = wl_ibv.reg_mr(nic->pd, mr->iov->iov_base, mr->len,
-			(access & WEFT_ACCESS_REMOTE_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-			(access & WEFT_ACCESS_REMOTE_WRITE ?
-			 IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE : 0));
+		mr->registration = wl_ibv.reg_mr(nic->pd, mr->iov->iov_base, mr->len, rights);
 	return mr->registration;
 }
 
 void wl_verbs_take_lookup(struct verbs_conn *verbs, uint64_t key)
 {
-	struct long_frame frame = { .head = { .type = FRAME_VERBS, .kind = VERBS_KEY, .tag = key } };
+	struct long_frame frame = about(VERBS_KEY, key);
 	struct weft_mr *mr = wl_mr_find(verbs->nic->domain, key);
 	const struct ibv_mr *registration;
 
@@ -75,7 +82,8 @@ void wl_verbs_take_lookup(struct verbs_conn *verbs, uint64_t key)
 		frame.head.data = mr->attr.base;
 		frame.ticket = (uintptr_t)mr->iov->iov_base;
 		frame.key = registration->rkey;
-		frame.window = mr->attr.access & (WEFT_ACCESS_REMOTE_READ | WEFT_ACCESS_REMOTE_WRITE);
+		frame.window = mr->attr.access & (WEFT_ACCESS_REMOTE_READ |
+						  WEFT_ACCESS_REMOTE_WRITE);
 	}
 	wl_conn_say(verbs->conn, &frame);
 }
@@ -88,7 +96,7 @@ void wl_verbs_unregister(void *registration)
 /* Telling the peers only spares them a broken queue pair. */
 void wl_verbs_forget(struct weft_domain *domain, uint64_t key, void *registration)
 {
-	struct long_frame frame = { .head = { .type = FRAME_VERBS, .kind = VERBS_KEY, .tag = key } };
+	struct long_frame frame = about(VERBS_KEY, key);
 
 	wl_ibv.dereg_mr(registration);
 	for (uint32_t i = 0; i < domain->conn_slots; i++) {
@@ -110,7 +118,8 @@ bool wl_verbs_window_open(struct op *op, size_t len)
 	len = min_size(len, part.iov_len);
 	if (verbs->rdma_broken || len < wl_path(op->conn)->window_min)
 		return false;
-	mr = wl_ibv.reg_mr_iova(verbs->nic->pd, part.iov_base, len, address, IBV_ACCESS_REMOTE_READ);
+	mr = wl_ibv.reg_mr_iova(verbs->nic->pd, part.iov_base, len, address,
+				IBV_ACCESS_REMOTE_READ);
 	if (!mr)
 		return false;
 	op->registration = mr;
@@ -124,7 +133,8 @@ bool wl_verbs_window_open(struct op *op, size_t len)
 /* Returns whether the device may do it. */
 static bool aim(struct verbs_conn *verbs, const struct weft_rma *rma, struct ibv_send_wr *wr)
 {
-	uint32_t right = rma->op == WEFT_RMA_PUT ? WEFT_ACCESS_REMOTE_WRITE : WEFT_ACCESS_REMOTE_READ;
+	uint32_t right = rma->op == WEFT_RMA_PUT ? WEFT_ACCESS_REMOTE_WRITE :
+			 WEFT_ACCESS_REMOTE_READ;
 	const struct remote_region *region;
 	uint64_t start;
 
@@ -150,7 +160,8 @@ static bool launch(struct verbs_conn *verbs, const struct weft_rma *rma, bool wi
 
 	*piece = (struct piece){ .rma = *rma, .window = window };
 	if (rma->len > BOUNCE_SIZE) {
-		piece->mr = wl_ibv.reg_mr(verbs->nic->pd, buf, rma->len, put ? 0 : IBV_ACCESS_LOCAL_WRITE);
+		piece->mr = wl_ibv.reg_mr(verbs->nic->pd, buf, rma->len,
+					  put ? 0 : IBV_ACCESS_LOCAL_WRITE);
 		if (!piece->mr)
 			return false;
 		sge = (struct ibv_sge){ (uintptr_t)buf, rma->len, piece->mr->lkey };
@@ -202,7 +213,8 @@ void wl_verbs_piece_ended(struct verbs_conn *verbs, uint32_t number, bool well)
 	if (piece->mr)
 		wl_ibv.dereg_mr(piece->mr);
 	else if (get && well)
-		memcpy(wl_pointer(piece->rma.result), verbs->bounce[number % PIECES], piece->rma.len);
+		memcpy(wl_pointer(piece->rma.result), verbs->bounce[number % PIECES],
+		       piece->rma.len);
 	piece->mr = NULL;
 	piece->state = well ? PIECE_DONE : PIECE_FAILED;
 	verbs->reads -= get;
@@ -230,7 +242,8 @@ static bool unfinished(const struct verbs_conn *verbs, struct piece *piece)
 		return true;
 	rma->offset += rma->len;
 	rma->len = 0;
-	return (rma->flags & WEFT_RMA_NOTIFY) || ((rma->flags & WEFT_RMA_COUNT) && verbs->peer_counts);
+	return (rma->flags & WEFT_RMA_NOTIFY) ||
+	       ((rma->flags & WEFT_RMA_COUNT) && verbs->peer_counts);
 }
 
 void wl_verbs_pieces_service(struct verbs_conn *verbs)

@@ -97,7 +97,8 @@ static int make_qp(struct verbs_conn *verbs, enum lane lane)
 	if (lane == LANE_STREAM)
 		verbs->inline_max = init.cap.max_inline_data;
 	return -wl_ibv.modify_qp(verbs->qp[lane], &attr,
-				 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+				 IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+				 IBV_QP_ACCESS_FLAGS);
 }
 
 static int connect_qp(struct verbs_conn *verbs, enum lane lane, const struct card *card)
@@ -116,7 +117,9 @@ static int connect_qp(struct verbs_conn *verbs, enum lane lane, const struct car
 		.retry_cnt = RETRIES,
 		.rnr_retry = RETRIES,
 		.ah_attr = {
-			.grh = { .dgid = card->gid, .sgid_index = outlet->gid_index, .hop_limit = HOP_LIMIT },
+			.grh.dgid = card->gid,
+			.grh.sgid_index = outlet->gid_index,
+			.grh.hop_limit = HOP_LIMIT,
 			.dlid = card->lid,
 			.is_global = outlet->ethernet || !card->lid,
 			.port_num = outlet->port,
@@ -124,12 +127,14 @@ static int connect_qp(struct verbs_conn *verbs, enum lane lane, const struct car
 	};
 	int err = wl_ibv.modify_qp(verbs->qp[lane], &attr,
 				   IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				   IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+				   IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+				   IBV_QP_MIN_RNR_TIMER);
 
 	attr.qp_state = IBV_QPS_RTS;
 	return -(err ?: wl_ibv.modify_qp(verbs->qp[lane], &attr,
 					 IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-					 IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC));
+					 IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+					 IBV_QP_MAX_QP_RD_ATOMIC));
 }
 
 /* When this returns, the device touches no buffer on the connection's behalf. */

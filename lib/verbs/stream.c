@@ -183,7 +183,7 @@ bool wl_verbs_stream_service(struct verbs_conn *verbs)
 	while ((op = list_first(&verbs->unconfirmed, struct op)) &&
 	       (int32_t)(verbs->acked - op->mark) >= 0)
 		wl_op_finish(op, 0);
-	/* The end of the VC may have overtaken an acknowledgement. */
+	/* The end of the VC may have overtaken an acknowledgment. */
 	return deliver(verbs) || (op && !verbs->failure && !verbs->conn->error);
 }
 

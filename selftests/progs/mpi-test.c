@@ -117,7 +117,8 @@ static void persistent(void)
 	for (int i = 0; i < 10; i++) {
 		fill(out, 100, rank + i);
 		MPI_Startall(2, requests);
-		MPI_Waitall(2, requests, statuses); // NOLINT: the analyser does not know MPI_Startall
+		/* NOLINTNEXTLINE: the analyser does not know MPI_Startall */
+		MPI_Waitall(2, requests, statuses);
 		CHECK(filled(in, 100, peer + i));
 	}
 	MPI_Request_free(&requests[0]);
@@ -178,7 +179,8 @@ static void derived_types(void)
 		MPI_Type_commit(&halves);
 		fill(out, 3 * count, rank);
 		memset(in, 0, sizeof(in));
-		MPI_Sendrecv(out, 1, thirds, peer, 0, in, 1, halves, peer, 0, WORLD, MPI_STATUS_IGNORE);
+		MPI_Sendrecv(out, 1, thirds, peer, 0, in, 1, halves, peer, 0, WORLD,
+			     MPI_STATUS_IGNORE);
 		for (size_t i = 0; i < (size_t)count; i++)
 			CHECK(in[2 * i] == peer * 1000003 + 3 * (int)i && !in[2 * i + 1]);
 		MPI_Type_free(&thirds);
@@ -280,8 +282,8 @@ static void *talk(void *arg)
 		int count = i % 2 ? (int)ARRAY_SIZE(mine) : 3;
 
 		fill(mine, count, rank + tag + i);
-		MPI_Sendrecv(mine, count, MPI_INT, peer, tag, theirs, count, MPI_INT, peer, tag, WORLD,
-			     MPI_STATUS_IGNORE);
+		MPI_Sendrecv(mine, count, MPI_INT, peer, tag, theirs, count, MPI_INT, peer, tag,
+			     WORLD, MPI_STATUS_IGNORE);
 		CHECK(filled(theirs, count, peer + tag + i));
 	}
 	return NULL;

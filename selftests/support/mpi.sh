@@ -3,12 +3,12 @@
 #
 # For the tests that launch MPI jobs, on the nodes a and b of make_nodes.
 
-# shellcheck source=support.sh
+# shellcheck source=SCRIPTDIR/../support/support.sh
 . "$(dirname "${BASH_SOURCE[0]}")/support.sh"
 
 rsh=$(realpath "$(dirname "${BASH_SOURCE[0]}")/rsh")
 
-# shellcheck source=../../tools/vm/mpi-env
+# shellcheck source=SCRIPTDIR/../../tools/vm/mpi-env
 . "$(dirname "${BASH_SOURCE[0]}")/../../tools/vm/mpi-env"
 export OMPI_MCA_plm_rsh_agent=$rsh OMPI_MCA_mpi_yield_when_idle=1
 

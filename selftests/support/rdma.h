@@ -31,14 +31,18 @@ static inline void pause_b(const struct side *a, const struct side *b, const str
 
 static inline void rdma_node_create(struct test_node *node)
 {
+	static const char *const steps[] = {
+		"modprobe -a dummy ib_uverbs rdma_rxe",
+		"ip link add rdma0 up type dummy",
+		"ip address add 10.89.0.1/24 dev rdma0",
+		"ip address add fd89::1/64 dev rdma0 nodad",
+		"rdma link add rxe0 type rxe netdev rdma0",
+	};
 	struct weft_domain *domain;
 
-	if (test_node_run(NULL, "modprobe -a dummy ib_uverbs rdma_rxe && "
-				"ip link add rdma0 up type dummy && "
-				"ip address add 10.89.0.1/24 dev rdma0 && "
-				"ip address add fd89::1/64 dev rdma0 nodad && "
-				"rdma link add rxe0 type rxe netdev rdma0"))
-		test_die("make a Soft-RoCE device");
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
+		if (test_node_run(NULL, "%s", steps[i]))
+			test_die("%s", steps[i]);
 	node->fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
 	inet_pton(AF_INET6, "::ffff:10.89.0.1", node->addr4);
 	inet_pton(AF_INET6, "fd89::1", node->addr6);

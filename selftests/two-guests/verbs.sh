@@ -77,7 +77,7 @@ ends_in_error() {
 	eventually 20 on node2 'weftctl status | grep -q 7001' || return
 	expect 1 weft-cat: timeout 60 sh -c 'WEFT_PATH=verbs weft-cat node2 7001 </dev/zero' &
 	client=$!
-	eventually 20 is_busy "$before" && "$@" && wait $client && wait
+	eventually 20 is_busy "$before" && "$@" && wait "$client" && wait
 }
 
 forced=WEFT_PATH=verbs named=WEFT_RDMA=rxe0

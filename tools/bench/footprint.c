@@ -71,14 +71,20 @@ static double charged(const char *cgroup)
 	return sum;
 }
 
+static void side_add_ep(struct side *side, uint32_t id)
+{
+	struct weft_ep_attr attr = { .name.id = id, .cq = side->cq };
+
+	must(weft_ep_open(side->domain, &attr, &side->ep));
+}
+
 static struct side side_open(uint32_t flags, uint32_t id)
 {
 	struct side side;
 
 	must(weft_domain_open(&(struct weft_domain_attr){ .flags = flags }, &side.domain));
 	must(weft_cq_open(side.domain, 0, &side.cq));
-	must(weft_ep_open(side.domain, &(struct weft_ep_attr){ .name.id = id, .cq = side.cq },
-			  &side.ep));
+	side_add_ep(&side, id);
 	return side;
 }
 
@@ -117,8 +123,7 @@ static void serve(int count, const char *cgroup)
 	side = side_open(0, SERVER_ID);
 	hear(&side);
 	before = charged(cgroup);
-	must(weft_ep_open(side.domain, &(struct weft_ep_attr){ .name.id = SERVER_ID + 1, .cq = side.cq },
-			  &side.ep));
+	side_add_ep(&side, SERVER_ID + 1);
 	for (int i = 0; i < count; i++)
 		hear(&side);
 	printf("%.0f\n", (charged(cgroup) - before) / count);
@@ -142,7 +147,7 @@ static void call(int count, const char *host)
 	struct weft_peer_info info;
 
 	for (int i = 0; i < count; i++) {
-		must(weft_ep_open(side.domain, &(struct weft_ep_attr){ .cq = side.cq }, &side.ep));
+		side_add_ep(&side, 0);
 		call_until_heard(&side, host, SERVER_ID + 1);
 	}
 	while (!weft_peer_query(first, &info) && info.state == WEFT_PEER_CONNECTED)
@@ -203,7 +208,7 @@ static void idle(int count, const char *host)
 	struct side side = side_open(WEFT_DOMAIN_AUTO, 0);
 
 	for (int i = 0; i < count; i++) {
-		must(weft_ep_open(side.domain, &(struct weft_ep_attr){ .cq = side.cq }, &side.ep));
+		side_add_ep(&side, 0);
 		call_until_heard(&side, host, SERVER_ID);
 	}
 	printf("%.3f\n", load() - before);

@@ -35,6 +35,11 @@ $(B)/checkpatch/selftests/support/fabric.h.ok: user_ignores := $(user_ignores),M
 $(patsubst %,$(B)/checkpatch/%.ok,lib/fabric/list.h lib/fabric/offer.c selftests/fabric-info.c): \
 	user_ignores := $(user_ignores),MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE
 
+# Attributes, barriers, and a list of functions that is expanded in two ways
+$(patsubst %,$(B)/checkpatch/lib/%.h.ok,util verbs/nic fabric/provider): user_ignores := \
+	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,TRAILING_SEMICOLON,$\
+	MULTISTATEMENT_MACRO_USE_DO_WHILE
+
 # The simulator's stand-ins keep the names and arguments of the kernel's macros and types.
 mock_ignores := MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,NEW_TYPEDEFS
 $(B)/checkpatch/selftests/host/sim/%.h.ok: user_ignores := \

@@ -19,7 +19,7 @@ static void set_option(int sock, int level, int option, int value)
 	setsockopt(sock, level, option, &value, sizeof(value));
 }
 
-static struct addrinfo *resolve(const char *host, const char *port, int family)
+static struct addrinfo *look_up(const char *host, const char *port, int family)
 {
 	struct addrinfo hints = {
 		.ai_family = family,
@@ -37,7 +37,7 @@ static struct addrinfo *resolve(const char *host, const char *port, int family)
 void control_listen(const char *port)
 {
 	int listener = socket(AF_INET6, SOCK_STREAM, 0);
-	struct addrinfo *any = resolve(NULL, port, listener < 0 ? AF_INET : AF_INET6);
+	struct addrinfo *any = look_up(NULL, port, listener < 0 ? AF_INET : AF_INET6);
 
 	if (listener < 0)
 		listener = socket(AF_INET, SOCK_STREAM, 0);
@@ -73,7 +73,7 @@ static int dial(const struct addrinfo *list)
 
 void control_connect(const char *host, const char *port)
 {
-	struct addrinfo *list = resolve(host, port, AF_UNSPEC);
+	struct addrinfo *list = look_up(host, port, AF_UNSPEC);
 	int err, tries = CONNECT_TRIES;
 
 	while ((err = dial(list)) == ECONNREFUSED && --tries)

@@ -128,10 +128,10 @@ static void parse_ops(char *text)
 
 static void parse_sizes(char *text)
 {
-	char *words[LIST_MAX + 1];
+	char *words[LIST_MAX + 1] = {};
 
 	options.size_count = split("--sizes", text, words);
-	for (size_t i = 0; i < options.size_count; i++)
+	for (size_t i = 0; words[i]; i++)
 		options.sizes[i] = parse_number("--sizes", words[i], 0, SIZE_LIMIT);
 }
 
@@ -173,7 +173,8 @@ static void parse_options(int argc, char **argv)
 			options.setup.peers = parse_number("--peers", optarg, 0, CROWD_LIMIT);
 			break;
 		case 'U':
-			options.setup.unmatched = parse_number("--unmatched", optarg, 0, CROWD_LIMIT);
+			options.setup.unmatched = parse_number("--unmatched", optarg, 0,
+							       CROWD_LIMIT);
 			break;
 		case 'P':
 			parse_number("--port", optarg, 1, 65535);
@@ -217,7 +218,7 @@ static void calibrate(struct session *s, struct round *round)
 			break;
 	}
 	count = round->count * goal / took;
-	round->count = count < options.least ? options.least : count > COUNT_LIMIT ? COUNT_LIMIT : count;
+	round->count = fmax(options.least, fmin(count, COUNT_LIMIT));
 }
 
 static int compare(const void *a, const void *b)
@@ -225,6 +226,14 @@ static int compare(const void *a, const void *b)
 	uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
 
 	return (x > y) - (x < y);
+}
+
+/* NAN, but for the median, if no sample lies beyond it */
+static double quantile(const uint32_t *sorted, uint32_t count, double share)
+{
+	uint32_t at = count * share;
+
+	return at + 1 < count || share <= 0.5 ? (double)sorted[at] : NAN;
 }
 
 /* A message's latency is half a round trip; a one-sided operation's is until it completes. */
@@ -244,9 +253,9 @@ static void measure_latency(struct session *s, struct result *result)
 	for (uint32_t i = 0; i < round.count; i++)
 		sum += samples[i];
 	result->mean = sum / round.count / scale;
-	result->median = samples[round.count / 2] / scale;
-	result->p99 = round.count > 100 ? samples[round.count * 99ULL / 100] / scale : NAN;
-	result->p999 = round.count > 1000 ? samples[round.count * 999ULL / 1000] / scale : NAN;
+	result->median = quantile(samples, round.count, 0.5) / scale;
+	result->p99 = quantile(samples, round.count, 0.99) / scale;
+	result->p999 = quantile(samples, round.count, 0.999) / scale;
 	free(samples);
 }
 
@@ -366,6 +375,8 @@ static int server(void)
 		control_recv_words(w, ARRAY_SIZE(w));
 		if (w[0] != PROTOCOL)
 			die("the client is not this version of weft-perf");
+		if (w[1] == COMMAND_END && !open)
+			return 0;
 
 		if (w[1] == COMMAND_OPEN && !open) {
 			open = serve_open(&s, &w[2]);
@@ -374,8 +385,6 @@ static int server(void)
 		} else if (w[1] == COMMAND_CLOSE && open) {
 			session_close(&s);
 			open = false;
-		} else if (w[1] == COMMAND_END && !open) {
-			return 0;
 		} else {
 			die("the client sent a command out of turn");
 		}

@@ -59,7 +59,11 @@ static int post_send(struct session *s, uint32_t size, uint64_t tag, uint32_t sl
 /* A put counts as done only when the target has it, whatever the provider's default. */
 static void post_one_sided(struct session *s, uint32_t size, uint32_t slot)
 {
-	struct fi_rma_iov there = { .addr = s->peer_base + s->offset, .len = size, .key = s->peer_key };
+	struct fi_rma_iov there = {
+		.addr = s->peer_base + s->offset,
+		.len = size,
+		.key = s->peer_key,
+	};
 	struct iovec here = { .iov_base = s->out + s->offset, .iov_len = size };
 	struct fi_msg_rma put = {
 		.msg_iov = &here,
@@ -77,8 +81,8 @@ static void post_one_sided(struct session *s, uint32_t size, uint32_t slot)
 		POST(s, fi_read(s->ep, s->in + s->offset, size, s->desc, s->peer, there.addr,
 				there.key, put.context));
 	else
-		POST(s, fi_fetch_atomic(s->ep, s->out, 1, s->desc, s->in, s->desc, s->peer, there.addr,
-					there.key, FI_UINT64, FI_SUM, put.context));
+		POST(s, fi_fetch_atomic(s->ep, s->out, 1, s->desc, s->in, s->desc, s->peer,
+					there.addr, there.key, FI_UINT64, FI_SUM, put.context));
 }
 
 /* Over the fabric, so that a target keeps making progress while it waits. */
@@ -133,7 +137,8 @@ static void latency(struct session *s, const struct round *round, uint32_t *samp
 /* Operations lie @stride apart. Measurements use one buffer, as other benchmarks do. */
 static void stream(struct session *s, const struct round *round, uint32_t stride)
 {
-	uint32_t window = round->size > WINDOW_BYTES / WINDOW ? WINDOW_BYTES / round->size + 1 : WINDOW;
+	uint32_t window = round->size > WINDOW_BYTES / WINDOW ? WINDOW_BYTES / round->size + 1 :
+			  WINDOW;
 	bool messages = s->setup.op == OP_MSG;
 
 	s->bytes = 0;
@@ -208,7 +213,7 @@ static void check(struct session *s, uint32_t size, uint32_t seed)
 	barrier(s);
 	stream(s, &round, size);
 	barrier(s);
-	if (s->client == (op == OP_GET))
+	if (op == OP_GET ? s->client : !s->client)
 		verify(s, size * round.count, seed);
 }
 

@@ -26,7 +26,7 @@ void check_call(ssize_t ret, const char *what)
 		die("%s: %s", what, fi_strerror(-ret));
 }
 
-static void *allocate(size_t size)
+static void *zeroed(size_t size)
 {
 	void *memory;
 
@@ -66,7 +66,8 @@ static int find_provider(struct session *s)
 	hints->ep_attr->type = FI_EP_RDM;
 	hints->domain_attr->threading = FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+	hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED |
+				      FI_MR_PROV_KEY;
 	hints->fabric_attr->prov_name = strdup(s->setup.provider);
 	err = fi_getinfo(FI_VERSION(1, 17), source, NULL, source ? FI_SOURCE : 0, hints, &s->info);
 	fi_freeinfo(hints);
@@ -92,7 +93,7 @@ static void open_objects(struct session *s)
 	check_call(fi_cq_open(s->domain, &cq, &s->cq, NULL), "fi_cq_open");
 	open_endpoint(s, &s->ep);
 
-	s->crowd = allocate((s->setup.peers + 1) * sizeof(struct fid_ep *));
+	s->crowd = zeroed((s->setup.peers + 1) * sizeof(struct fid_ep *));
 	for (uint32_t i = 0; !s->client && i < s->setup.peers; i++)
 		open_endpoint(s, &s->crowd[i]);
 }
@@ -104,14 +105,14 @@ static void open_buffers(struct session *s)
 	bool local = s->info->domain_attr->mr_mode & FI_MR_LOCAL;
 	uint64_t access = FI_SEND | FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
 
-	s->in = allocate(2 * half);
+	s->in = zeroed(2 * half);
 	s->out = s->in + half;
 	s->room = half;
-	s->contexts = allocate((2 * WINDOW + s->setup.unmatched) * sizeof(*s->contexts));
+	s->contexts = zeroed((2 * WINDOW + s->setup.unmatched) * sizeof(*s->contexts));
 	if (!local && (s->client || s->setup.op == OP_MSG))
 		return;
-	check_call(fi_mr_reg(s->domain, s->in, local ? 2 * half : half, access, 0, 1, 0, &s->mr, NULL),
-		   "fi_mr_reg");
+	check_call(fi_mr_reg(s->domain, s->in, local ? 2 * half : half, access, 0, 1, 0, &s->mr,
+			     NULL), "fi_mr_reg");
 	s->desc = fi_mr_desc(s->mr);
 }
 
