@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
 # The HPC Challenge suite, which verifies its own results, on 2 x 2 ranks.
+# shellcheck disable=SC2317 # check calls the functions
 
 # shellcheck source=../support/mpi.sh
 . "$(dirname "$0")/../support/mpi.sh"

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
 # NetPIPE's integrity mode, which compares every byte that it receives.
+# shellcheck disable=SC2317 # check calls the functions
 
 # shellcheck source=../support/mpi.sh
 . "$(dirname "$0")/../support/mpi.sh"
