@@ -163,7 +163,7 @@ TEST_F(atomics, every_operation_on_every_type_matches_the_hardware)
 	struct region region = region_open(&self->b, ELEMENTS * 8, REMOTE_RW);
 	uint64_t state = test_seed();
 
-	side_pause(&self->b);
+	pause_b(&self->a, &self->b, &variant->route);
 	for (int op = 0; op <= WEFT_AMO_MSWAP; op++) {
 		for (int i = 0; i < 2 * (WEFT_DOUBLE + 1); i++) {
 			enum weft_type type = i / 2;

@@ -281,6 +281,7 @@ TEST_F(channel, closing_races_cleanly_with_incoming_connects)
 	}
 	attr.name = self->b.name;
 	while (history.count[WEFT_PEER_CONNECTED] < 5 + test_count(25)) {
+		ASSERT_EQ(0, waitpid(caller, NULL, WNOHANG));
 		side_close_ep(&self->b);
 		side_open_ep(&self->b, attr);
 		for (int polls = test_below(&state, 4); polls--; progress())

@@ -137,6 +137,7 @@ struct verbs_conn {
 	uint32_t ends[SENDS];
 	bool wants_signal;
 	struct list unconfirmed;
+	int64_t closed_ms;		/* when the peer was found to have closed */
 
 	uint32_t piece_head, piece_tail;
 	uint32_t reads;			/* of those, flying */

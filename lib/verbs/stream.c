@@ -13,6 +13,7 @@
 #define SIGNAL_BYTES	(16U << 10)
 
 #define BATCH_MAX	(OUT_SIZE / BUFFER_SIZE + 1)
+#define OVERTAKEN_MS	50
 #define CLOSE_MS	2000	/* for all the connections that are closed together */
 #define CLOSE_MIN_MS	100	/* but for each */
 
@@ -176,6 +177,18 @@ static bool deliver(struct verbs_conn *verbs)
 	return conn->wire.backlog.first;
 }
 
+/* The end of the VC may have overtaken an acknowledgment, but not by much. */
+static bool may_yet_be_acknowledged(struct verbs_conn *verbs)
+{
+	if (verbs->conn->state != CONN_DRAINING || verbs->conn->error || verbs->failure)
+		return false;
+	verbs->closed_ms = verbs->closed_ms ?: wl_now_ms();
+	if (wl_now_ms() > verbs->closed_ms + OVERTAKEN_MS)
+		return false;
+	wl_conn_retry(verbs->conn);
+	return true;
+}
+
 bool wl_verbs_stream_service(struct verbs_conn *verbs)
 {
 	struct op *op;
@@ -183,8 +196,7 @@ bool wl_verbs_stream_service(struct verbs_conn *verbs)
 	while ((op = list_first(&verbs->unconfirmed, struct op)) &&
 	       (int32_t)(verbs->acked - op->mark) >= 0)
 		wl_op_finish(op, 0);
-	/* The end of the VC may have overtaken an acknowledgment. */
-	return deliver(verbs) || (op && !verbs->failure && !verbs->conn->error);
+	return deliver(verbs) || (op && may_yet_be_acknowledged(verbs));
 }
 
 /* Nothing sends on this end's behalf once the queue pair is gone. */

@@ -33,6 +33,7 @@ static inline void rdma_node_create(struct test_node *node)
 {
 	static const char *const steps[] = {
 		"modprobe -a dummy ib_uverbs rdma_rxe",
+		"! ip link delete rdma0 2>/dev/null || sleep 1",
 		"ip link add rdma0 up type dummy",
 		"ip address add 10.89.0.1/24 dev rdma0",
 		"ip address add fd89::1/64 dev rdma0 nodad",
