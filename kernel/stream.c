@@ -65,6 +65,8 @@ static void signal_submit(struct weft_vc *vc, struct signal *signal)
 	struct weft_lane *lane = &vc->chan.first.lane;
 
 	signal->seq = lane->end;
+	/* So few bytes would be acknowledged only after a delay. */
+	vc->chan.conn.ping |= lane->end != lane->una && lane->end - lane->una < WEFT_ACK_EVERY;
 	list_add_tail(&signal->list, &vc->wire.signals);
 	weft_stream_acked(vc, lane->una);
 }

@@ -103,7 +103,7 @@ int weft_domain_open(const struct weft_domain_attr *attr, struct weft_domain **o
 		return -ENOMEM;
 
 	attr = attr ?: &defaults;
-	domain->mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	pthread_mutex_init(&domain->mutex, NULL);
 	err = configure(domain, attr) ?: wl_hash_init(&domain->eps, wl_ep_code) ?:
 	      wl_hash_init(&domain->mrs, wl_mr_code) ?: find_rdma(domain) ?: attach(domain, attr);
 	if (!err && (attr->flags & WEFT_DOMAIN_AUTO))

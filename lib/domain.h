@@ -117,6 +117,7 @@ struct weft_domain {
 	struct weft_counter *region_counters[WEFT_CTL_COUNTERS];
 
 	pthread_mutex_t mutex;
+	void *owner;		/* the thread that has @mutex */
 	unsigned int lock_depth;
 	struct waitable waitable;
 	struct list spare_sleepers;
@@ -187,16 +188,20 @@ struct weft_ep {
 
 static wl_inline void wl_lock(struct weft_domain *domain)
 {
-	if (domain->locked) {
+	if (!domain->locked)
+		return;
+	/* Most calls come from the provider or a callback, which has it already. */
+	if (load_relaxed(&domain->owner) != __builtin_thread_pointer()) {
 		pthread_mutex_lock(&domain->mutex);
-		domain->lock_depth++;
+		store_relaxed(&domain->owner, __builtin_thread_pointer());
 	}
+	domain->lock_depth++;
 }
 
 static wl_inline void wl_unlock(struct weft_domain *domain)
 {
-	if (domain->locked) {
-		domain->lock_depth--;
+	if (domain->locked && !--domain->lock_depth) {
+		store_relaxed(&domain->owner, NULL);
 		pthread_mutex_unlock(&domain->mutex);
 	}
 }

@@ -195,21 +195,18 @@ int weft_progress(struct weft_domain *domain)
 	return wl_leave(domain, domain->dead ? -ESHUTDOWN : worked);
 }
 
-/* How often this thread had lost its CPU, when it last gave way */
-static __thread long switches;
-
 static wl_noinline void give_way(struct weft_domain *domain)
 {
 	uint32_t patience = load_relaxed(&domain->patience);
-	struct rusage usage;
+	struct rusage before, after;
 
+	getrusage(RUSAGE_THREAD, &before);
 	sched_yield();
-	getrusage(RUSAGE_THREAD, &usage);
-	if (usage.ru_nivcsw != switches)
+	getrusage(RUSAGE_THREAD, &after);
+	if (after.ru_nivcsw != before.ru_nivcsw)
 		patience = max_size(patience / 4, PATIENCE_MIN);
 	else
 		patience = min_size(patience * 2UL, PATIENCE_MAX);
-	switches = usage.ru_nivcsw;
 	store_relaxed(&domain->patience, patience);
 	store_relaxed(&domain->idle, 0);
 }

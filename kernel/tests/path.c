@@ -27,8 +27,8 @@ static void the_timeout_follows_the_round_trip_between_its_limits(struct kunit *
 
 	for (int i = 0; i < 100; i++)
 		weft_path_sample(&path, 5000);
-	KUNIT_EXPECT_GE(test, weft_path_rto(&path, 0), 4990 + WEFT_ACK_DELAY);
-	KUNIT_EXPECT_LE(test, weft_path_rto(&path, 0), 5050 + WEFT_ACK_DELAY);
+	KUNIT_EXPECT_GE(test, weft_path_rto(&path, 0), 4990 + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
+	KUNIT_EXPECT_LE(test, weft_path_rto(&path, 0), 5050 + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
 
 	weft_path_sample(&path, U32_MAX);
 	KUNIT_EXPECT_EQ(test, weft_path_rto(&path, 0), WEFT_BACKOFF_MAX);

@@ -156,7 +156,7 @@ static bool take_header(struct weft_chan *chan, struct run *run, u64 now)
 {
 	struct weft_sack sack[WEFT_LANES * WEFT_SACKS];
 	struct weft_link *link = chan->link;
-	unsigned int n, sacks = 0;
+	unsigned int sacks = 0;
 	bool current_enough;
 
 	if (run->header.type == WEFT_PKT_ACK) {
@@ -167,10 +167,14 @@ static bool take_header(struct weft_chan *chan, struct run *run, u64 now)
 	spin_lock(&link->lock);
 	current_enough = weft_conn_input(&chan->conn, &link->path, &run->header, sack, sacks, now);
 	spin_unlock(&link->lock);
-	if (!current_enough) {
+	if (!current_enough)
 		weft_stat(chan->node, WEFT_STAT_DROP_STALE);
-		return false;
-	}
+	return current_enough;
+}
+
+static void release_acked(struct weft_chan *chan)
+{
+	unsigned int n;
 
 	for (n = 0; n < WEFT_LANES && chan->conn.lane[n]; n++) {
 		struct weft_pipe *pipe = weft_chan_pipe(chan, n);
@@ -178,7 +182,6 @@ static bool take_header(struct weft_chan *chan, struct run *run, u64 now)
 		weft_sendbuf_release(&pipe->out, &chan->payer, pipe->lane.una);
 	}
 	chan->ops->acked(chan);
-	return true;
 }
 
 static void ends_of(const struct sk_buff *skb, struct weft_ends *ends)
@@ -247,10 +250,14 @@ static void take_run(struct weft_chan *chan, struct run *run)
 
 	spin_lock(&chan->lock);
 	now = weft_now();
-	if (!chan->running)
+	if (!chan->running) {
 		weft_stat(chan->node, WEFT_STAT_DROP_TOKEN);
-	else if (take_header(chan, run, now) && data)
-		take_data(chan, run, now);
+	} else if (take_header(chan, run, now)) {
+		/* The reader can be at work while memory is being freed. */
+		if (data)
+			take_data(chan, run, now);
+		release_acked(chan);
+	}
 	weft_chan_finish(chan, now);
 }
 

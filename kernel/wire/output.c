@@ -123,6 +123,17 @@ static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 	return true;
 }
 
+/* In a conversation the answer settles an ACK, long before any timer would. */
+static u64 next_visit(const struct weft_chan *chan)
+{
+	u64 due = weft_sooner(weft_conn_deadline(&chan->conn), chan->expires);
+
+	if (due && due == chan->conn.ack_due && chan->timer.due &&
+	    chan->timer.due <= due + WEFT_ACK_SLACK)
+		return 0;
+	return due;
+}
+
 /*
  * Sends what the channel can. Called with its lock, which is dropped around each
  * transmission. Whoever arrives meanwhile leaves the sending to the CPU that is
@@ -159,8 +170,7 @@ void weft_chan_pump(struct weft_chan *chan, u64 now)
 	}
 	chan->pumping = false;
 	if (chan->running)
-		weft_timer_arm(&chan->timer, budget ?
-			       weft_sooner(weft_conn_deadline(&chan->conn), chan->expires) : now);
+		weft_timer_arm(&chan->timer, budget ? next_visit(chan) : now);
 }
 
 /* Gives the channels that wait for the window one aggregate each, in turn, while it lasts. */

@@ -24,7 +24,9 @@
 #define WEFT_AGGREGATE_MAX	65400U	/* UDP payload, headers included */
 #define WEFT_SEGMENTS_MAX	64U
 #define WEFT_LANE_WINDOW	(8U << 20)	/* the most that is sent or held ahead */
-#define WEFT_ACK_DELAY		400U
+#define WEFT_ACK_DELAY		700U
+#define WEFT_ACK_SLACK		400U	/* more, if that saves moving a timer */
+#define WEFT_ACK_EVERY		(16U << 10)
 #define WEFT_RTO_MIN		1000U
 #define WEFT_BACKOFF_MAX	1000000U
 

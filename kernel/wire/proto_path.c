@@ -86,7 +86,8 @@ void weft_path_collapse(struct weft_path *path, u64 now)
 
 u32 weft_path_rto(const struct weft_path *path, unsigned int backoff)
 {
-	u64 rto = path->srtt ? path->srtt + 4 * path->rttvar + WEFT_ACK_DELAY : RTT_UNKNOWN;
+	u64 rto = path->srtt ? path->srtt + 4 * path->rttvar + WEFT_ACK_DELAY + WEFT_ACK_SLACK :
+			       RTT_UNKNOWN;
 
 	rto = max_t(u64, rto, WEFT_RTO_MIN) << min(backoff, 10U);
 	return min_t(u64, rto, WEFT_BACKOFF_MAX);

@@ -11,7 +11,6 @@
  */
 #define STAMP_AGE_MAX		100000
 #define STAMP_MEMORY		600000000U
-#define ACK_EVERY		(16U << 10)
 
 /* Whether it speaks of some other connection's bytes */
 static bool foreign(const struct weft_conn *conn, const struct weft_header *header)
@@ -82,7 +81,7 @@ void weft_conn_consumed(struct weft_conn *conn, unsigned int n, u32 len, bool re
 		weft_ranges_trim(&lane->held, lane->expect);
 
 	conn->unacked += len;
-	if (!ready || lane->not_ready || conn->unacked >= ACK_EVERY)
+	if (!ready || lane->not_ready || conn->unacked >= WEFT_ACK_EVERY)
 		conn->ack_now = true;
 	else if (len && !conn->ack_due)
 		conn->ack_due = now + WEFT_ACK_DELAY;

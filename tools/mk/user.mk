@@ -12,7 +12,7 @@ lib_sources := lib/*.c $(if $(have_verbs),lib/verbs/*.c)
 
 cppflags = -D_GNU_SOURCE $(if $(have_verbs),-DWEFT_VERBS) -I. -Ilib $(CPPFLAGS)
 cflags = -std=gnu11 -Wall -Wextra -Wno-unused-parameter $(WERROR) -pthread -fPIC \
-	 -fno-semantic-interposition $(CFLAGS)
+	 -fno-semantic-interposition -fno-plt $(CFLAGS)
 
 # A source may be compiled in several flavours, each in $(B)/obj/FLAVOUR/.
 flavours := plain lto sanitized host fuzz
