@@ -27,7 +27,7 @@
 #define WEFT_ACK_DELAY		700U
 #define WEFT_ACK_SLACK		400U	/* more, if that saves moving a timer */
 #define WEFT_ACK_EVERY		(16U << 10)
-#define WEFT_RTO_MIN		1000U
+#define WEFT_RTO_MIN		1200U
 #define WEFT_BACKOFF_MAX	1000000U
 
 static inline bool weft_before(u32 a, u32 b)
