@@ -11,7 +11,7 @@ make_nodes a b
 
 check "libfabric 2.6 loads the provider" \
 	expect 0 'provider: weft.*libfabric: 2\.6' \
-	in_node a sh -c "$conda/bin/fi_info -p weft && $conda/bin/fi_info --version"
+	in_node a env LD_LIBRARY_PATH="$conda/lib" sh -c "fi_info -p weft && fi_info --version"
 check "MPICH passes the MPI test, with one-sided operations done by weft" \
 	moves a counters puts b counters gets -- \
 	passes_mpi_test weft-run "$conda/bin/mpiexec" -launcher rsh -launcher-exec "$rsh" \
