@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* A bad argument to any call gives its errno, and leaves all as it was. */
+/* For stock kernels only: other tests make the same calls of the module. */
 #include <netinet/in.h>
 
 #include "support/pair.h"

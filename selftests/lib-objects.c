@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Opening and closing the library's objects, also when memory is short. */
+/* For stock kernels only: other tests make the same calls of the module. */
 #include <fcntl.h>
 #include <signal.h>
 
