@@ -47,15 +47,25 @@ struct cm_user {
 	} kind[WEFT_CM_KINDS];
 };
 
+static void unlist(struct cm *cm, struct post *post)
+{
+	list_remove(post->list, &post->link);
+	cm->wildcard_count -= post->list == &cm->wildcards;
+	cm->work_count -= post->list == &cm->work;
+}
+
+static void enlist(struct cm *cm, struct post *post, struct list *list)
+{
+	list_append(list, &post->link);
+	cm->wildcard_count += list == &cm->wildcards;
+	cm->work_count += list == &cm->work;
+	post->list = list;
+}
+
 static void move(struct cm *cm, struct post *post, struct list *list)
 {
-	if (post->list)
-		list_remove(post->list, &post->link);
-	if (list)
-		list_append(list, &post->link);
-	cm->wildcard_count += (list == &cm->wildcards) - (post->list == &cm->wildcards);
-	cm->work_count += (list == &cm->work) - (post->list == &cm->work);
-	post->list = list;
+	unlist(cm, post);
+	enlist(cm, post, list);
 }
 
 static void leave_pool(struct cm *cm, struct post *post)
@@ -69,7 +79,7 @@ static void leave_pool(struct cm *cm, struct post *post)
 static void drop(struct cm *cm, struct post *post)
 {
 	leave_pool(cm, post);
-	move(cm, post, NULL);
+	unlist(cm, post);
 	free(post);
 }
 
@@ -88,7 +98,7 @@ static int post_wildcards(struct weft_domain *domain)
 			free(post);
 			return err;
 		}
-		move(cm, post, &cm->wildcards);
+		enlist(cm, post, &cm->wildcards);
 	}
 	return 0;
 }
@@ -305,10 +315,10 @@ static int launch(struct post *post, const struct weft_name *to)
 	post->status = err;
 	domain->cm->pool_count++;
 	if (err || post->has_message) {
-		move(domain->cm, post, &domain->cm->work);
+		enlist(domain->cm, post, &domain->cm->work);
 		wl_chore(domain, CHORE_CM | CHORE_NOW);
 	} else {
-		move(domain->cm, post, &domain->cm->prompt);
+		enlist(domain->cm, post, &domain->cm->prompt);
 	}
 	return 0;
 }
