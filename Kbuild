@@ -3,7 +3,8 @@
 weft-objects = $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(addprefix $(src)/,$(1)))))
 
 obj-m += weft.o
-weft-y := $(call weft-objects,kernel/*.c kernel/wire/*.c)
+weft-included := $(shell sed -n 's|^.include "\(.*\)c"|kernel/\1o|p' $(src)/kernel/datapath.c)
+weft-y := $(filter-out $(weft-included),$(call weft-objects,kernel/*.c kernel/wire/*.c))
 
 ifdef CONFIG_KUNIT
 weft-kunit-y := $(call weft-objects,kernel/tests/*.c)

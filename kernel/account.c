@@ -129,11 +129,12 @@ void weft_payer_init(struct weft_payer *payer, struct weft_account *account, str
 {
 	payer->account = account ? weft_account_get(account) : NULL;
 	payer->memcg = mm ? get_mem_cgroup_from_mm(mm) : NULL;
+	payer->stock = NULL;
 }
 
 void weft_payer_copy(struct weft_payer *payer, const struct weft_payer *from)
 {
-	*payer = *from;
+	*payer = (struct weft_payer){ .account = from->account, .memcg = from->memcg };
 	if (payer->account)
 		weft_account_get(payer->account);
 #ifdef CONFIG_MEMCG

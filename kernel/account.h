@@ -18,10 +18,13 @@ struct weft_account {
 	atomic64_t used[WEFT_QUOTAS];
 };
 
-/* Who pays for something, even if it is allocated in softirq. Holds both. */
+struct weft_stock;
+
+/* Who pays for something, even if it is allocated in softirq. Holds account and cgroup. */
 struct weft_payer {
 	struct weft_account *account;
 	struct mem_cgroup *memcg;
+	struct weft_stock *stock;	/* or NULL. It is not held, and a copy has none. */
 };
 
 #define WEFT_GFP_ATOMIC	(GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOWARN)

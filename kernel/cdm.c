@@ -76,6 +76,7 @@ static void cdm_free(struct weft_cdm *cdm)
 		vunmap(cdm->ctl);
 	}
 	weft_mrs_exit(cdm);
+	weft_stock_exit(&cdm->stock);
 	xa_destroy(&cdm->vcs);
 	weft_area_free(&cdm->area, &cdm->payer);
 	weft_uncharge(cdm->payer.account, WEFT_QUOTA_CQES, cdm->cq.size);
@@ -116,6 +117,7 @@ static struct weft_cdm *cdm_alloc(struct weft_node *node, struct weft_account *a
 	refcount_set(&cdm->ref, 1);
 	init_waitqueue_head(&cdm->wait);
 	weft_mrs_init(cdm);
+	weft_stock_init(&cdm->stock);
 	INIT_LIST_HEAD(&cdm->ids);
 	xa_init_flags(&cdm->vcs, XA_FLAGS_ALLOC1);
 	INIT_LIST_HEAD(&cdm->wildcards);

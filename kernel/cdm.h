@@ -11,6 +11,7 @@
 #include "node.h"
 #include "rx.h"
 #include "sq.h"
+#include "wire/stock.h"
 
 struct weft_job;
 
@@ -41,6 +42,7 @@ struct weft_cdm {
 	struct weft_sq sq ____cacheline_aligned_in_smp;
 	struct weft_rx rx ____cacheline_aligned_in_smp;
 	struct weft_cq cq;
+	struct weft_stock stock;
 
 	rwlock_t mr_lock ____cacheline_aligned_in_smp;	/* read-held while a region is touched */
 	atomic_t mr_writers;	/* that wait for it */

@@ -23,6 +23,10 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 }
 #endif
 
+#ifndef __flatten
+#define __flatten __attribute__((__flatten__))
+#endif
+
 /* The type that kernel_bind() takes its address as. */
 #ifndef HAVE_SOCKADDR_UNSIZED
 #define sockaddr_unsized sockaddr

@@ -280,9 +280,12 @@ static void take_close(struct weft_vc *vc, const struct weft_record *record)
 /* The VC that a record answers, if it is on that link. The link's reference keeps it. */
 static struct weft_vc *answered(struct weft_link *link, const struct weft_record *record)
 {
-	struct weft_chan *chan = weft_chan_find(link->chan.node, be64_to_cpu(record->echo));
 	struct weft_vc *vc = NULL;
+	struct weft_chan *chan;
 
+	rcu_read_lock();
+	chan = weft_chan_find(link->chan.node, be64_to_cpu(record->echo));
+	rcu_read_unlock();
 	if (chan && !weft_chan_is_control(chan) && weft_vc_of(chan)->wire.caller.link == link)
 		vc = weft_vc_of(chan);
 	weft_chan_put(chan);

@@ -22,7 +22,8 @@
 #define HEAT_MEMORY	50000
 #define PASS_MAX	4000
 #define IDLE_MAX	5000
-#define BACKOFF		10000
+#define REST_MIN	100U	/* after finding its CPU taken; doubles while that lasts */
+#define REST_MAX	50000U
 
 #define MODE_AUTO	(-1)
 #define MODE_OFF	(-2)
@@ -33,7 +34,7 @@ static struct task_struct *thread;	/* changes under the module's parameter lock 
 static int mode = MODE_AUTO;		/* or a CPU */
 static u64 resting_until;
 
-static void enrol(struct weft_cdm *cdm)
+static noinline void enrol(struct weft_cdm *cdm)
 {
 	unsigned int i;
 
@@ -97,8 +98,11 @@ static bool cpu_is_spare(void)
 	return !need_resched() && single_task_running();
 }
 
-/* @worked has the time at which each slot last had work, or 0 if it is new. */
-static void pass(u64 *worked)
+/*
+ * @worked has the time at which each slot last had work, or 0 if it is new. Returns
+ * whether the CPU stayed spare.
+ */
+static bool pass(u64 *worked)
 {
 	struct weft_cdm *cdm[SLOTS];
 	unsigned long mask = 0, idle = 0;
@@ -130,6 +134,7 @@ static void pass(u64 *worked)
 		}
 	}
 	dismiss(idle, NULL);
+	return now >= end;
 }
 
 static bool wanted(void)
@@ -145,6 +150,7 @@ static bool wanted(void)
 static int poller(void *unused)
 {
 	u64 worked[SLOTS] = {};
+	u32 rest = REST_MIN;
 
 	for (;;) {
 		set_current_state(TASK_IDLE);
@@ -159,12 +165,14 @@ static int poller(void *unused)
 
 		cond_resched();
 		if (!single_task_running() || READ_ONCE(mode) == MODE_OFF) {
-			WRITE_ONCE(resting_until, weft_now() + BACKOFF);
+			WRITE_ONCE(resting_until, weft_now() + rest);
+			rest = min(2 * rest, REST_MAX);
 			dismiss(ULONG_MAX, NULL);
 			continue;
 		}
 		rcu_read_lock_sched();
-		pass(worked);
+		if (pass(worked))
+			rest = REST_MIN;
 		rcu_read_unlock_sched();
 		/* Even if no other task is waiting, RCU is. */
 		schedule();

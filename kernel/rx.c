@@ -51,7 +51,7 @@ static bool post(struct weft_vc *vc, u16 type, const void *body, u32 len)
 	return true;
 }
 
-static void join_waiters(struct weft_vc *vc)
+static noinline void join_waiters(struct weft_vc *vc)
 {
 	struct weft_rx *rx = &vc->cdm->rx;
 
@@ -63,7 +63,7 @@ static void join_waiters(struct weft_vc *vc)
 		list_add_tail(&vc->rx_wait, &rx->waiters);
 }
 
-static bool post_open(struct weft_vc *vc)
+static noinline bool post_open(struct weft_vc *vc)
 {
 	struct weft_rx_open open = {
 		.id = vc->number,
@@ -79,7 +79,7 @@ static bool post_open(struct weft_vc *vc)
 	return post(vc, WEFT_RX_OPEN, &open, sizeof(open));
 }
 
-static bool post_close(struct weft_vc *vc)
+static noinline bool post_close(struct weft_vc *vc)
 {
 	struct weft_rx_close close = { .error = -vc->error, .node = vc->peer.node };
 

@@ -53,6 +53,22 @@ static void batch_send(struct batch *batch, u64 now)
 	batch->count = 0;
 }
 
+/* As weft_vc_get(). Most entries are for the VC of the one before. */
+static struct weft_vc *get_vc(struct weft_cdm *cdm, u32 handle)
+{
+	struct weft_vc *vc = rcu_dereference_bh(cdm->sq.recent);
+
+	if (vc && vc->handle == handle && refcount_inc_not_zero(&vc->chan.ref))
+		return vc;
+	return weft_vc_get(cdm, handle);
+}
+
+/* Under the lock of @vc, which is about to lose its CDM. */
+void weft_sq_forget(struct weft_vc *vc)
+{
+	RCU_INIT_POINTER(vc->cdm->sq.recent, NULL);
+}
+
 /* Returns the VC locked, or NULL. */
 static struct weft_vc *batch_enter(struct batch *batch, struct weft_cdm *cdm, u32 handle, u64 now)
 {
@@ -66,7 +82,7 @@ static struct weft_vc *batch_enter(struct batch *batch, struct weft_cdm *cdm, u3
 	for (i = 0; i < batch->count && batch->vc[i]->handle != handle; i++)
 		;
 	if (i == batch->count) {
-		vc = weft_vc_get(cdm, handle);
+		vc = get_vc(cdm, handle);
 		if (!vc)
 			return NULL;
 		if (batch->count == BATCH_MAX)
@@ -76,12 +92,15 @@ static struct weft_vc *batch_enter(struct batch *batch, struct weft_cdm *cdm, u3
 	}
 	vc = batch->vc[i];
 	batch_lock(batch, vc);
-	return vc->cdm ? vc : NULL;
+	if (!vc->cdm)
+		return NULL;
+	RCU_INIT_POINTER(cdm->sq.recent, vc);
+	return vc;
 }
 
 /* These return false if the entry has to stay where it is. */
 
-static bool refuse(struct weft_cdm *cdm, const struct weft_sqe *sqe, int error)
+static noinline bool refuse(struct weft_cdm *cdm, const struct weft_sqe *sqe, int error)
 {
 	if (!weft_cq_reserve(cdm))
 		return cdm->sq.closed;
@@ -89,7 +108,7 @@ static bool refuse(struct weft_cdm *cdm, const struct weft_sqe *sqe, int error)
 	return true;
 }
 
-static bool take(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_sqe *sqe,
+static bool take_entry(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_sqe *sqe,
 		 const void *bytes, u64 now)
 {
 	/* A dying CDM reads no completions, so a full CQ must not cost it its last sends. */
@@ -143,7 +162,7 @@ static u32 drain_one(struct weft_cdm *cdm, struct batch *batch, u32 ready, u64 n
 	vc = batch_enter(batch, cdm, sqe.vc, now);
 	if (unlikely(!vc))
 		return refuse(cdm, &sqe, -EBADF) ? step : 0;
-	return take(cdm, vc, &sqe, shared + 1, now) ? step : 0;
+	return take_entry(cdm, vc, &sqe, shared + 1, now) ? step : 0;
 }
 
 static u32 backlog(struct weft_cdm *cdm)
@@ -161,7 +180,7 @@ static u64 retry_delay(struct weft_sq *sq, u64 now)
 }
 
 /* Returns how many entries it took. The timer comes back for any that it leaves. */
-static unsigned int drain(struct weft_cdm *cdm, u64 now)
+static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 {
 	u32 ready = backlog(cdm), step = 0;
 	struct weft_sq *sq = &cdm->sq;
@@ -198,7 +217,7 @@ static void set_flags(struct weft_cdm *cdm, u32 flags)
 }
 
 /* Drains what is there now, and no more, however fast the caller's other threads add to it. */
-static int flush(struct weft_cdm *cdm, bool closing)
+static noinline int flush(struct weft_cdm *cdm, bool closing)
 {
 	struct weft_sq *sq = &cdm->sq;
 	u32 start = READ_ONCE(sq->head), goal = min(backlog(cdm), sq->size);
@@ -235,7 +254,7 @@ int weft_sq_close(struct weft_cdm *cdm)
 	return flush(cdm, true);
 }
 
-int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
+__flatten int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
 {
 	struct weft_sq *sq = &cdm->sq;
 	unsigned int taken = 0;
@@ -256,6 +275,7 @@ int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
 		weft_poller_kicked(cdm, now);
 	}
 	spin_unlock_bh(&sq->lock);
+	weft_skb_prepare();
 	weft_rx_nudge(cdm);
 	if (taken == BUDGET)
 		weft_sq_flush(cdm);
@@ -298,6 +318,7 @@ bool weft_sq_poll(struct weft_cdm *cdm)
 		taken = drain(cdm, weft_now());
 	weft_stat_add(cdm->node, WEFT_STAT_POLLED, taken);
 	spin_unlock_bh(&sq->lock);
+	weft_skb_prepare();
 	return taken;
 }
 

@@ -6,6 +6,7 @@
 #include "uapi/weft_queues.h"
 
 struct weft_cdm;
+struct weft_vc;
 
 struct weft_sq {
 	spinlock_t lock;	/* guards the rest, and ctl->sq_flags */
@@ -17,6 +18,7 @@ struct weft_sq {
 	u64 stuck;		/* since when the first entry has had to wait, */
 	u64 starved;		/* and for memory */
 	struct weft_timer timer;
+	struct weft_vc __rcu *recent;	/* set and cleared under that VC's lock */
 	u64 kicked;		/* when it last was */
 	unsigned int heat;	/* kicks in quick succession */
 };
@@ -25,6 +27,7 @@ void weft_sq_init(struct weft_cdm *cdm, const void *ring, u32 size);
 int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags);
 int weft_sq_flush(struct weft_cdm *cdm);
 int weft_sq_close(struct weft_cdm *cdm);
+void weft_sq_forget(struct weft_vc *vc);
 
 /* For the poller. */
 bool weft_sq_poll(struct weft_cdm *cdm);

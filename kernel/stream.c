@@ -12,7 +12,7 @@ struct signal {
 };
 
 /* Returns a signal with its slot in the CQ, or an ERR_PTR. */
-static struct signal *signal_reserve(struct weft_vc *vc, u64 cookie)
+static noinline struct signal *signal_reserve(struct weft_vc *vc, u64 cookie)
 {
 	struct signal *signal;
 
@@ -26,13 +26,13 @@ static struct signal *signal_reserve(struct weft_vc *vc, u64 cookie)
 	return signal;
 }
 
-static void signal_cancel(struct weft_vc *vc, struct signal *signal)
+static noinline void signal_cancel(struct weft_vc *vc, struct signal *signal)
 {
 	weft_cq_unreserve(vc->cdm);
 	weft_payer_free(&vc->chan.payer, signal, sizeof(*signal));
 }
 
-static void signal_complete(struct weft_vc *vc, struct signal *signal, int status)
+static noinline void signal_complete(struct weft_vc *vc, struct signal *signal, int status)
 {
 	trace_weft_complete(&vc->chan, vc->handle, status);
 	weft_cq_complete(vc->cdm, vc->handle, signal->cookie, status);
@@ -60,7 +60,7 @@ void weft_stream_fail(struct weft_vc *vc, int error)
 }
 
 /* Puts it at the end of the stream. */
-static void signal_submit(struct weft_vc *vc, struct signal *signal)
+static noinline void signal_submit(struct weft_vc *vc, struct signal *signal)
 {
 	struct weft_lane *lane = &vc->chan.first.lane;
 

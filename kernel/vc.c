@@ -24,7 +24,7 @@ void weft_vcs_exit(void)
 	kmem_cache_destroy(cache);
 }
 
-static void vc_deliver(struct weft_chan *chan, unsigned int lane, struct weft_span *span)
+static __flatten void vc_deliver(struct weft_chan *chan, unsigned int lane, struct weft_span *span)
 {
 	struct weft_vc *vc = weft_vc_of(chan);
 
@@ -94,6 +94,7 @@ static void vc_init(struct weft_vc *vc, struct weft_id *id, u8 path)
 	struct weft_cdm *cdm = id->cdm;
 
 	weft_chan_init(&vc->chan, cdm->node, &vc_ops, &cdm->payer);
+	vc->chan.payer.stock = &cdm->stock;
 	vc->cdm = cdm;
 	vc->state = WEFT_VC_CONNECTING;
 	vc->path = path;
@@ -261,6 +262,8 @@ static void detach(struct weft_vc *vc)
 	spin_lock(&vc->chan.lock);
 	fail_operations(vc, -ECANCELED);
 	weft_rx_forget(vc);
+	weft_sq_forget(vc);
+	WRITE_ONCE(vc->chan.payer.stock, NULL);
 	vc->cdm = NULL;
 	spin_unlock(&vc->chan.lock);
 }

@@ -2,7 +2,9 @@
 #include <kunit/test.h>
 
 #include "../wire/sendbuf.c"
+#include "../wire/skb.c"
 #include "../wire/span.h"
+#include "../wire/stock.c"
 
 #define MSS	1436U
 #define BULK	50000U
@@ -10,21 +12,12 @@
 
 struct lane {
 	struct weft_payer payer;
+	struct weft_stock stock;
 	struct weft_sendbuf buf;
 	u32 len;
 	u8 bytes[2 * BULK];	/* what it is given */
 	u8 sent[2 * BULK];
 };
-
-/* The real one comes with the routes. */
-struct sk_buff *weft_skb_alloc(u32 linear, u32 paged)
-{
-	struct sk_buff *skb = alloc_skb(linear + paged, GFP_KERNEL);
-
-	if (skb)
-		skb_put(skb, linear + paged);
-	return skb;
-}
 
 static int lane_init(struct kunit *test)
 {
@@ -32,6 +25,8 @@ static int lane_init(struct kunit *test)
 
 	KUNIT_ASSERT_NOT_NULL(test, lane);
 	INIT_LIST_HEAD(&lane->buf.chunks);
+	weft_stock_init(&lane->stock);
+	lane->payer.stock = &lane->stock;
 	test->priv = lane;
 	lane->payer.account = weft_account_create();
 	KUNIT_ASSERT_NOT_NULL(test, lane->payer.account);
@@ -53,6 +48,7 @@ static void lane_exit(struct kunit *test)
 
 	if (lane) {
 		weft_sendbuf_purge(&lane->buf, &lane->payer);
+		weft_stock_exit(&lane->stock);
 		weft_payer_release(&lane->payer);
 	}
 }
@@ -84,17 +80,18 @@ static int add_bulk(struct lane *lane, u32 len)
 static void read_packet(struct kunit *test, struct sk_buff *skb, const struct weft_plan *plan,
 			u32 mss)
 {
-	struct weft_span span = { skb, NULL, HEADER, plan->len, mss, mss };
+	struct weft_span span = { .offset = WEFT_HEADER, .len = plan->len, .segment = mss, .mss = mss };
 	u32 segments = DIV_ROUND_UP(plan->len, mss);
 	struct lane *lane = test->priv;
 	struct weft_header header;
 
 	KUNIT_ASSERT_NOT_NULL(test, skb);
-	KUNIT_ASSERT_EQ(test, skb->len, plan->len + segments * HEADER);
+	KUNIT_ASSERT_EQ(test, skb->len, plan->len + segments * WEFT_HEADER);
 	for (u32 i = 0; i < segments; i++) {
-		skb_copy_bits(skb, i * (HEADER + mss), &header, HEADER);
+		skb_copy_bits(skb, i * (WEFT_HEADER + mss), &header, WEFT_HEADER);
 		KUNIT_EXPECT_EQ(test, be32_to_cpu(header.seq), plan->seq + i * mss);
 	}
+	span.view = weft_view_of(skb);
 	weft_span_read(&span, lane->sent + (plan->seq - FIRST), plan->len);
 	kfree_skb(skb);
 }
@@ -165,6 +162,48 @@ static void bytes_are_kept_until_they_are_acknowledged(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, charged(lane), 0);
 }
 
+static void acknowledge_all(struct lane *lane)
+{
+	weft_sendbuf_release(&lane->buf, &lane->payer, FIRST + lane->len);
+}
+
+static void a_conversation_keeps_one_chunk(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+	const struct list_head *chunk = NULL;
+
+	for (int i = 0; i < 100; i++) {
+		add_small(test, 64);
+		chunk = chunk ?: lane->buf.chunks.next;
+		send_from(test, lane->len - 64, MSS, true);
+		acknowledge_all(lane);
+		KUNIT_ASSERT_TRUE(test, list_is_singular(&lane->buf.chunks));
+		KUNIT_ASSERT_TRUE(test, lane->buf.chunks.next == chunk);
+	}
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, BULK), 0);
+	KUNIT_EXPECT_EQ(test, send_from(test, lane->len - BULK, MSS, true), BULK);
+}
+
+static void a_block_is_used_again_unless_a_packet_still_has_it(struct kunit *test)
+{
+	struct weft_plan plan = { .seq = FIRST + BULK / 2, .len = MSS, .fresh = true };
+	struct weft_header header = {};
+	struct lane *lane = test->priv;
+	struct sk_buff *skb;
+
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, BULK / 2), 0);
+	acknowledge_all(lane);
+	KUNIT_EXPECT_EQ(test, lane->stock.count, 1);
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, BULK / 2), 0);
+	KUNIT_EXPECT_EQ(test, lane->stock.count, 0);
+
+	KUNIT_ASSERT_TRUE(test, weft_sendbuf_fit(&lane->buf, &plan, MSS));
+	skb = weft_sendbuf_share(&lane->buf, &plan, &header, MSS);
+	acknowledge_all(lane);
+	KUNIT_EXPECT_EQ(test, lane->stock.count, 0);
+	kfree_skb(skb);
+}
+
 static void a_draft_beyond_the_quota_takes_nothing(struct kunit *test)
 {
 	struct lane *lane = test->priv;
@@ -180,6 +219,8 @@ static struct kunit_case sendbuf_tests[] = {
 	KUNIT_CASE(a_second_transmission_or_another_mtu_copies),
 	KUNIT_CASE(small_sends_share_their_memory),
 	KUNIT_CASE(bytes_are_kept_until_they_are_acknowledged),
+	KUNIT_CASE(a_conversation_keeps_one_chunk),
+	KUNIT_CASE(a_block_is_used_again_unless_a_packet_still_has_it),
 	KUNIT_CASE(a_draft_beyond_the_quota_takes_nothing),
 	{}
 };

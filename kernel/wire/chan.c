@@ -12,11 +12,19 @@ static u32 token_hash(const void *token, u32 len, u32 seed)
 	return *(const u64 *)token ^ seed;
 }
 
+static int token_differs(struct rhashtable_compare_arg *arg, const void *object)
+{
+	const struct weft_chan *chan = object;
+
+	return chan->token != *(const u64 *)arg->key;
+}
+
 static const struct rhashtable_params token_params = {
 	.key_len = sizeof(u64),
 	.key_offset = offsetof(struct weft_chan, token),
 	.head_offset = offsetof(struct weft_chan, hash),
 	.hashfn = token_hash,
+	.obj_cmpfn = token_differs,
 	.automatic_shrinking = true,
 };
 
@@ -49,17 +57,12 @@ void weft_chan_unhash(struct weft_chan *chan)
 	chan->hashed = false;
 }
 
-/* Returns it with a reference, or NULL. */
+/* Under RCU. Returns it with a reference, or NULL. */
 struct weft_chan *weft_chan_find(struct weft_node *node, u64 token)
 {
-	struct weft_chan *chan;
+	struct weft_chan *chan = rhashtable_lookup(&tokens, &token, token_params);
 
-	rcu_read_lock();
-	chan = rhashtable_lookup(&tokens, &token, token_params);
-	if (chan && (chan->node != node || !refcount_inc_not_zero(&chan->ref)))
-		chan = NULL;
-	rcu_read_unlock();
-	return chan;
+	return chan && chan->node == node && refcount_inc_not_zero(&chan->ref) ? chan : NULL;
 }
 
 /*
@@ -79,15 +82,19 @@ void weft_chan_finish(struct weft_chan *chan, u64 now)
 	}
 	weft_chan_pump(chan, now);
 	spin_unlock(&chan->lock);
-	if (link)
+	if (link && !list_empty(&link->waiters))
 		weft_link_serve(link, now);
 }
 
 static void tick(struct weft_chan *chan, u64 now)
 {
 	struct weft_link *link = chan->link;
-	unsigned int timeouts;
+	unsigned int timeouts, n;
 	u64 search;
+
+	for (n = 0; n < WEFT_LANES; n++)
+		if (chan->conn.lane[n] && !weft_chan_backlog(chan, n))
+			weft_sendbuf_purge(&weft_chan_pipe(chan, n)->out, &chan->payer);
 
 	spin_lock(&link->lock);
 	search = link->path.search.due;

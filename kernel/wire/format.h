@@ -52,6 +52,7 @@ struct weft_header {
 	__be32 ack[WEFT_LANES];
 } __packed;
 
+#define WEFT_HEADER		((u32)sizeof(struct weft_header))
 #define WEFT_SACKS		4	/* in each lane, in rising order */
 
 /* An ACK's payload is a list of these. */

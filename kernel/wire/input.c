@@ -15,7 +15,6 @@
 #include "link.h"
 #include "trace.h"
 
-#define HEADER		((u32)sizeof(struct weft_header))
 #define HELD_MAX	4096	/* pieces in one lane */
 
 struct held {
@@ -50,7 +49,7 @@ void weft_chan_drop_held(struct weft_chan *chan, struct weft_pipe *pipe)
 }
 
 /* Copied, so that a few bytes cannot keep a whole aggregate's memory. */
-static void hold(struct weft_chan *chan, unsigned int lane, u32 seq, struct weft_span *span)
+static noinline void hold(struct weft_chan *chan, unsigned int lane, u32 seq, struct weft_span *span)
 {
 	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
 	struct held *held, *before;
@@ -94,7 +93,7 @@ static bool deliver(struct weft_chan *chan, unsigned int lane, struct weft_span 
 	return !span->len;
 }
 
-static void deliver_held(struct weft_chan *chan, unsigned int lane, u64 now)
+static noinline void deliver_held(struct weft_chan *chan, unsigned int lane, u64 now)
 {
 	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
 	struct held *held, *next;
@@ -102,7 +101,7 @@ static void deliver_held(struct weft_chan *chan, unsigned int lane, u64 now)
 	list_for_each_entry_safe(held, next, &pipe->held, list) {
 		u32 skip = pipe->lane.expect - held->seq;
 		struct weft_span span = {
-			.flat = held->data,
+			.view = { .bytes = held->data, .end = held->len },
 			.offset = skip,
 			.len = held->len - skip,
 			.segment = U32_MAX,
@@ -141,7 +140,7 @@ static void take_data(struct weft_chan *chan, struct run *run, u64 now)
 	switch (weft_conn_place(&chan->conn, lane, seq, run->data.len, &skip)) {
 	case WEFT_PLACE_NEXT:
 		weft_span_read(&run->data, NULL, skip);
-		if (deliver(chan, lane, &run->data, now))
+		if (deliver(chan, lane, &run->data, now) && weft_chan_pipe(chan, lane)->held_count)
 			deliver_held(chan, lane, now);
 		break;
 	case WEFT_PLACE_AHEAD:
@@ -152,12 +151,11 @@ static void take_data(struct weft_chan *chan, struct run *run, u64 now)
 	}
 }
 
-static bool take_header(struct weft_chan *chan, struct run *run, u64 now)
+static void take_acks(struct weft_chan *chan, struct run *run, bool newest, u64 now)
 {
 	struct weft_sack sack[WEFT_LANES * WEFT_SACKS];
 	struct weft_link *link = chan->link;
 	unsigned int sacks = 0;
-	bool current_enough;
 
 	if (run->header.type == WEFT_PKT_ACK) {
 		sacks = min_t(u32, run->data.len / sizeof(sack[0]), ARRAY_SIZE(sack));
@@ -165,11 +163,8 @@ static bool take_header(struct weft_chan *chan, struct run *run, u64 now)
 	}
 
 	spin_lock(&link->lock);
-	current_enough = weft_conn_input(&chan->conn, &link->path, &run->header, sack, sacks, now);
+	weft_conn_acked(&chan->conn, &link->path, &run->header, sack, sacks, newest, now);
 	spin_unlock(&link->lock);
-	if (!current_enough)
-		weft_stat(chan->node, WEFT_STAT_DROP_STALE);
-	return current_enough;
 }
 
 static void release_acked(struct weft_chan *chan)
@@ -204,7 +199,7 @@ static bool privileged(struct weft_node *node, const struct sk_buff *skb)
 }
 
 /* Data on a link's own channel creates state, so its token is not enough. */
-static bool authentic(struct weft_node *node, struct run *run)
+static noinline bool authentic(struct weft_node *node, struct run *run)
 {
 	if (!privileged(node, run->skb))
 		return false;
@@ -213,38 +208,44 @@ static bool authentic(struct weft_node *node, struct run *run)
 		weft_stat(node, WEFT_STAT_DROP_KEY);
 		return false;
 	}
+	run->data.view = weft_view_of(run->skb);
 	run->data.len -= WEFT_MAC_SIZE;
 	return true;
 }
 
-/* Adds the segments that continue the run's first. GRO may have merged any two of one flow. */
-static void extend(struct run *run)
+/*
+ * Adds the segments that continue the run's first. GRO may have merged any two of one
+ * flow, but only those that were sent together have the same stamp.
+ */
+static noinline void extend(struct run *run)
 {
-	const struct sk_buff *skb = run->skb;
-	struct weft_header want = run->header, copy;
-	const struct weft_header *next;
+	const struct weft_header *first = &run->header, *next;
+	struct weft_view view = run->data.view;
+	u32 left = run->skb->len - run->offset;
+	struct weft_header copy;
 
-	while (run->offset + run->size + HEADER < skb->len) {
-		u32 size = min(run->stride, skb->len - run->offset - run->size);
+	while (run->size + WEFT_HEADER < left) {
+		u32 size = min(run->stride, left - run->size);
 
-		want.seq = cpu_to_be32(be32_to_cpu(run->header.seq) + run->data.len);
-		next = skb_header_pointer(skb, run->offset + run->size, HEADER, &copy);
-		if (!next || memcmp(next, &want, HEADER))
+		next = weft_view_peek(&view, run->offset + run->size, &copy, WEFT_HEADER);
+		if (next->token != first->token || next->stamp != first->stamp ||
+		    next->type != first->type ||
+		    be32_to_cpu(next->seq) != be32_to_cpu(first->seq) + run->data.len)
 			break;
 		run->size += size;
-		run->data.len += size - HEADER;
+		run->data.len += size - WEFT_HEADER;
 	}
 }
 
 static void take_run(struct weft_chan *chan, struct run *run)
 {
-	bool data = run->header.type < WEFT_PKT_DATA + WEFT_LANES;
+	bool data = run->header.type < WEFT_PKT_DATA + WEFT_LANES, newest;
 	u64 now;
 
 	if (data && weft_chan_is_control(chan)) {
 		if (!authentic(chan->node, run))
 			return;
-	} else if (data) {
+	} else if (data && run->size < run->skb->len) {
 		extend(run);
 	}
 
@@ -252,10 +253,13 @@ static void take_run(struct weft_chan *chan, struct run *run)
 	now = weft_now();
 	if (!chan->running) {
 		weft_stat(chan->node, WEFT_STAT_DROP_TOKEN);
-	} else if (take_header(chan, run, now)) {
-		/* The reader can be at work while memory is being freed. */
+	} else if (!weft_conn_input(&chan->conn, &run->header, &newest, now)) {
+		weft_stat(chan->node, WEFT_STAT_DROP_STALE);
+	} else {
+		/* Data first, so that the reader is at work during the rest. */
 		if (data)
 			take_data(chan, run, now);
+		take_acks(chan, run, newest, now);
 		release_acked(chan);
 	}
 	weft_chan_finish(chan, now);
@@ -268,7 +272,7 @@ static bool well_formed(const struct run *run)
 	return run->header.type >= WEFT_PKT_ACK && run->header.type <= WEFT_PKT_PROBED;
 }
 
-static void take_greeting(struct weft_node *node, struct run *run)
+static noinline void take_greeting(struct weft_node *node, struct run *run)
 {
 	struct weft_greeting greeting;
 	struct weft_ends ends;
@@ -283,7 +287,7 @@ static void take_greeting(struct weft_node *node, struct run *run)
 }
 
 /* Only a link's packets are answered, and they come from a privileged port. */
-static void take_stranger(struct weft_node *node, struct run *run)
+static noinline void take_stranger(struct weft_node *node, struct run *run)
 {
 	struct weft_ends ends;
 
@@ -294,25 +298,27 @@ static void take_stranger(struct weft_node *node, struct run *run)
 	}
 }
 
-static void take(struct weft_node *node, struct run *run)
+static void take_packet(struct weft_node *node, struct run *run)
 {
+	struct weft_view view = weft_view_of(run->skb);
 	struct weft_chan *chan;
 
-	if (run->size < HEADER || skb_copy_bits(run->skb, run->offset, &run->header, HEADER)) {
+	if (run->size < WEFT_HEADER) {
 		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
 		return;
 	}
+	weft_view_read(&view, run->offset, &run->header, WEFT_HEADER);
 	if (WEFT_PKT_IS_GREETING(run->header.type)) {
 		take_greeting(node, run);
 		return;
 	}
 
 	run->data = (struct weft_span){
-		.skb = run->skb,
-		.offset = run->offset + HEADER,
-		.len = run->size - HEADER,
-		.segment = run->stride - HEADER,
-		.mss = run->stride - HEADER,
+		.view = view,
+		.offset = run->offset + WEFT_HEADER,
+		.len = run->size - WEFT_HEADER,
+		.segment = run->stride - WEFT_HEADER,
+		.mss = run->stride - WEFT_HEADER,
 	};
 	if (!well_formed(run)) {
 		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
@@ -339,7 +345,7 @@ void weft_input(struct weft_node *node, struct sk_buff *skb)
 	};
 
 	weft_stat_add(node, WEFT_STAT_RX_BYTES, skb->len);
-	if (run.stride < HEADER) {
+	if (run.stride < WEFT_HEADER) {
 		weft_stat(node, WEFT_STAT_RX_PACKETS);
 		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
 		return;
@@ -348,6 +354,6 @@ void weft_input(struct weft_node *node, struct sk_buff *skb)
 	weft_stat_add(node, WEFT_STAT_RX_PACKETS, DIV_ROUND_UP(skb->len, run.stride));
 	for (; run.offset < skb->len; run.offset += run.size) {
 		run.size = min(run.stride, skb->len - run.offset);
-		take(node, &run);
+		take_packet(node, &run);
 	}
 }

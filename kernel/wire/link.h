@@ -38,6 +38,7 @@ struct weft_link {
 	spinlock_t lock;	/* guards this group */
 	struct weft_path path;
 	struct weft_route route;
+	u64 routed;		/* when that was last checked */
 	struct list_head waiters;	/* channels, for the window */
 	struct weft_timer timer;
 	u16 peer_mtu;

@@ -10,6 +10,7 @@
 
 #define PUMP_BUDGET	32
 #define SIGNED_MAX	1024U
+#define ROUTE_AGE_MAX	1000U
 #define PORT_FIRST	0xc000
 
 struct packet {
@@ -78,7 +79,7 @@ static void build_data(struct weft_chan *chan, struct weft_plan *plan, struct pa
 	}
 }
 
-static void build_ack(struct weft_chan *chan, struct packet *out, u64 now)
+static noinline void build_ack(struct weft_chan *chan, struct packet *out, u64 now)
 {
 	struct weft_ack ack;
 	u32 len = weft_conn_ack(&chan->conn, &ack, now);
@@ -89,11 +90,20 @@ static void build_ack(struct weft_chan *chan, struct packet *out, u64 now)
 		memcpy(out->skb->data, &ack, len);
 }
 
+/* A packet that takes a route which has just gone is lost like any other. */
+static struct dst_entry *recent_route(struct weft_link *link, u64 now)
+{
+	if (likely(link->route.dst && now < link->routed + ROUTE_AGE_MAX))
+		return link->route.dst;
+	link->routed = now;
+	return weft_link_route(link);
+}
+
 /* Returns false if there is nothing to send. A packet with no skb counts as lost on the way. */
 static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 {
 	struct weft_link *link = chan->link;
-	struct dst_entry *dst = weft_link_route(link);
+	struct dst_entry *dst = recent_route(link, now);
 	bool turn = chan->turn || list_empty(&link->waiters);
 	struct weft_plan plan;
 	enum weft_next next;
@@ -114,7 +124,7 @@ static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 		return false;
 
 	if (out->skb && dst) {
-		skb_dst_set(out->skb, dst_clone(dst));
+		skb_dst_set_noref(out->skb, dst);
 	} else {
 		weft_stat(chan->node, dst ? WEFT_STAT_DROP_MEMORY : WEFT_STAT_DROP_ROUTE);
 		kfree_skb(out->skb);
@@ -135,46 +145,68 @@ static u64 next_visit(const struct weft_chan *chan)
 }
 
 /*
+ * Sets the timer early enough to acknowledge an answer too, and puts it off when it
+ * is about to fire for nothing. So a conversation takes no interrupts.
+ */
+static void await_answer(struct weft_chan *chan, u64 now)
+{
+	u64 due = weft_sooner(weft_conn_deadline(&chan->conn), chan->expires);
+
+	if (!due)
+		return;
+	due = min(due, now + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
+	if (chan->timer.due && chan->timer.due < now + WEFT_ACK_SLACK &&
+	    due > now + WEFT_ACK_DELAY && !chan->unsettled)
+		chan->timer.due = 0;
+	weft_timer_arm(&chan->timer, due);
+}
+
+/*
  * Sends what the channel can. Called with its lock, which is dropped around each
  * transmission. Whoever arrives meanwhile leaves the sending to the CPU that is
  * at it, so packets leave in order.
  */
-void weft_chan_pump(struct weft_chan *chan, u64 now)
+static noinline __flatten void send_all(struct weft_chan *chan, u64 now)
 {
 	struct weft_link *link = chan->link;
 	int budget = PUMP_BUDGET;
 	struct packet out;
-
-	if (chan->pumping)
-		return;
+	bool more;
 
 	chan->pumping = true;
-	while (chan->running && --budget) {
-		bool more;
-
-		if (weft_conn_idle(&chan->conn))
-			break;
+	do {
 		spin_lock(&link->lock);
 		more = next_packet(chan, &out, now);
 		spin_unlock(&link->lock);
-		if (!more)
-			break;
-		if (!out.skb)
-			continue;
-
-		spin_unlock(&chan->lock);
-		weft_xmit(chan->node, &link->ends, out.skb, out.port, out.segment);
-		spin_lock(&chan->lock);
-		if (!weft_conn_idle(&chan->conn))
+		if (more && out.skb) {
+			spin_unlock(&chan->lock);
+			weft_xmit(chan->node, &link->ends, out.skb, out.port, out.segment);
+			spin_lock(&chan->lock);
+		}
+		more = more && chan->running && !weft_conn_idle(&chan->conn);
+		if (more)
 			now = weft_now();
-	}
+	} while (more && --budget);
 	chan->pumping = false;
-	if (chan->running)
-		weft_timer_arm(&chan->timer, budget ? next_visit(chan) : now);
+
+	if (more)
+		weft_timer_arm(&chan->timer, now);
+	else if (chan->running)
+		await_answer(chan, now);
+}
+
+void weft_chan_pump(struct weft_chan *chan, u64 now)
+{
+	if (chan->pumping || !chan->running)
+		return;
+	if (weft_conn_idle(&chan->conn))
+		weft_timer_arm(&chan->timer, next_visit(chan));
+	else
+		send_all(chan, now);
 }
 
 /* Gives the channels that wait for the window one aggregate each, in turn, while it lasts. */
-void weft_link_serve(struct weft_link *link, u64 now)
+noinline void weft_link_serve(struct weft_link *link, u64 now)
 {
 	while (!list_empty(&link->waiters)) {
 		struct weft_chan *chan;

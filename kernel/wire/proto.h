@@ -226,9 +226,8 @@ u64 weft_conn_deadline(const struct weft_conn *conn);
 bool weft_conn_stalled(const struct weft_conn *conn, u64 limit, u64 now);
 
 /* Receiving: proto_recv.c */
-bool weft_conn_input(struct weft_conn *conn, struct weft_path *path,
-		     const struct weft_header *header, const struct weft_sack *sack,
-		     unsigned int sacks, u64 now);
+bool weft_conn_input(struct weft_conn *conn, const struct weft_header *header, bool *newest,
+		     u64 now);
 enum weft_place weft_conn_place(struct weft_conn *conn, unsigned int lane, u32 seq, u32 len,
 				u32 *skip);
 bool weft_conn_hold(struct weft_conn *conn, unsigned int lane, u32 seq, u32 len);

@@ -20,10 +20,12 @@ static bool foreign(const struct weft_conn *conn, const struct weft_header *head
 	return ack - conn->lane[WEFT_LANE_MESSAGE]->una + WEFT_LANE_WINDOW > 2 * WEFT_LANE_WINDOW;
 }
 
-/* Takes in all of a packet but its data. Returns false if it is too old to be believed. */
-bool weft_conn_input(struct weft_conn *conn, struct weft_path *path,
-		     const struct weft_header *header, const struct weft_sack *sack,
-		     unsigned int sacks, u64 now)
+/*
+ * Takes a packet's stamp and flags, or returns false if it is too old to be believed.
+ * Its data and its acknowledgements may then be taken in either order.
+ */
+bool weft_conn_input(struct weft_conn *conn, const struct weft_header *header, bool *newest,
+		     u64 now)
 {
 	u32 stamp = be32_to_cpu(header->stamp);
 	s32 age = conn->peer_stamp - stamp;
@@ -32,7 +34,8 @@ bool weft_conn_input(struct weft_conn *conn, struct weft_path *path,
 		age = 0;
 	if (age > STAMP_AGE_MAX || foreign(conn, header))
 		return false;
-	if (age <= 0) {
+	*newest = age <= 0;
+	if (*newest) {
 		conn->peer_stamp = stamp;
 		conn->peer_stamp_at = now;
 	}
@@ -42,7 +45,6 @@ bool weft_conn_input(struct weft_conn *conn, struct weft_path *path,
 		if (header->type == WEFT_PKT_ACK && be16_to_cpu(header->delay) == WEFT_NO_ECHO)
 			conn->ping = true;
 	}
-	weft_conn_acked(conn, path, header, sack, sacks, age <= 0, now);
 	return true;
 }
 

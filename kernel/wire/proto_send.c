@@ -24,6 +24,8 @@ static u32 later(u32 a, u32 b)
 
 static u32 missing(const struct weft_lane *lane, u32 start, u32 end)
 {
+	if (!lane->sacked.count)
+		return end - start;
 	return end - start - weft_ranges_covered(&lane->sacked, start, end);
 }
 

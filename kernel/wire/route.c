@@ -7,11 +7,8 @@
 #include <net/route.h>
 #include <net/udp.h>
 
-#include "format.h"
 #include "route.h"
 #include "socket.h"
-
-#define HEADROOM	(NET_SKB_PAD + sizeof(struct ipv6hdr) + sizeof(struct udphdr))
 
 static DEFINE_PER_CPU(unsigned int, xmit_depth);
 static DEFINE_PER_CPU(u16, next_ip_id);
@@ -65,7 +62,7 @@ static struct dst_entry *lookup6(struct weft_node *node, struct weft_ends *ends,
 	return dst;
 }
 
-static struct dst_entry *lookup(struct weft_node *node, struct weft_ends *ends, u32 *cookie)
+static noinline struct dst_entry *lookup(struct weft_node *node, struct weft_ends *ends, u32 *cookie)
 {
 	*cookie = 0;
 	return is_v4(ends) ? lookup4(node, ends) : lookup6(node, ends, cookie);
@@ -141,28 +138,6 @@ u32 weft_route_overhead(const struct weft_ends *ends)
 u32 weft_route_mtu(const struct dst_entry *dst, const struct weft_ends *ends)
 {
 	return dst_mtu(dst) - weft_route_overhead(ends);
-}
-
-/* Its length is @linear + @paged, and its contents are the caller's to fill. */
-struct sk_buff *weft_skb_alloc(u32 linear, u32 paged)
-{
-	u32 head = HEADROOM + linear + WEFT_MAC_SIZE;
-	gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;
-	struct sk_buff *skb;
-	int err;
-
-	if (paged)
-		skb = alloc_skb_with_frags(head, paged, PAGE_ALLOC_COSTLY_ORDER, &err, gfp);
-	else
-		skb = alloc_skb(head, gfp);
-	if (!skb)
-		return NULL;
-
-	skb_reserve(skb, HEADROOM);
-	__skb_put(skb, linear);
-	skb->data_len = paged;
-	skb->len += paged;
-	return skb;
 }
 
 static void xmit4(struct weft_node *node, const struct weft_ends *ends, struct sk_buff *skb,

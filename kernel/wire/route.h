@@ -28,7 +28,6 @@ void weft_route_release(struct weft_route *route);
 u32 weft_route_overhead(const struct weft_ends *ends);
 u32 weft_route_mtu(const struct dst_entry *dst, const struct weft_ends *ends);
 
-struct sk_buff *weft_skb_alloc(u32 linear, u32 paged);
 void weft_xmit(struct weft_node *node, const struct weft_ends *ends, struct sk_buff *skb,
 	       u16 source_port, u32 segment);
 bool weft_in_xmit(void);

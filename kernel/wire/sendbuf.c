@@ -14,12 +14,13 @@
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
 #include <linux/uaccess.h>
+#include <linux/uio.h>
 
-#include "route.h"
+#include "compat.h"
 #include "sendbuf.h"
+#include "skb.h"
+#include "stock.h"
 
-#define HEADER		((u32)sizeof(struct weft_header))
-#define PAGES_MAX	max_t(u32, SZ_32K, PAGE_SIZE)
 #define FIRST_SIZE	256U
 #define LINEAR_MAX	2048U
 
@@ -38,7 +39,7 @@ struct weft_chunk {
 static_assert(sizeof(struct weft_chunk) + WEFT_FLAT_MAX <= SZ_4K);
 static_assert(WEFT_SQE_MAX <= WEFT_FLAT_MAX);
 
-static struct weft_chunk *chunk_flat(const struct weft_payer *payer, u32 len, gfp_t gfp)
+static noinline struct weft_chunk *chunk_flat(const struct weft_payer *payer, u32 len, gfp_t gfp)
 {
 	u32 size = max_t(u32, roundup_pow_of_two(sizeof(struct weft_chunk) + len), FIRST_SIZE);
 	struct weft_chunk *chunk = weft_payer_alloc(payer, size, gfp);
@@ -51,7 +52,8 @@ static struct weft_chunk *chunk_flat(const struct weft_payer *payer, u32 len, gf
 /* Returns NULL if such pages are not to be had cheaply; flat chunks will do then. */
 static struct weft_chunk *chunk_paged(const struct weft_payer *payer, u32 len, u32 mss, gfp_t gfp)
 {
-	u32 size = min_t(u32, DIV_ROUND_UP(len, mss) * (HEADER + mss), PAGES_MAX);
+	struct weft_stock *stock = READ_ONCE(payer->stock);
+	u32 size = min_t(u32, DIV_ROUND_UP(len, mss) * (WEFT_HEADER + mss), WEFT_BLOCK_SIZE);
 	unsigned int order = get_order(size);
 	struct weft_chunk *chunk;
 	struct mem_cgroup *old;
@@ -62,7 +64,9 @@ static struct weft_chunk *chunk_paged(const struct weft_payer *payer, u32 len, u
 
 	old = set_active_memcg(payer->memcg);
 	chunk = kzalloc(sizeof(*chunk), gfp);
-	if (chunk)
+	if (chunk && stock && size == WEFT_BLOCK_SIZE)
+		chunk->page = weft_stock_take(stock);
+	if (chunk && !chunk->page)
 		chunk->page = alloc_pages(gfp | __GFP_COMP | __GFP_NORETRY, order);
 	set_active_memcg(old);
 	if (!chunk || !chunk->page) {
@@ -70,16 +74,20 @@ static struct weft_chunk *chunk_paged(const struct weft_payer *payer, u32 len, u
 		weft_uncharge(payer->account, WEFT_QUOTA_BYTES, size);
 		return NULL;
 	}
-	chunk->room = size / (HEADER + mss) * mss;
+	chunk->room = size / (WEFT_HEADER + mss) * mss;
 	chunk->size = size;
 	chunk->mss = mss;
 	return chunk;
 }
 
-static void chunk_free(struct weft_chunk *chunk, const struct weft_payer *payer)
+static noinline void chunk_free(struct weft_chunk *chunk, const struct weft_payer *payer)
 {
+	struct weft_stock *stock = READ_ONCE(payer->stock);
+
 	list_del(&chunk->list);
-	if (chunk->page)
+	if (chunk->page && stock && chunk->size == WEFT_BLOCK_SIZE)
+		weft_stock_give(stock, chunk->page);
+	else if (chunk->page)
 		put_page(chunk->page);
 	weft_payer_free(payer, chunk, chunk->size);
 }
@@ -94,7 +102,7 @@ static void *chunk_at(struct weft_chunk *chunk, u32 offset, u32 *len)
 
 	segment = offset / chunk->mss;
 	*len = min(*len, (segment + 1) * chunk->mss - offset);
-	return page_address(chunk->page) + (segment + 1) * HEADER + offset;
+	return page_address(chunk->page) + (segment + 1) * WEFT_HEADER + offset;
 }
 
 void weft_draft_free(struct weft_draft *draft, const struct weft_payer *payer)
@@ -147,7 +155,7 @@ void *weft_draft_next(struct weft_draft *draft, u32 *len)
 	return to;
 }
 
-void weft_draft_write(struct weft_draft *draft, const void *from, u32 len)
+__flatten void weft_draft_write(struct weft_draft *draft, const void *from, u32 len)
 {
 	while (len) {
 		u32 n = len;
@@ -159,15 +167,21 @@ void weft_draft_write(struct weft_draft *draft, const void *from, u32 len)
 	}
 }
 
-int weft_draft_write_user(struct weft_draft *draft, const void __user *from, u32 len)
+__flatten int weft_draft_write_user(struct weft_draft *draft, const void __user *from, u32 len)
 {
+	struct iovec iov = { .iov_base = (void __user *)from, .iov_len = len };
+	struct iov_iter iter;
+
+	if (!access_ok(from, len))
+		return -EFAULT;
+	iov_iter_init(&iter, WRITE, &iov, 1, len);
 	while (len) {
 		u32 n = len;
 		void *to = weft_draft_next(draft, &n);
 
-		if (copy_from_user(to, from, n))
+		/* copy_from_iter() would look up the page behind @to for every segment. */
+		if (_copy_from_iter(to, n, &iter) != n)
 			return -EFAULT;
-		from += n;
 		len -= n;
 	}
 	return 0;
@@ -205,16 +219,20 @@ void *weft_sendbuf_reserve(struct weft_sendbuf *buf, const struct weft_payer *pa
 	if (IS_ERR(chunk))
 		return chunk;
 	chunk->seq = seq;
-	chunk->born = jiffies;
 	list_add_tail(&chunk->list, &buf->chunks);
 	return chunk->flat;
 }
 
 void weft_sendbuf_commit(struct weft_sendbuf *buf, u32 len)
 {
-	list_last_entry(&buf->chunks, struct weft_chunk, list)->len += len;
+	struct weft_chunk *chunk = list_last_entry(&buf->chunks, struct weft_chunk, list);
+
+	if (!chunk->len)
+		chunk->born = jiffies;
+	chunk->len += len;
 }
 
+/* A last flat chunk stays, empty, for the next send. Purge a buffer that has gone quiet. */
 void weft_sendbuf_release(struct weft_sendbuf *buf, const struct weft_payer *payer, u32 una)
 {
 	struct weft_chunk *chunk, *next;
@@ -222,6 +240,11 @@ void weft_sendbuf_release(struct weft_sendbuf *buf, const struct weft_payer *pay
 	list_for_each_entry_safe(chunk, next, &buf->chunks, list) {
 		if (weft_before(una, chunk->seq + chunk->len))
 			break;
+		if (!chunk->page && list_is_last(&chunk->list, &buf->chunks)) {
+			chunk->seq = una;
+			chunk->len = 0;
+			break;
+		}
 		if (buf->hint == chunk)
 			buf->hint = NULL;
 		chunk_free(chunk, payer);
@@ -239,9 +262,12 @@ void weft_sendbuf_purge(struct weft_sendbuf *buf, const struct weft_payer *payer
 
 unsigned int weft_sendbuf_age_ms(struct weft_sendbuf *buf)
 {
-	struct weft_chunk *chunk = list_first_entry_or_null(&buf->chunks, struct weft_chunk, list);
+	struct weft_chunk *chunk;
 
-	return chunk && chunk->len ? jiffies_to_msecs((u32)jiffies - chunk->born) : 0;
+	list_for_each_entry(chunk, &buf->chunks, list)
+		if (chunk->len)
+			return jiffies_to_msecs((u32)jiffies - chunk->born);
+	return 0;
 }
 
 static struct weft_chunk *seek(struct weft_sendbuf *buf, u32 seq)
@@ -286,7 +312,7 @@ bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss)
 }
 
 /* Both builders follow weft_sendbuf_fit(), and advance @header from segment to segment. */
-struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_plan *plan,
+noinline struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_plan *plan,
 				   struct weft_header *header, u32 mss)
 {
 	struct sk_buff *skb = weft_skb_alloc(0, 0);
@@ -294,14 +320,14 @@ struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_p
 	u32 seq = plan->seq, end = seq + plan->len;
 
 	for (; skb && seq != end; chunk = list_next_entry(chunk, list)) {
-		u32 start = (seq - chunk->seq) / mss * (HEADER + mss), at = start;
+		u32 start = (seq - chunk->seq) / mss * (WEFT_HEADER + mss), at = start;
 
 		while (seq != end && seq - chunk->seq < chunk->len) {
 			u32 n = min(mss, end - seq);
 
 			header->seq = cpu_to_be32(seq);
-			memcpy(page_address(chunk->page) + at, header, HEADER);
-			at += HEADER + n;
+			memcpy(page_address(chunk->page) + at, header, WEFT_HEADER);
+			at += WEFT_HEADER + n;
 			seq += n;
 		}
 		get_page(chunk->page);
@@ -311,11 +337,19 @@ struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_p
 	return skb;
 }
 
+static void store(struct sk_buff *skb, u32 offset, const void *from, u32 len)
+{
+	if (skb_is_nonlinear(skb))
+		skb_store_bits(skb, offset, from, len);
+	else
+		memcpy(skb->data + offset, from, len);
+}
+
 /* A packet of one segment has room left for a keyed hash, and is linear if it is small. */
 struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_plan *plan,
 				  struct weft_header *header, u32 mss)
 {
-	u32 size = plan->len + DIV_ROUND_UP(plan->len, mss) * HEADER;
+	u32 size = plan->len + DIV_ROUND_UP(plan->len, mss) * WEFT_HEADER;
 	u32 linear = size <= LINEAR_MAX ? size : 0;
 	struct sk_buff *skb = weft_skb_alloc(linear, size - linear);
 	u32 seq = plan->seq, end = seq + plan->len, at = 0, left = 0;
@@ -331,13 +365,13 @@ struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_pl
 		}
 		if (!left) {
 			header->seq = cpu_to_be32(seq);
-			skb_store_bits(skb, at, header, HEADER);
-			at += HEADER;
+			store(skb, at, header, WEFT_HEADER);
+			at += WEFT_HEADER;
 			left = min(mss, end - seq);
 		}
 		n = min(left, chunk->len - offset);
 		from = chunk_at(chunk, offset, &n);
-		skb_store_bits(skb, at, from, n);
+		store(skb, at, from, n);
 		at += n;
 		seq += n;
 		left -= n;

@@ -17,7 +17,7 @@
 
 #define GROUP_MAX	16U
 #define RCVBUF		SZ_16M
-#define BUDGET		64
+#define SOCKET_BUDGET		64
 
 u16 weft_port __read_mostly = 919;
 module_param_named(port, weft_port, ushort, 0444);
@@ -50,7 +50,7 @@ static void quoted_ends(const struct sk_buff *skb, struct weft_ends *ends)
 }
 
 /* The kernel has applied any new path MTU itself. What is left to learn is that nobody listens. */
-static void take_error(struct weft_socket *s, struct sk_buff *skb)
+static noinline void take_error(struct weft_socket *s, struct sk_buff *skb)
 {
 	const struct sock_extended_err *err = &SKB_EXT_ERR(skb)->ee;
 	struct weft_greeting quoted = {};
@@ -95,10 +95,10 @@ static void take_one(struct weft_socket *s, struct sock *sk)
 }
 
 /* One CPU at a time drains a socket, which keeps its packets in order. Softirqs are off. */
-static void drain(struct weft_socket *s)
+static __flatten void drain_socket(struct weft_socket *s)
 {
 	struct sock *sk = s->sock->sk;
-	int budget = BUDGET;
+	int budget = SOCKET_BUDGET;
 
 	while (!test_and_set_bit(0, &s->draining)) {
 		for (; budget && pending(sk); budget--)
@@ -120,22 +120,27 @@ static void drain_work(struct work_struct *work)
 {
 	local_bh_disable();
 	rcu_read_lock();
-	drain(container_of(work, struct weft_socket, work));
+	drain_socket(container_of(work, struct weft_socket, work));
 	rcu_read_unlock();
 	local_bh_enable();
 }
 
+/* UDP queues a packet from its receive handler: in softirq, and under RCU. */
 static void socket_ready(struct sock *sk)
 {
-	struct weft_socket *s;
+	struct weft_socket *s = rcu_dereference_sk_user_data(sk);
 
-	local_bh_disable();
-	rcu_read_lock();
-	s = rcu_dereference_sk_user_data(sk);
 	if (s && unlikely(weft_in_xmit()))
 		queue_work(system_highpri_wq, &s->work);
 	else if (s)
-		drain(s);
+		drain_socket(s);
+}
+
+static void socket_error(struct sock *sk)
+{
+	local_bh_disable();
+	rcu_read_lock();
+	socket_ready(sk);
 	rcu_read_unlock();
 	local_bh_enable();
 }
@@ -179,7 +184,7 @@ static int socket_open(struct weft_node *node, int family)
 #endif
 	rcu_assign_sk_user_data(sk, s);
 	sk->sk_data_ready = socket_ready;
-	sk->sk_error_report = socket_ready;
+	sk->sk_error_report = socket_error;
 	return enable(s->sock, SOL_UDP, UDP_GRO) ?: socket_bind(s->sock, family);
 }
 

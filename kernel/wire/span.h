@@ -3,13 +3,11 @@
 #ifndef _WEFT_WIRE_SPAN_H
 #define _WEFT_WIRE_SPAN_H
 
-#include <linux/skbuff.h>
-
 #include "format.h"
+#include "skb.h"
 
 struct weft_span {
-	const struct sk_buff *skb;	/* or NULL, and the bytes are at @flat */
-	const u8 *flat;
+	struct weft_view view;	/* has no packet if it shows all */
 	u32 offset;
 	u32 len;
 	u32 segment;		/* bytes up to the next header */
@@ -24,10 +22,7 @@ static inline void weft_span_read(struct weft_span *span, void *to, u32 len)
 		u32 n = min(len, span->segment);
 
 		if (to) {
-			if (span->skb)
-				skb_copy_bits(span->skb, span->offset, to, n);
-			else
-				memcpy(to, span->flat + span->offset, n);
+			weft_view_read(&span->view, span->offset, to, n);
 			to += n;
 		}
 		len -= n;

@@ -111,8 +111,9 @@ static struct rhash_head **place(struct rhashtable *table, const void *key,
 				 struct rhashtable_params p)
 {
 	struct rhash_head **at = &table->bucket[(u16)p.hashfn(key, p.key_len, 0)];
+	struct rhashtable_compare_arg arg = { .key = key };
 
-	while (*at && memcmp(key_of(*at, p), key, p.key_len))
+	while (*at && p.obj_cmpfn(&arg, (char *)*at - p.head_offset))
 		at = &(*at)->next;
 	return at;
 }

@@ -41,6 +41,11 @@ static inline bool list_empty(const struct list_head *head)
 	return head->next == head;
 }
 
+static inline bool list_is_last(const struct list_head *item, const struct list_head *head)
+{
+	return item->next == head;
+}
+
 void list_add(struct list_head *item, struct list_head *head);
 void list_add_tail(struct list_head *item, struct list_head *head);
 void list_del(struct list_head *item);
@@ -73,11 +78,16 @@ struct rhash_head {
 	struct rhash_head *next;
 };
 
+struct rhashtable_compare_arg {
+	const void *key;
+};
+
 struct rhashtable_params {
 	size_t key_len;
 	size_t key_offset;
 	size_t head_offset;
 	u32 (*hashfn)(const void *key, u32 len, u32 seed);
+	int (*obj_cmpfn)(struct rhashtable_compare_arg *arg, const void *object);
 	bool automatic_shrinking;
 };
 

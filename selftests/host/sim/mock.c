@@ -5,6 +5,7 @@
 #include "sim.h"
 
 #include "kernel/wire/auth.h"
+#include "kernel/wire/stock.h"
 
 static void *allocate(size_t size)
 {
@@ -41,6 +42,16 @@ void put_page(struct page *page)
 {
 	if (refcount_dec_and_test(&page->ref))
 		kfree(page);
+}
+
+struct page *weft_stock_take(struct weft_stock *stock)
+{
+	return NULL;
+}
+
+void weft_stock_give(struct weft_stock *stock, struct page *block)
+{
+	put_page(block);
 }
 
 /* A packet with the headers of @like. With no @data, its bytes are the caller's to fill. */
@@ -90,6 +101,11 @@ int skb_copy_bits(const struct sk_buff *skb, u32 offset, void *to, u32 len)
 	sim_check((u64)offset + len <= skb->len);
 	memcpy(to, skb->data + offset, len);
 	return 0;
+}
+
+void weft_view_fetch(struct weft_view *view, u32 offset, void *to, u32 len)
+{
+	skb_copy_bits(view->skb, offset, to, len);
 }
 
 void skb_store_bits(struct sk_buff *skb, u32 offset, const void *from, u32 len)

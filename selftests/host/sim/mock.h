@@ -30,6 +30,8 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define __releases(lock)
 #define __init
 #define __user
+#define __flatten
+#define noinline
 #define static_assert(x)	_Static_assert(x, #x)
 #define likely(x)		(x)
 #define unlikely(x)		(x)
@@ -48,12 +50,16 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define U32_MAX			UINT32_MAX
 #define SZ_4K			4096
 #define SZ_32K			32768
+#define SZ_2M			2097152
 
 /* Locks only notice being taken twice. Nothing waits for a grace period. */
 
 typedef int spinlock_t, refcount_t, atomic_t;
 
 struct rcu_head {
+};
+
+struct delayed_work {
 };
 
 #define spin_lock_init(lock)	(*(lock) = 0)
@@ -110,6 +116,11 @@ typedef unsigned int gfp_t;
 struct weft_payer {
 	void *account;
 	struct mem_cgroup *memcg;
+	struct weft_stock *stock;
+};
+
+struct iov_iter {
+	const u8 *at;
 };
 
 struct page {
@@ -126,7 +137,9 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define get_page(page)		refcount_inc(&(page)->ref)
 #define kzalloc(size, gfp)	kmalloc(size, __GFP_ZERO)
 #define kfree_rcu(object, rcu)	kfree(object)
-#define copy_from_user(to, from, n)		(!memcpy(to, from, n))
+#define access_ok(from, n)			true
+#define iov_iter_init(iter, way, iov, count, n)	((iter)->at = (iov)->iov_base)
+#define _copy_from_iter(to, n, iter)		(memcpy(to, (iter)->at, n), (iter)->at += (n), (n))
 #define set_active_memcg(memcg)			({ memcg; })
 #define weft_charge(account, quota, amount)	true
 #define weft_uncharge(account, quota, amount)	((void)0)
@@ -141,7 +154,7 @@ void kfree(void *object);
 struct page *alloc_pages(gfp_t gfp, unsigned int order);
 void put_page(struct page *page);
 
-/* Packets are linear, and go over IPv4. */
+/* Packets go over IPv4. They are linear, though some deny it. */
 
 struct dst_entry {
 	struct sim_host *from;
@@ -169,10 +182,11 @@ struct sk_buff {
 #define skb_shinfo(skb)		(skb)
 #define skb_is_gso(skb)		((skb)->gso_size)
 #define pskb_may_pull(skb, n)	((n) <= (skb)->len)
+#define skb_is_nonlinear(skb)	((skb)->len % 2)
+#define skb_headlen(skb)	min((skb)->len, 2000U)
 #define skb_dst_set(skb, dst)	sim_check(dst)
+#define skb_dst_set_noref	skb_dst_set
 #define dst_clone(dst)		(dst)
-#define skb_header_pointer(skb, offset, n, copy) \
-	(skb_copy_bits(skb, offset, copy, n) ? NULL : (copy))
 
 void ipv6_addr_set_v4mapped(__be32 v4, struct in6_addr *addr);
 int skb_copy_bits(const struct sk_buff *skb, u32 offset, void *to, u32 len);

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_WIRE_STOCK_H
+#define _WEFT_WIRE_STOCK_H
+
+#include <linux/sizes.h>
+#include <linux/workqueue.h>
+
+#define WEFT_BLOCK_SIZE		(PAGE_SIZE > SZ_32K ? PAGE_SIZE : SZ_32K)
+#define WEFT_STOCK_BLOCKS	(SZ_2M / WEFT_BLOCK_SIZE)
+
+struct weft_stock {
+	spinlock_t lock;	/* guards the rest */
+	bool wanted;		/* since @trim last ran */
+	unsigned int count;
+	struct delayed_work trim;
+	struct page *block[WEFT_STOCK_BLOCKS];
+};
+
+void weft_stock_init(struct weft_stock *stock);
+void weft_stock_exit(struct weft_stock *stock);
+struct page *weft_stock_take(struct weft_stock *stock);
+void weft_stock_give(struct weft_stock *stock, struct page *block);
+
+#endif /* _WEFT_WIRE_STOCK_H */
