@@ -22,6 +22,9 @@ enum frame_type {
 	FRAME_PULL,		/* tag: the sender's ticket; wants the bytes from data to size */
 	FRAME_WINDOW,		/* tag: the receiver's ticket; a window from the byte pulled */
 	FRAME_VERBS,		/* kind: enum verbs_note */
+	FRAME_HELP,		/* tag: the sender's ticket; a window to write, from byte data */
+	FRAME_HELPED,		/* tag: the receiver's ticket; key is written from byte data on */
+	FRAME_TYPES_END,
 };
 
 #define FRAME_DATA	(1U << 0)	/* data is the user's; equal to WEFT_OP_DATA */

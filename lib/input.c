@@ -83,6 +83,8 @@ static int take_frame(struct conn *conn, const struct long_frame *frame, const u
 		return frame->head.len ? -EPROTO : 0;
 	case FRAME_VERBS:
 		return wl_wire_note(conn, frame, len);
+	case FRAME_HELPED:
+		return wl_take_helped(conn, frame);
 	default:
 		return wl_take_reply(conn, frame);
 	}

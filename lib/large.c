@@ -158,6 +158,22 @@ void wl_window_read(struct op *op)
 	wl_fetch(op);
 }
 
+/* Where what is left to read ends */
+static size_t get_end(const struct op *op)
+{
+	return op->share.len ? min_size(op->wanted, window_end(op)) : window_end(op);
+}
+
+/* The sender may be at work from the start of its share on, so that is read in steps. */
+static size_t piece_max(const struct op *op)
+{
+	if (!op->share.len)
+		return WEFT_RMA_MAX;
+	if (op->moved < op->share.addr)
+		return min_size(op->share.addr - op->moved, WEFT_RMA_MAX);
+	return wl_share_step(&op->share);
+}
+
 int wl_step_get(struct op *op)
 {
 	struct weft_rma piece = {
@@ -167,13 +183,14 @@ int wl_step_get(struct op *op)
 		.span = op->window.len,
 	};
 
-	while (op->moved < window_end(op) && !op->result.status) {
+	if (op->moved == op->window.addr)
+		wl_share_open(op, window_end(op));
+	while (op->moved < get_end(op) && !op->result.status) {
 		struct iovec part = wl_iov_at(op->iov, op->moved);
 		int err;
 
 		piece.offset = op->moved - op->window.addr;
-		piece.len = min_size(min_size(part.iov_len, window_end(op) - op->moved),
-				     WEFT_RMA_MAX);
+		piece.len = min_size(min_size(part.iov_len, get_end(op) - op->moved), piece_max(op));
 		piece.result = (uintptr_t)part.iov_base;
 		err = wl_piece_post(op, &piece);
 		if (wl_waits(err))
@@ -184,8 +201,14 @@ int wl_step_get(struct op *op)
 			op->window.len = 0;
 		} else if (err) {
 			op->result.status = err;
+		} else if (op->share.len && op->moved >= op->share.addr && op->moved < op->wanted) {
+			wl_conn_schedule(op->conn);
+			return WAIT_EVENT;
 		}
 	}
+	if (op->share.len && op->moved >= op->wanted)
+		op->moved = op->share.addr + op->share.len;
+	wl_share_close(op);
 	if (op->pieces)
 		wl_op_wait(op, &op->conn->waiting);
 	else
@@ -260,6 +283,8 @@ int wl_take_reply(struct conn *conn, const struct long_frame *frame)
 	}
 	if (op->state == OP_SENT && type == FRAME_PULL)
 		return take_pull(op, frame);
+	if (op->state == OP_SENT && type == FRAME_HELP)
+		return wl_help(op, frame);
 	if (op->state == OP_PULLED && type == FRAME_WINDOW)
 		return take_window(op, frame);
 	if (op->state == OP_PULLED && type == FRAME_CHUNK)

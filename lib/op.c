@@ -174,6 +174,8 @@ void wl_op_finish(struct op *op, int status)
 		wl_conn_schedule(conn);
 	if (result.event == WEFT_EV_SEND)
 		wl_window_close(op);
+	else
+		wl_share_close(op);
 	ep->sends -= outgoing;
 	ep->domain->worked = true;
 	wl_op_move(op, NULL);

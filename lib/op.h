@@ -42,8 +42,9 @@ struct op {
 	uint64_t peer_ticket;
 	size_t len;		/* bytes to move */
 	size_t moved;
-	size_t wanted;		/* a send: where the peer's pull ends */
+	size_t wanted;		/* where the peer's pull ends, or its help begins */
 	struct weft_span window;	/* a send's own, or the one that a receive reads */
+	struct weft_span share;	/* the part of a receive that the sender may write */
 	void *registration;	/* of a send's window, with the RDMA device */
 	uint32_t mark;		/* the path's, for a confirmation */
 	uint32_t pieces;	/* in flight */
@@ -200,6 +201,17 @@ void wl_window_read(struct op *op);
 void wl_received(struct op *op);
 /* Takes a frame that names an operation. An error ends the connection. */
 int wl_take_reply(struct conn *conn, const struct long_frame *frame);
+
+/* share.c */
+
+/* Asks the sender to help with the bytes from op->moved to @end, if that is worth it. */
+void wl_share_open(struct op *op, size_t end);
+void wl_share_close(struct op *op);
+/* How much either side copies before it tells, or looks for news */
+size_t wl_share_step(const struct weft_span *share);
+/* These two take a frame. An error ends the connection. */
+int wl_help(struct op *op, const struct long_frame *frame);
+int wl_take_helped(struct conn *conn, const struct long_frame *frame);
 
 /* recv.c */
 

@@ -184,7 +184,7 @@ void wl_chore(struct weft_domain *domain, uint32_t chores)
 		wl_wake_for_chores(domain);
 }
 
-int weft_progress(struct weft_domain *domain)
+wl_noinline int weft_progress(struct weft_domain *domain)
 {
 	bool worked;
 

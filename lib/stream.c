@@ -442,24 +442,6 @@ int weft_stream_listen(struct weft_stream *stream, const struct weft_name *name,
 	return wl_leave(stream->domain, listen_on(stream, name, backlog));
 }
 
-int wl_stream_wait(struct weft_stream *stream, int (*check)(void *arg), void *arg, int timeout_ms)
-{
-	int result;
-
-	if (!timeout_ms) {
-		result = check(arg);
-		if (result != -EAGAIN)
-			return result;
-		wl_poll(stream->domain);
-		result = check(arg);
-		return result == -EAGAIN && stream->domain->dead ? -ESHUTDOWN : result;
-	}
-	stream->callers++;
-	result = wl_wait(stream->domain, stream->domain, check, arg, timeout_ms);
-	stream->callers--;
-	return result;
-}
-
 struct weft_stream *wl_stream_next_incoming(struct weft_stream *listener)
 {
 	struct weft_stream *stream = list_first(&listener->backlog, struct weft_stream);

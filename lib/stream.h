@@ -101,6 +101,26 @@ static inline bool wl_stream_is_plain(struct weft_arrival *arrival)
 	return container_of(arrival, struct arrival, seen)->type == FRAME_MESSAGE;
 }
 
+/* As wl_wait(), but EAGAIN if @timeout_ms is 0 */
+static wl_inline int wl_stream_wait(struct weft_stream *stream, int (*check)(void *arg), void *arg,
+				    int timeout_ms)
+{
+	int result;
+
+	if (!timeout_ms) {
+		result = check(arg);
+		if (result != -EAGAIN)
+			return result;
+		wl_poll(stream->domain);
+		result = check(arg);
+		return result == -EAGAIN && stream->domain->dead ? -ESHUTDOWN : result;
+	}
+	stream->callers++;
+	result = wl_wait(stream->domain, stream->domain, check, arg, timeout_ms);
+	stream->callers--;
+	return result;
+}
+
 /* stream.c */
 
 /* Sends a message that needs no credit. */
@@ -109,8 +129,6 @@ int wl_stream_say(struct weft_peer *peer, enum stream_kind kind, uint64_t tag, u
 void wl_stream_report(struct weft_stream *stream, enum weft_peer_state state);
 /* The peer has broken the rules. */
 void wl_stream_fail(struct weft_stream *stream, int error);
-/* As wl_wait(), but EAGAIN if @timeout_ms is 0 */
-int wl_stream_wait(struct weft_stream *stream, int (*check)(void *arg), void *arg, int timeout_ms);
 struct weft_stream *wl_stream_next_incoming(struct weft_stream *listener);
 
 /* stream_io.c */

@@ -18,7 +18,7 @@
 /* Receiving */
 
 /* Returns whether it has gone. If not, whoever waits wakes soon and tries again. */
-static bool tell(struct weft_stream *stream, enum stream_kind kind, uint64_t tag, uint64_t data)
+static wl_noinline bool tell(struct weft_stream *stream, enum stream_kind kind, uint64_t tag, uint64_t data)
 {
 	int err = wl_stream_say(stream->peer, kind, tag, data);
 
@@ -178,7 +178,7 @@ static int take_notice(struct weft_stream *stream, const struct weft_arrival *ar
 	return -EPROTO;
 }
 
-void wl_stream_take(struct weft_stream *stream, struct weft_arrival *arrival)
+wl_hot void wl_stream_take(struct weft_stream *stream, struct weft_arrival *arrival)
 {
 	bool bytes = arrival->kind == STREAM_BYTES;
 	int err = bytes ? take_bytes(stream, arrival) : take_notice(stream, arrival);
@@ -235,7 +235,7 @@ static ssize_t receive(struct weft_stream *stream, void *buf, size_t len, uint32
 		stream->reader = NULL;
 	if (wait.reader.got)
 		return (ssize_t)wait.reader.got;
-	if (stream->state != STREAM_OPEN)
+	if (stream->state != STREAM_OPEN || result == -EAGAIN)
 		return result;
 
 	len = result > 0 ? min_size(len, in->tail - in->head) : 0;
@@ -249,7 +249,7 @@ static ssize_t receive(struct weft_stream *stream, void *buf, size_t len, uint32
 	return result < 0 ? result : (ssize_t)len;
 }
 
-ssize_t weft_stream_recv(struct weft_stream *stream, void *buf, size_t len, uint32_t flags)
+wl_hot ssize_t weft_stream_recv(struct weft_stream *stream, void *buf, size_t len, uint32_t flags)
 {
 	ssize_t result;
 
@@ -349,11 +349,12 @@ static ssize_t send_bytes(struct weft_stream *stream, const uint8_t *buf, size_t
 
 	/* Nothing else may be making the progress that would bring room. */
 	if (result == -EAGAIN && !done)
-		wl_poll(stream->domain);
+		weft_progress(stream->domain);
 	return done ? (ssize_t)done : result;
 }
 
-ssize_t weft_stream_send(struct weft_stream *stream, const void *buf, size_t len, uint32_t flags)
+wl_hot ssize_t weft_stream_send(struct weft_stream *stream, const void *buf, size_t len,
+				uint32_t flags)
 {
 	ssize_t result;
 

@@ -14,6 +14,7 @@
 #define unlikely(x)		__builtin_expect(!!(x), 0)
 #define wl_inline		inline __attribute__((always_inline))
 #define wl_noinline		__attribute__((noinline))
+#define wl_hot			__attribute__((flatten))
 
 #ifndef ARRAY_SIZE
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof((a)[0]))

@@ -90,6 +90,35 @@ TEST_F(messages, a_short_receive_is_filled_and_says_what_was_lost)
 	ASSERT_TRUE(converse(&self->a, &self->b));
 }
 
+/* A local sender copies part of it, but only as far as it happens to make progress. */
+TEST_F(messages, a_large_one_is_whole_however_much_its_sender_helps)
+{
+	const size_t len = MIB + 12345;
+	char *in = blank(len + 1);
+
+	ASSERT_TRUE(converse(&self->a, &self->b));
+	for (int head_start = 0; head_start < 10; head_start++) {
+		char *out = patterned(len, head_start);
+		struct iovec from[] = { { out, len - 70000 }, { out + len - 70000, 70000 } };
+		struct iovec to[] = { { in, 600001 }, { in + 600001, len - 600001 } };
+
+		ASSERT_EQ(0, weft_recvv(self->b.ep, &(struct weft_op){ .iov = to, .iov_count = 2 }));
+		ASSERT_EQ(0, weft_sendv(self->a.peer,
+					&(struct weft_op){ .iov = from, .iov_count = 2 }));
+		for (int i = 0; i < head_start; i++)
+			weft_progress(self->b.domain);
+		ASSERT_EQ(0, next(&self->b).status);
+		ASSERT_TRUE(test_matches(in, len, head_start));
+
+		/* The buffer is the receiver's again, though the sender may not know yet. */
+		memset(in, 0, len);
+		ASSERT_EQ(0, next(&self->a).status);
+		ASSERT_TRUE(is_blank(in, len + 1));
+		free(out);
+	}
+	free(in);
+}
+
 TEST_F(messages, an_inject_frees_its_source_at_once_and_makes_no_entry)
 {
 	char out[WEFT_INJECT_MAX + 1], in[WEFT_INJECT_MAX];

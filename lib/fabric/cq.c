@@ -68,14 +68,19 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_
 	return take(cq_of(fid), buf, count, sources, cq_of(fid)->entry_size);
 }
 
-static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
-{
-	return cq_readfrom(fid, buf, count, NULL);
-}
-
 static wf_hot ssize_t cq_read_context(struct fid_cq *fid, void *buf, size_t count)
 {
 	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_entry));
+}
+
+static wf_hot ssize_t cq_read_msg(struct fid_cq *fid, void *buf, size_t count)
+{
+	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_msg_entry));
+}
+
+static wf_hot ssize_t cq_read_data(struct fid_cq *fid, void *buf, size_t count)
+{
+	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_data_entry));
 }
 
 static wf_hot ssize_t cq_read_tagged(struct fid_cq *fid, void *buf, size_t count)
@@ -208,8 +213,8 @@ static struct {
 	struct fi_ops_cq ops;
 } formats[] = {
 	[FI_CQ_FORMAT_CONTEXT] = { sizeof(struct fi_cq_entry), CQ_OPS(cq_read_context) },
-	[FI_CQ_FORMAT_MSG] = { sizeof(struct fi_cq_msg_entry), CQ_OPS(cq_read) },
-	[FI_CQ_FORMAT_DATA] = { sizeof(struct fi_cq_data_entry), CQ_OPS(cq_read) },
+	[FI_CQ_FORMAT_MSG] = { sizeof(struct fi_cq_msg_entry), CQ_OPS(cq_read_msg) },
+	[FI_CQ_FORMAT_DATA] = { sizeof(struct fi_cq_data_entry), CQ_OPS(cq_read_data) },
 	[FI_CQ_FORMAT_TAGGED] = { sizeof(struct fi_cq_tagged_entry), CQ_OPS(cq_read_tagged) },
 };
 

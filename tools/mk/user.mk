@@ -49,13 +49,21 @@ link_libweft = $(if $(libweft),-L$(B)/lib -lweft -Xlinker -rpath='$$ORIGIN/$(1)/
 .PHONY: lib provider tools vm-tools
 .SECONDEXPANSION:
 
+# Only what a small message passes through is optimised as a whole. The functions at
+# which it enters inline all that they can reach there.
+inlined := $(patsubst %,lib/%.c,cq domain input local peer progress recv send stream_io wire) \
+	   $(patsubst %,lib/fabric/%.c,cq match recv send)
+fast_objects = $(call objects,lto,$(filter $(inlined),$(wildcard $(1)))) \
+	       $(call objects,plain,$(filter-out $(inlined),$(wildcard $(1))))
+
 # The library. Depending on a source folder relinks when a file leaves it.
 
 libweft := $(if $(wildcard lib/*.c),$(B)/lib/libweft.so)
 lib: $(libweft) $(libweft:.so=.a)
 
-$(B)/lib/libweft.so.1: $(call objects,plain,$(lib_sources)) lib/libweft.map lib/.
-	$(call link,-shared -z defs -Xlinker -soname=$(@F) -Xlinker --version-script=lib/libweft.map)
+$(B)/lib/libweft.so.1: $(call fast_objects,$(lib_sources)) lib/libweft.map lib/.
+	$(call link,-flto=auto -shared -z defs -Xlinker -soname=$(@F) \
+		-Xlinker --version-script=lib/libweft.map)
 
 $(B)/lib/libweft.so: $(B)/lib/libweft.so.1
 	$(Q)ln -sf $(<F) $@
@@ -74,14 +82,7 @@ ifndef have_fabric
 	@echo "No libfabric headers: not building the provider or weft-perf."
 endif
 
-# Only what a small message passes through is optimised as a whole. The provider
-# inlines all that it can reach from there.
-inlined := $(patsubst %,lib/%.c,cq domain input local peer progress recv send wire) \
-	   $(patsubst %,lib/fabric/%.c,cq match recv send)
-not_inlined := $(filter-out $(inlined),$(wildcard $(lib_sources) lib/fabric/*.c))
-
-$(B)/lib/libweft-fi.so: $(call objects,lto,$(inlined)) $(call objects,plain,$(not_inlined)) \
-			lib/. lib/fabric/.
+$(B)/lib/libweft-fi.so: $(call fast_objects,$(lib_sources) lib/fabric/*.c) lib/. lib/fabric/.
 	$(call link,-flto=auto $(provider_ldflags))
 
 # The tools
