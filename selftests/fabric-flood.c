@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* 100,000 sends of 8 bytes to 1 MiB, all started before the first receive. */
-/* For stock kernels only: other tests make the same calls of the module. */
+/* For one kernel only: other tests make the same calls of the module. */
 #include <malloc.h>
 
 #include "support/fabric.h"

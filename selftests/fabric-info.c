@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What the provider offers, on which interface, and how it declines. */
-/* For stock kernels only: other tests make the same calls of the module. */
+/* For one kernel only: other tests make the same calls of the module. */
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Which receive the provider gives a message to, and what finding it costs. */
-/* For stock kernels only: other tests make the same calls of the module. */
+/* For one kernel only: other tests make the same calls of the module. */
 #include <time.h>
 
 #include "support/fabric.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The provider's memory regions, reads, writes and atomics. */
-/* For stock kernels only: other tests make the same calls of the module. */
+/* For one kernel only: other tests make the same calls of the module. */
 #include "support/fabric.h"
 
 #define REMOTE		(FI_REMOTE_READ | FI_REMOTE_WRITE)

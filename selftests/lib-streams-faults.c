@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Byte streams whose peer breaks the rules or dies, or whose memory runs out. */
-/* For stock kernels only: other tests make the same calls of the module. */
+/* For one kernel only: other tests make the same calls of the module. */
 #include <endian.h>
 
 #include "lib/stream_format.h"

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Byte streams: options, listening, closing and waiting. */
-/* For stock kernels only: other tests make the same calls of the module. */
+/* For one kernel only: other tests make the same calls of the module. */
 #include <pthread.h>
 #include <sys/epoll.h>
 

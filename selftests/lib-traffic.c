@@ -242,7 +242,7 @@ TEST_F(bulk, a_receiver_at_its_hard_cap_stalls_no_other_job_and_loses_nothing)
 /* Emulated, the wire and the debug kernel take minutes over 4 GiB. */
 static size_t huge_length(const struct route *route)
 {
-	if (test_soak() || (route->path == WEFT_VIA_LOCAL && !test_on_debug_kernel()))
+	if (test_soak() || (route->path == WEFT_VIA_LOCAL && test_on_main_kernel()))
 		return 4 * GIB + 10 * MIB + 1;
 	return test_on_debug_kernel() ? 10 * MIB + 1 : 70 * MIB + 1;
 }

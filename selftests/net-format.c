@@ -7,7 +7,7 @@
  *	05c0	these bytes		*8	so many zeros
  *	T8	8 bytes of variable T	?T8	any 8 bytes, which set T
  *
- * For stock kernels only: tshark is too slow for the debug kernel.
+ * For one kernel only: packets are the same on all.
  */
 #include <ctype.h>
 #include <linux/if_ether.h>

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
 # weft-cat, from node a to node b.
-# For stock kernels only: other tests make the same calls of the module.
+# For one kernel only: other tests make the same calls of the module.
 # shellcheck disable=SC2317 # check calls the functions
 # shellcheck source=support/support.sh
 . "$(dirname "$0")/support/support.sh"

@@ -3,7 +3,7 @@
 #
 # Bring about each fault that weftctl doctor knows, and check its diagnosis.
 # Those that need a program on the node are in weftctl-live.c.
-# For stock kernels only: it starts too many programs for the debug kernel.
+# For one kernel only: it starts many programs, which takes time.
 # shellcheck disable=SC2317 # check calls the functions
 
 . "$(dirname "$0")/support/support.sh"

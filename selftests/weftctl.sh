@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
 # weftctl's commands, and what they accept.
-# For stock kernels only: it starts too many programs for the debug kernel.
+# For one kernel only: it starts many programs, which takes time.
 # shellcheck disable=SC2317 # check calls the functions
 
 . "$(dirname "$0")/support/support.sh"

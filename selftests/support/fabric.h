@@ -257,16 +257,15 @@ static inline bool carries(struct party *a, struct party *b, size_t len)
 	return whole;
 }
 
+#pragma weak __sanitizer_get_current_allocated_bytes
 size_t __sanitizer_get_current_allocated_bytes(void);
 
 /* 0 without the sanitizers */
 static inline size_t heap_bytes(void)
 {
-#ifdef __SANITIZE_ADDRESS__
+	if (!__sanitizer_get_current_allocated_bytes)
+		return 0;
 	return __sanitizer_get_current_allocated_bytes();
-#else
-	return 0;
-#endif
 }
 
 /* Parties a and b, on one node and on two. Closing them must free all that they took. */

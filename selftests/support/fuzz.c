@@ -239,6 +239,8 @@ static void change_regions(struct fuzz_client *c)
 	spoil(c, &arg, sizeof(arg));
 	arg.iov = wild(c) ? RAW_UNMAPPED : (uintptr_t)iov;
 	call(c, WEFT_IOC_MR_REG, &arg);
+	spoil_and_call(c, WEFT_IOC_MR_COUNT,
+		       &(struct weft_mr_counter){ .key = arg.key, .counter = fuzz_size(8) });
 }
 
 static void one_sided(struct fuzz_client *c)

@@ -65,10 +65,9 @@ static inline void rdma_node_destroy(void)
 /* As raw_main(). The module has no part in this path, so one kernel runs it. */
 static inline int rdma_main(int argc, char **argv, int nodes)
 {
-	const char *kernel = getenv("WEFT_VM_KERNEL");
 	char *args[64] = { argv[0], "-V", "verbs" };
 
-	if (!kernel || strcmp(kernel, "6.12") != 0) {
+	if (!test_on_main_kernel()) {
 		for (int i = 1; i < argc && i < 60; i++)
 			args[i + 2] = argv[i];
 		return raw_main(argc < 60 ? argc + 2 : 62, args, nodes);

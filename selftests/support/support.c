@@ -100,6 +100,13 @@ bool test_on_debug_kernel(void)
 	return kernel && !strcmp(kernel, "debug");
 }
 
+bool test_on_main_kernel(void)
+{
+	const char *kernel = getenv("WEFT_VM_KERNEL");
+
+	return kernel && !strcmp(kernel, "6.12");
+}
+
 unsigned long test_count(unsigned long count)
 {
 	return test_on_debug_kernel() ? (count + 29) / 30 : count;

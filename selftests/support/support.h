@@ -107,6 +107,8 @@ void test_become(uid_t uid);
 /* Whether $WEFT_SOAK asks for the full counts */
 bool test_soak(void);
 bool test_on_debug_kernel(void);
+/* The one that runs what is too long to repeat on the others */
+bool test_on_main_kernel(void);
 /* @count, or a thirtieth of it, rounded up, on the debug kernel */
 unsigned long test_count(unsigned long count);
 /* @ms, or ten times that on the debug kernel */

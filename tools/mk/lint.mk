@@ -73,16 +73,16 @@ $(B)/sparse/%.ok: $(module_files) tools/mk/lint.mk
 
 # The compiler, with -Werror
 
-lint-build: lib provider tools vm-tools tests bench-programs
+lint-build: lib provider tools vm-tools plain-tests $(helpers) bench-programs
 
 # clang-tidy. A stamp depends on the file's object, and so on its headers.
 
 tidy_host := $(if $(host_tests),$(filter selftests/host/%.c selftests/fuzz/%.c \
 	     kernel/wire/proto%.c,$(c_files)))
-tidy_sanitized := $(wildcard selftests/*.c selftests/support/*.c $(lib_sources) lib/fabric/*.c)
-tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(c_files))
+tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(c_files)) \
+	      $(wildcard selftests/*.c selftests/support/*.c $(lib_sources) lib/fabric/*.c)
 
-lint-tidy: $(foreach flavour,host sanitized plain,$(tidy_$(flavour):%.c=$(B)/tidy/$(flavour)/%.ok))
+lint-tidy: $(foreach flavour,host plain,$(tidy_$(flavour):%.c=$(B)/tidy/$(flavour)/%.ok))
 
 $(B)/tidy/host/%: tidy_flags = $(filter -I%,$(flags_host)) -idirafter $(B)/blanks
 $(B)/tidy/plain/tools/bench/mpi.ok: tidy_flags = $$($(MPICC) --showme:compile)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# The test programs. A harness program NAME is sanitized. ASan takes a second
-# to fork on the debug kernel, so there is a NAME.plain as well.
+# The test programs. A harness program NAME has a sanitized library. ASan takes a
+# second to fork on the debug kernel, so there is a NAME.plain as well.
 
 FUZZ_CC ?= clang
 MPICC ?= mpicc
@@ -45,7 +45,11 @@ link_sanitized := $(flags_sanitized) -no-pie
 wrapped := malloc calloc realloc aligned_alloc posix_memalign
 link_wrappers := $(if $(wildcard selftests/support/*.c),$(wrapped:%=-Wl,--wrap=%))
 
-$(guest_tests): $(B)/%: $$(call objects,sanitized,$$*.c selftests/support/*.c $(lib_sources))
+# The harness's macros are slow to optimise, and far slower to sanitize.
+$(call objects,plain,selftests/*.c selftests/support/*.c): private cflags += -O1
+
+$(guest_tests): $(B)/%: $$(call objects,plain,$$*.c selftests/support/*.c) \
+			$(call objects,sanitized,$(lib_sources))
 	$(call link,$(link_sanitized) $(link_wrappers) $(link_fabric))
 
 $(guest_tests:=.plain): $(B)/%.plain: $$(call objects,plain,$$*.c selftests/support/*.c $(lib_sources))
