@@ -6,7 +6,8 @@ make deps         install the Debian packages that all of this needs
 make install      also: install-user (only what is under PREFIX), uninstall
 make deb          Debian packages, in the build folder's deb/
 make demo         weft beside TCP, between two guests
-make check        the tests: on the host, on Linux 6.1 and 6.12, and on two guests
+make check        the tests: on the host, and on Linux 6.1 and 6.12
+make check-clients  NetPIPE and Open MPI, and the tests that need two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
 make check-install  the packages, make install and Slurm, in guests
 make check-fabtests FABTESTS=prefix  libfabric's own tests, on one node and two
@@ -52,7 +53,7 @@ say = @$(if $(silent),,printf '  %-7s %s\n' $(1) $(or $(2),$@);) mkdir -p $(@D)
 record = @mkdir -p $(@D); new=$(1) && \
 	{ [ "$$new" = "$$(cat $@ 2>/dev/null)" ] || echo "$$new" >$@; }
 
-.PHONY: all demo check check-debug soak clean help FORCE
+.PHONY: all demo check check-clients check-debug soak clean help FORCE
 all: module lib provider tools
 
 include tools/mk/module.mk tools/mk/user.mk tools/mk/tests.mk tools/mk/lint.mk tools/mk/install.mk
@@ -64,6 +65,9 @@ demo:
 
 check:
 	@selftests/run
+
+check-clients:
+	@selftests/run clients/netpipe clients/openmpi $(wildcard selftests/two-guests/*.sh)
 
 check-debug:
 	@selftests/run --kernel debug

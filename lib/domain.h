@@ -101,6 +101,7 @@ struct weft_domain {
 	size_t held_soft;
 	size_t held_hard;
 	bool throttling;	/* some sender may be */
+	bool exposed;		/* the program has let peers write */
 	bool dead;
 
 	enum weft_path path;

@@ -62,6 +62,8 @@ static int pin(struct weft_mr *mr)
 
 	if (!err)
 		wl_hash_add(&mr->domain->mrs, &mr->node);
+	if (!err && (flags & WEFT_MR_WRITE))
+		mr->domain->exposed = true;
 	if (err == -EDQUOT)
 		wl_log_quota(&mr->domain->device);
 	if (err == -EPERM && !getrlimit(RLIMIT_MEMLOCK, &limit))

@@ -152,6 +152,9 @@ int wl_remote_write(struct conn *conn, const struct weft_rx_write *write)
 
 	if (conn->ep->on_put)
 		conn->ep->on_put(conn->peer, write);
+	/* A program that has never let peers write does not expect to hear that one has. */
+	if (!conn->ep->domain->exposed)
+		return 0;
 	if (wl_cq_reserve(cq))
 		return WAIT_RETRY;
 	if (cq)

@@ -204,6 +204,21 @@ static void a_block_is_used_again_unless_a_packet_still_has_it(struct kunit *tes
 	kfree_skb(skb);
 }
 
+static void the_stock_shrinks_to_what_is_in_use(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, 2 * BULK - 30000), 0);
+	acknowledge_all(lane);
+	for (int i = 0; i < 2; i++) {
+		weft_stock_give(&lane->stock, weft_stock_take(&lane->stock));
+		flush_delayed_work(&lane->stock.trim);
+	}
+	KUNIT_EXPECT_EQ(test, lane->stock.count, 1);
+	flush_delayed_work(&lane->stock.trim);
+	KUNIT_EXPECT_EQ(test, lane->stock.count, 0);
+}
+
 static void a_draft_beyond_the_quota_takes_nothing(struct kunit *test)
 {
 	struct lane *lane = test->priv;
@@ -221,6 +236,7 @@ static struct kunit_case sendbuf_tests[] = {
 	KUNIT_CASE(bytes_are_kept_until_they_are_acknowledged),
 	KUNIT_CASE(a_conversation_keeps_one_chunk),
 	KUNIT_CASE(a_block_is_used_again_unless_a_packet_still_has_it),
+	KUNIT_CASE(the_stock_shrinks_to_what_is_in_use),
 	KUNIT_CASE(a_draft_beyond_the_quota_takes_nothing),
 	{}
 };

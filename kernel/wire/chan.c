@@ -89,12 +89,11 @@ void weft_chan_finish(struct weft_chan *chan, u64 now)
 static void tick(struct weft_chan *chan, u64 now)
 {
 	struct weft_link *link = chan->link;
-	unsigned int timeouts, n;
+	unsigned int timeouts;
 	u64 search;
 
-	for (n = 0; n < WEFT_LANES; n++)
-		if (chan->conn.lane[n] && !weft_chan_backlog(chan, n))
-			weft_sendbuf_purge(&weft_chan_pipe(chan, n)->out, &chan->payer);
+	if (!weft_chan_backlog(chan, WEFT_LANE_MESSAGE))
+		weft_sendbuf_purge(&chan->first.out, &chan->payer);
 
 	spin_lock(&link->lock);
 	search = link->path.search.due;

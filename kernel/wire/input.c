@@ -174,7 +174,10 @@ static void release_acked(struct weft_chan *chan)
 	for (n = 0; n < WEFT_LANES && chan->conn.lane[n]; n++) {
 		struct weft_pipe *pipe = weft_chan_pipe(chan, n);
 
-		weft_sendbuf_release(&pipe->out, &chan->payer, pipe->lane.una);
+		if (n == WEFT_LANE_MESSAGE || weft_chan_backlog(chan, n))
+			weft_sendbuf_release(&pipe->out, &chan->payer, pipe->lane.una);
+		else
+			weft_sendbuf_purge(&pipe->out, &chan->payer);
 	}
 	chan->ops->acked(chan);
 }
@@ -256,10 +259,14 @@ static void take_run(struct weft_chan *chan, struct run *run)
 	} else if (!weft_conn_input(&chan->conn, &run->header, &newest, now)) {
 		weft_stat(chan->node, WEFT_STAT_DROP_STALE);
 	} else {
-		/* Data first, so that the reader is at work during the rest. */
-		if (data)
+		/* A message's reader can be at work meanwhile. A request may need the room. */
+		bool message = run->header.type == WEFT_PKT_DATA + WEFT_LANE_MESSAGE;
+
+		if (message)
 			take_data(chan, run, now);
 		take_acks(chan, run, newest, now);
+		if (data && !message)
+			take_data(chan, run, now);
 		release_acked(chan);
 	}
 	weft_chan_finish(chan, now);

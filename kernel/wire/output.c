@@ -90,10 +90,19 @@ static noinline void build_ack(struct weft_chan *chan, struct packet *out, u64 n
 		memcpy(out->skb->data, &ack, len);
 }
 
-/* A packet that takes a route which has just gone is lost like any other. */
-static struct dst_entry *recent_route(struct weft_link *link, u64 now)
+/*
+ * A packet that fits any route need not wait for the check of its own. If that has
+ * just gone, the packet is lost like any other.
+ */
+static struct dst_entry *recent_route(const struct weft_chan *chan, u64 now)
 {
-	if (likely(link->route.dst && now < link->routed + ROUTE_AGE_MAX))
+	struct weft_link *link = chan->link;
+	u32 size = WEFT_HEADER + WEFT_MAC_SIZE;
+	unsigned int n;
+
+	for (n = 0; n < WEFT_LANES; n++)
+		size += weft_chan_backlog(chan, n);
+	if (size <= WEFT_MTU_MIN && link->route.dst && now < link->routed + ROUTE_AGE_MAX)
 		return link->route.dst;
 	link->routed = now;
 	return weft_link_route(link);
@@ -103,7 +112,7 @@ static struct dst_entry *recent_route(struct weft_link *link, u64 now)
 static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 {
 	struct weft_link *link = chan->link;
-	struct dst_entry *dst = recent_route(link, now);
+	struct dst_entry *dst = recent_route(chan, now);
 	bool turn = chan->turn || list_empty(&link->waiters);
 	struct weft_plan plan;
 	enum weft_next next;
@@ -152,9 +161,10 @@ static void await_answer(struct weft_chan *chan, u64 now)
 {
 	u64 due = weft_sooner(weft_conn_deadline(&chan->conn), chan->expires);
 
-	if (!due)
+	/* Even if the answer has come already, the timer has a send buffer to free. */
+	if (!due && list_empty(&chan->first.out.chunks))
 		return;
-	due = min(due, now + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
+	due = weft_sooner(due, now + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
 	if (chan->timer.due && chan->timer.due < now + WEFT_ACK_SLACK &&
 	    due > now + WEFT_ACK_DELAY && !chan->unsettled)
 		chan->timer.due = 0;

@@ -251,7 +251,7 @@ void weft_sendbuf_release(struct weft_sendbuf *buf, const struct weft_payer *pay
 	}
 }
 
-void weft_sendbuf_purge(struct weft_sendbuf *buf, const struct weft_payer *payer)
+noinline void weft_sendbuf_purge(struct weft_sendbuf *buf, const struct weft_payer *payer)
 {
 	struct weft_chunk *chunk, *next;
 

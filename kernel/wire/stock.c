@@ -2,7 +2,7 @@
 /*
  * Blocks of pages that a CDM's bulk data has finished with, kept for its next. A new
  * one has to be charged to a cgroup and, on most distributions, cleared, which costs
- * as much as filling it. They stay charged, and go soon after the traffic does.
+ * as much as filling it. They stay charged to it, and go once they lie unused.
  */
 #include <linux/mm.h>
 
@@ -16,9 +16,9 @@ struct page *weft_stock_take(struct weft_stock *stock)
 	struct page *block = NULL;
 
 	spin_lock_bh(&stock->lock);
-	stock->wanted = true;
 	if (stock->count)
 		block = stock->block[--stock->count];
+	stock->unused = min(stock->unused, stock->count);
 	spin_unlock_bh(&stock->lock);
 	return block;
 }
@@ -41,9 +41,9 @@ void weft_stock_give(struct weft_stock *stock, struct page *block)
 		schedule_delayed_work(&stock->trim, TRIM_DELAY);
 }
 
-static void empty(struct weft_stock *stock)
+static void drop(struct weft_stock *stock, unsigned int count)
 {
-	while (stock->count)
+	while (count--)
 		put_page(stock->block[--stock->count]);
 }
 
@@ -52,11 +52,10 @@ static void trim(struct work_struct *work)
 	struct weft_stock *stock = container_of(work, struct weft_stock, trim.work);
 
 	spin_lock_bh(&stock->lock);
-	if (stock->wanted)
+	drop(stock, stock->unused);
+	stock->unused = stock->count;
+	if (stock->count)
 		schedule_delayed_work(&stock->trim, TRIM_DELAY);
-	else
-		empty(stock);
-	stock->wanted = false;
 	spin_unlock_bh(&stock->lock);
 }
 
@@ -69,5 +68,5 @@ void weft_stock_init(struct weft_stock *stock)
 void weft_stock_exit(struct weft_stock *stock)
 {
 	cancel_delayed_work_sync(&stock->trim);
-	empty(stock);
+	drop(stock, stock->count);
 }

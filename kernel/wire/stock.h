@@ -10,8 +10,8 @@
 
 struct weft_stock {
 	spinlock_t lock;	/* guards the rest */
-	bool wanted;		/* since @trim last ran */
 	unsigned int count;
+	unsigned int unused;	/* the lowest @count since @trim last ran */
 	struct delayed_work trim;
 	struct page *block[WEFT_STOCK_BLOCKS];
 };
