@@ -24,7 +24,7 @@ enum frame_type {
 	FRAME_VERBS,		/* kind: enum verbs_note */
 	FRAME_HELP,		/* tag: the sender's ticket; a window to write, from byte data */
 	FRAME_HELPED,		/* tag: the receiver's ticket; key is written from byte data on */
-	FRAME_TYPES_END,
+	FRAME_TYPES = FRAME_HELPED + 1 - FRAME_MESSAGE,	/* how many there are */
 };
 
 #define FRAME_DATA	(1U << 0)	/* data is the user's; equal to WEFT_OP_DATA */

@@ -167,11 +167,13 @@ static size_t get_end(const struct op *op)
 /* The sender may be at work from the start of its share on, so that is read in steps. */
 static size_t piece_max(const struct op *op)
 {
+	size_t left = min_size(get_end(op) - op->moved, WEFT_RMA_MAX);
+
 	if (!op->share.len)
-		return WEFT_RMA_MAX;
+		return left;
 	if (op->moved < op->share.addr)
-		return min_size(op->share.addr - op->moved, WEFT_RMA_MAX);
-	return wl_share_step(&op->share);
+		return min_size(left, op->share.addr - op->moved);
+	return min_size(left, wl_share_step(&op->share));
 }
 
 int wl_step_get(struct op *op)
@@ -190,7 +192,7 @@ int wl_step_get(struct op *op)
 		int err;
 
 		piece.offset = op->moved - op->window.addr;
-		piece.len = min_size(min_size(part.iov_len, get_end(op) - op->moved), piece_max(op));
+		piece.len = min_size(part.iov_len, piece_max(op));
 		piece.result = (uintptr_t)part.iov_base;
 		err = wl_piece_post(op, &piece);
 		if (wl_waits(err))

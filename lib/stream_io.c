@@ -18,7 +18,8 @@
 /* Receiving */
 
 /* Returns whether it has gone. If not, whoever waits wakes soon and tries again. */
-static wl_noinline bool tell(struct weft_stream *stream, enum stream_kind kind, uint64_t tag, uint64_t data)
+static wl_noinline bool tell(struct weft_stream *stream, enum stream_kind kind, uint64_t tag,
+			     uint64_t data)
 {
 	int err = wl_stream_say(stream->peer, kind, tag, data);
 

@@ -82,7 +82,7 @@ static inline void wl_verbs_forget(struct weft_domain *domain, uint64_t key, voi
 
 #endif /* WEFT_VERBS */
 
-/* wire.c */
+/* switch.c */
 
 /* Takes a FRAME_VERBS, which @more bytes follow. */
 int wl_wire_note(struct conn *conn, const struct long_frame *frame, size_t more);

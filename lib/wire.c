@@ -73,15 +73,19 @@ void wl_wire_submit(struct conn *conn, uint32_t len, bool signal, uint32_t flags
 		ring_unpolled(domain, sq_flags, flags);
 }
 
+static bool sq_has_room_now(struct weft_domain *domain, size_t len)
+{
+	return sq_is_drained(domain) || wl_sq_has_room(domain, len);
+}
+
 static int write_small(struct conn *conn, const struct iovec *iov, size_t len, bool signal,
 		       uint32_t flags)
 {
 	struct weft_domain *domain = conn->ep->domain;
 
-	if (!wl_sq_has_room(domain, len) && !sq_is_drained(domain) &&
-	    !wl_sq_has_room(domain, len)) {
+	if (!wl_sq_has_room(domain, len) && !sq_has_room_now(domain, len)) {
 		kick(domain, 0);
-		if (!sq_is_drained(domain) && !wl_sq_has_room(domain, len))
+		if (!sq_has_room_now(domain, len))
 			return WAIT_RETRY;
 	}
 	wl_iov_gather(wl_sqe_next(domain) + 1, iov, len);
@@ -171,7 +175,7 @@ size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len)
 	return taken;
 }
 
-static bool wire_service(struct conn *conn)
+bool wl_wire_service(struct conn *conn)
 {
 	bool left = wl_backlog_read(conn);
 
@@ -193,61 +197,6 @@ const struct path wl_wire_path = {
 	.open = wire_open,
 	.close = wl_backlog_drop,
 	.write = wire_write,
-	.service = wire_service,
+	.service = wl_wire_service,
 	.confirm = wire_confirm,
 };
-
-/* The VC's part in the verbs path */
-
-const struct path wl_verbs_path = {
-	.eager_max = 64U << 10,
-	.write_max = 16U << 10,
-	.window_min = 64U << 10,
-	.close = wl_backlog_drop,
-	.write = wl_verbs_write,
-	.service = wire_service,
-	.confirm = wl_verbs_confirm,
-};
-
-int wl_wire_say(struct conn *conn, enum verbs_note note)
-{
-	struct long_frame frame = { .head = { .type = FRAME_VERBS, .kind = note } };
-
-	return wl_conn_say(conn, &frame);
-}
-
-int wl_wire_note(struct conn *conn, const struct long_frame *frame, size_t more)
-{
-	uint8_t note = frame->head.kind;
-	int err;
-
-	if (conn->via == WEFT_VIA_LOCAL || frame->head.len ||
-	    (note == VERBS_HELLO && conn->greeted) ||
-	    (note == VERBS_SWITCH && (!conn->verbs || conn->switched)))
-		return -EPROTO;
-	conn->greeted |= note == VERBS_HELLO;
-	if (note == VERBS_SWITCH) {
-		conn->switched = true;
-		wl_conn_schedule(conn);
-		return more ? -EPROTO : 0;
-	}
-
-	if (!conn->ep->domain->nic)
-		return note == VERBS_HELLO ? wl_wire_say(conn, VERBS_DECLINE) : 0;
-	err = wl_verbs_note(conn, frame);
-	return !err && note == VERBS_DECLINE && conn->paused ? -EXDEV : err;
-}
-
-bool wl_wire_has_closed(const struct conn *conn)
-{
-	const struct weft_domain *domain = conn->ep->domain;
-	uint32_t tail = load_acquire(&domain->device.ctl->rx_tail);	/* C */
-	const struct weft_rxe *entry;
-
-	for (uint32_t at = domain->rx_head; at != tail; at += wl_rxe_size(entry)) {
-		entry = wl_rxe_at(domain, at);
-		if (entry->type == WEFT_RX_CLOSE && entry->vc == conn->vc)
-			return true;
-	}
-	return false;
-}

@@ -16,6 +16,7 @@ void wl_kick_pending(struct weft_domain *domain);
 /* Returns how much it took. The rest stays in the receive ring. */
 size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len);
 void wl_wire_signalled(struct conn *conn, const struct weft_cqe *cqe);
+bool wl_wire_service(struct conn *conn);
 
 static wl_inline const struct weft_rxe *wl_rxe_at(const struct weft_domain *domain, uint32_t at)
 {

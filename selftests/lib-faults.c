@@ -233,7 +233,7 @@ static void write_frames(struct ring *ring, uint64_t *state)
 		uint32_t len = test_below(state, 4) ? 0 : test_below(state, 100);
 		struct long_frame frame = {
 			.head = {
-				.type = FRAME_MESSAGE + test_below(state, FRAME_TYPES_END - FRAME_MESSAGE),
+				.type = FRAME_MESSAGE + test_below(state, FRAME_TYPES),
 				.len = test_below(state, 16) ? len : test_random(state),
 				.tag = test_below(state, 3),
 			},

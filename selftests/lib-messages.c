@@ -102,7 +102,8 @@ TEST_F(messages, a_large_one_is_whole_however_much_its_sender_helps)
 		struct iovec from[] = { { out, len - 70000 }, { out + len - 70000, 70000 } };
 		struct iovec to[] = { { in, 600001 }, { in + 600001, len - 600001 } };
 
-		ASSERT_EQ(0, weft_recvv(self->b.ep, &(struct weft_op){ .iov = to, .iov_count = 2 }));
+		ASSERT_EQ(0, weft_recvv(self->b.ep,
+					&(struct weft_op){ .iov = to, .iov_count = 2 }));
 		ASSERT_EQ(0, weft_sendv(self->a.peer,
 					&(struct weft_op){ .iov = from, .iov_count = 2 }));
 		for (int i = 0; i < head_start; i++)

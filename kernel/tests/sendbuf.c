@@ -80,7 +80,7 @@ static int add_bulk(struct lane *lane, u32 len)
 static void read_packet(struct kunit *test, struct sk_buff *skb, const struct weft_plan *plan,
 			u32 mss)
 {
-	struct weft_span span = { .offset = WEFT_HEADER, .len = plan->len, .segment = mss, .mss = mss };
+	struct weft_span span = { {}, WEFT_HEADER, plan->len, mss, mss };
 	u32 segments = DIV_ROUND_UP(plan->len, mss);
 	struct lane *lane = test->priv;
 	struct weft_header header;

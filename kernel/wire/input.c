@@ -49,7 +49,8 @@ void weft_chan_drop_held(struct weft_chan *chan, struct weft_pipe *pipe)
 }
 
 /* Copied, so that a few bytes cannot keep a whole aggregate's memory. */
-static noinline void hold(struct weft_chan *chan, unsigned int lane, u32 seq, struct weft_span *span)
+static noinline void hold(struct weft_chan *chan, unsigned int lane, u32 seq,
+			  struct weft_span *span)
 {
 	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
 	struct held *held, *before;

@@ -62,7 +62,8 @@ static struct dst_entry *lookup6(struct weft_node *node, struct weft_ends *ends,
 	return dst;
 }
 
-static noinline struct dst_entry *lookup(struct weft_node *node, struct weft_ends *ends, u32 *cookie)
+static noinline struct dst_entry *lookup(struct weft_node *node, struct weft_ends *ends,
+					 u32 *cookie)
 {
 	*cookie = 0;
 	return is_v4(ends) ? lookup4(node, ends) : lookup6(node, ends, cookie);

@@ -2,14 +2,15 @@
 #
 # Other people's test suites, which the user builds and installs.
 
-.PHONY: check-fabtests
+.PHONY: check-fabtests fabtests-1 fabtests-2
 
-# On one node, then between two. fi_rdm_atomic of 1.17 pins 6 GiB, and a user may
-# pin only part of the memory.
-check-fabtests:
+# On one node and between two, in a guest each. fi_rdm_atomic of 1.17 pins 6 GiB, and a
+# user may pin only part of the memory.
+check-fabtests: lib provider tools module-6.12
 	@test -x "$(FABTESTS)/bin/runfabtests.sh" || \
 		{ echo "Set FABTESTS to the prefix that fabtests is installed in." >&2; exit 2; }
-	@status=0; for nodes in 1 2; do \
-		tools/vm/run --memory 16G --timeout 3600 -- selftests/outside/fabtests \
-			$(abspath $(FABTESTS)) $$nodes || status=1; \
-	done; exit $$status
+	@$(MAKE) -k -j2 -Otarget fabtests-1 fabtests-2
+
+fabtests-1 fabtests-2: fabtests-%:
+	@tools/vm/run --no-build --cpus 1 --memory 10G --timeout 3600 -- \
+		selftests/outside/fabtests $(abspath $(FABTESTS)) $*
