@@ -9,7 +9,7 @@ make demo         weft beside TCP, between two guests
 make check        the tests: on the host, and on Linux 6.1 and 6.12
 make check-clients  NetPIPE and Open MPI, and the tests that need two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
-make check-install  the packages, make install and Slurm, in guests
+make check-install  the packages, make install, the README and Slurm, in guests
 make check-fabtests FABTESTS=prefix  libfabric's own tests, on one node and two
 make check-conda  MPICH 5 and libfabric 2.6, which micromamba fetches
 make bench        the benchmark table; PARTS= chooses some, ROUNDS= repeats them
