@@ -8,6 +8,7 @@
 
 #include "admin.h"
 #include "job.h"
+#include "local.h"
 #include "rma.h"
 
 /* Filled under node->lock, and copied out afterwards. */
@@ -125,6 +126,8 @@ static void list_vc(struct listing *l, struct weft_vc *vc)
 		info->waits |= WEFT_WAIT_READER;
 	if (vc->chan.running)
 		describe_lanes(vc, info);
+	else if (vc->path == WEFT_PATH_LOCAL && vc->state == WEFT_VC_OPEN)
+		info->waits |= weft_local_waits(vc);
 	spin_unlock(&vc->chan.lock);
 }
 

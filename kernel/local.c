@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Local VCs: twins that share a mailbox, which the module maps but never reads. */
+/* Local VCs: twins that share a mailbox, which the module maps but takes no part in. */
+#include <linux/highmem.h>
 #include <linux/slab.h>
 
 #include "local.h"
@@ -155,6 +156,23 @@ struct weft_vc *weft_local_twin(struct weft_vc *vc)
 		twin = NULL;
 	rcu_read_unlock();
 	return twin;
+}
+
+static bool starved(const struct weft_mailbox *mailbox, unsigned int side)
+{
+	size_t at = side * WEFT_MAILBOX_SIZE / 2 + WEFT_MAILBOX_STARVED;
+	u32 word;
+
+	memcpy_from_page((char *)&word, mailbox->area.pages[at >> PAGE_SHIFT], offset_in_page(at),
+			 sizeof(word));
+	return word;
+}
+
+/* The WEFT_WAIT_* of an open one, as its two processes tell it. */
+u32 weft_local_waits(const struct weft_vc *vc)
+{
+	return (starved(vc->local.mailbox, vc->local.side) ? WEFT_WAIT_PEER : 0) |
+	       (starved(vc->local.mailbox, !vc->local.side) ? WEFT_WAIT_READER : 0);
 }
 
 int weft_local_wake(struct weft_cdm *cdm, const struct weft_vc_handle *args)

@@ -9,6 +9,7 @@ int weft_local_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
 int weft_local_map(struct weft_cdm *cdm, struct weft_vc_map *args);
 int weft_local_wake(struct weft_cdm *cdm, const struct weft_vc_handle *args);
 struct weft_vc *weft_local_twin(struct weft_vc *vc);
+u32 weft_local_waits(const struct weft_vc *vc);
 void weft_local_hang_up(struct weft_vc *vc, int error);
 void weft_mailbox_put(struct weft_mailbox *mailbox);
 

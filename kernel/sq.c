@@ -109,7 +109,7 @@ static noinline bool refuse(struct weft_cdm *cdm, const struct weft_sqe *sqe, in
 }
 
 static bool take_entry(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_sqe *sqe,
-		 const void *bytes, u64 now)
+		       const void *bytes, u64 now)
 {
 	/* A dying CDM reads no completions, so a full CQ must not cost it its last sends. */
 	bool signal = (sqe->flags & WEFT_SEND_SIGNAL) && !cdm->sq.closed;

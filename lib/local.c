@@ -11,6 +11,7 @@
 #define READ_BUDGET	64	/* records from one mailbox in one poll */
 
 _Static_assert(2 * sizeof(struct ring) == WEFT_MAILBOX_SIZE, "a mailbox is two rings");
+_Static_assert(offsetof(struct ring, starved) == WEFT_MAILBOX_STARVED, "the module shows it");
 
 wl_noinline void wl_mailbox_ring_bell(struct mailbox *mailbox)
 {

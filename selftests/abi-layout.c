@@ -114,6 +114,11 @@ static const struct pin {
 	SIZE(mr_key, 8),
 	FIELD(mr_key, key, 0, 8),
 
+	SIZE(mr_counter, 16),
+	FIELD(mr_counter, key, 0, 8),
+	FIELD(mr_counter, counter, 8, 4),
+	FIELD(mr_counter, reserved, 12, 4),
+
 	SIZE(rma, 88),
 	FIELD(rma, vc, 0, 4),
 	FIELD(rma, op, 4, 1),

@@ -12,16 +12,16 @@ tracer=/sys/kernel/debug/tracing
 
 # traced COMMAND...: leaves its calls in $tracer/trace, as "NR NUMBER (ARGUMENT, ..."
 traced() {
-	echo 8192 >$tracer/buffer_size_kb
-	: >$tracer/trace
+	echo 8192 >"$tracer/buffer_size_kb"
+	: >"$tracer/trace"
 	(
-		echo $BASHPID >$tracer/set_event_pid
+		echo $BASHPID >"$tracer/set_event_pid"
 		echo 1 >$tracer/options/event-fork
-		echo 1 >$tracer/events/raw_syscalls/sys_enter/enable
+		echo 1 >"$tracer/events/raw_syscalls/sys_enter/enable"
 		exec "$@"
 	)
 	set -- $?
-	echo 0 >$tracer/events/raw_syscalls/sys_enter/enable
+	echo 0 >"$tracer/events/raw_syscalls/sys_enter/enable"
 	return "$1"
 }
 
@@ -35,7 +35,7 @@ trace() {
 	traced "$WEFT_BUILD/selftests/progs/bypass" /run/netns/a "/run/netns/$1" $messages \
 		>/dev/null || bail_out "not all arrived"
 	(($(counter a "$2" tx_messages) >= messages)) || bail_out "they took another path"
-	counts=$(sed -n 's/.*sys_enter: NR //p' $tracer/trace | awk '
+	counts=$(sed -n 's/.*sys_enter: NR //p' "$tracer/trace" | awk '
 		$1 == 16 && $3 ~ /d700,$/ && !device { device = $2 }
 		$1 == 1 && $2 == "(1," && $4 == "4," && counting { print senders + 0, others + 0; exit }
 		counting { if ($1 == 16 && $2 == device) senders++; else others++ }
@@ -43,6 +43,21 @@ trace() {
 	[ -n "$counts" ] || bail_out "the trace has no end"
 	read -r sender_calls other_calls <<<"$counts"
 	echo "# $2: $messages messages, $sender_calls calls by the sender, $other_calls others"
+}
+
+# shellcheck disable=SC2317 # check calls it
+follows_a_message() {
+	local event
+
+	: >"$tracer/set_event_pid"
+	: >"$tracer/trace"
+	echo 1 >"$tracer/events/weft/enable"
+	"$WEFT_BUILD/selftests/progs/bypass" /run/netns/{a,b} 1
+	echo 0 >"$tracer/events/weft/enable"
+	cat "$tracer/trace" >"$scratch/trace"
+	for event in vc_opened accept transmit receive deliver complete; do
+		grep -m1 "weft_$event:" "$scratch/trace" || return
+	done
 }
 
 make_nodes a b
@@ -58,5 +73,6 @@ if (($(nproc) > 1)); then
 else
 	skip "$name" "there is one CPU"
 fi
-echo 1 >$tracer/buffer_size_kb
+check "tracepoints follow a message between nodes" follows_a_message
+echo 1 >"$tracer/buffer_size_kb"
 finish

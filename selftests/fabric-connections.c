@@ -137,10 +137,15 @@ TEST_F(connections, a_listener_that_is_closed_or_closes_or_is_none_refuses)
 {
 	struct fid_pep *pep = prepare(&self->a, &self->b, variant->node);
 	struct sockaddr_in6 name = name_of(&pep->fid);
+	struct fi_info *info;
+	struct fid_ep *late;
 
 	request(&self->a, &pep->fid, NULL, 0);
-	fi_freeinfo(next_event(&self->b).info);
+	info = next_event(&self->b).info;
 	CLOSE(pep);
+	ASSERT_EQ(-FI_EINVAL, fi_endpoint(self->b.domain, info, &late, NULL));
+	ASSERT_EQ(0, fi_close(info->handle));
+	fi_freeinfo(info);
 	ASSERT_EQ(FI_ECONNREFUSED, next_event(&self->a).err);
 
 	CLOSE(self->a.ep);

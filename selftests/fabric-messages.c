@@ -286,9 +286,15 @@ TEST_F(messages, the_death_of_a_peer_ends_the_receives_directed_at_it)
 	must(fi_recv(self->a.ep, &name, sizeof(name), NULL, ANY, NULL));
 	ASSERT_EQ(0, next(&self->a).err);
 	must(fi_recv(self->a.ep, in, sizeof(in), NULL, ANY, NULL));
-	must(fi_recv(self->a.ep, in, sizeof(in), NULL, insert(&self->a, name), in));
+	self->a.peer = insert(&self->a, name);
+	must(fi_recv(self->a.ep, in, sizeof(in), NULL, self->a.peer, in));
 	test_kill(child);
 	ASSERT_EQ(FI_ECONNRESET, next(&self->a).err);
+
+	/* So it does those that come after an attempt to reach it again. */
+	ASSERT_EQ(-FI_ECONNREFUSED, patiently(fi_inject(self->a.ep, "x", 1, self->a.peer)));
+	must(fi_recv(self->a.ep, in, sizeof(in), NULL, self->a.peer, in));
+	ASSERT_EQ(FI_ECONNREFUSED, next(&self->a).err);
 	ASSERT_TRUE(quiet(&self->a));
 }
 

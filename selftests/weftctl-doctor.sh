@@ -36,7 +36,7 @@ healthy() {
 	for node in a b; do
 		in_node "$node" weftctl key load "$scratch/key" || return
 	done
-	expect 0 $'^(ok [^\n]*\n){5}ok +mtu +packets of 1500 bytes pass$' \
+	expect 0 $'^(ok [^\n]*\n){6}ok +mtu +packets of 1500 bytes pass$' \
 		in_node a prlimit --memlock=unlimited weftctl doctor -t "$patience" 10.88.0.2
 }
 
@@ -63,6 +63,12 @@ at_quota() {
 	diagnoses 1 module fault quota 'user 0' doctor
 	status=$?
 	weftctl set "$limits" && return "$status"
+}
+
+foreign_job() {
+	in_node a weftctl job add 78 --user 4242 &&
+		diagnoses 1 module fault job 'job 78 .* closed to this user' \
+			in_node a env WEFT_JOB=78 setpriv --reuid 4243 weftctl doctor
 }
 
 # Policy routing is the firewall that every test kernel has.
@@ -109,6 +115,11 @@ check "a module that lacks the tools' calls" \
 	diagnoses 1 module fault version 'version 0' after 'mount --bind /dev/null /dev/weft;'
 check "device permissions" shut_out
 check "a default job at its quota" at_quota
+check "a job that is not there" \
+	diagnoses 1 module fault job 'job 77 .* not on this node' env WEFT_JOB=77 weftctl doctor
+check "a job of somebody else's" foreign_job
+check "an interface that is not there" \
+	diagnoses 1 iface fault iface 'matches eth9' env WEFT_IFACE=eth9 weftctl doctor
 check "no route" diagnoses 1 peer fault no-route 10.89.0.1 doctor 10.89.0.1
 check "a peer with no weft" diagnoses 1 peer fault no-peer-module 10.88.0.3 doctor 10.88.0.3
 check "a blocked port" blocked

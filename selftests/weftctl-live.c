@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 
 #include "support/raw_harness.h"
+#include "support/side.h"
 #include "support/wire_peer.h"
 
 FIXTURE(weftctl) {
@@ -85,6 +86,26 @@ TEST_F(weftctl, status_shows_who_waits_for_whom_in_a_hung_job)
 	ASSERT_EQ(0, run(self, &net.node[1], "weftctl status"));
 	EXPECT_TRUE(shows(self, "vc * waits=reader *"));
 	EXPECT_TRUE(shows(self, "cdm * unread_bytes=6[0-9][0-9][0-9][0-9]"));
+}
+
+TEST_F(weftctl, status_shows_a_local_sender_that_waits_for_room)
+{
+	static const char bytes[WEFT_INJECT_MAX];
+	struct side sender, idler;
+
+	side_open(&sender, &net.node[0], &(struct side_attr){});
+	side_open(&idler, &net.node[0], &(struct side_attr){});
+	sides_meet(&sender, &idler);
+	ASSERT_TRUE(converse(&sender, &idler));
+	ASSERT_EQ(0, raw_waits(&net.node[0]) & (WEFT_WAIT_PEER | WEFT_WAIT_READER));
+	while (!weft_inject(sender.peer, bytes, sizeof(bytes)))
+		;
+	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "vc * id=%u * path=local state=open waits=peer *", sender.name.id));
+	EXPECT_TRUE(shows(self, "vc * id=%u * path=local state=open waits=reader *",
+			  idler.name.id));
+	side_close(&sender);
+	side_close(&idler);
 }
 
 TEST_F(weftctl, a_process_name_cannot_forge_output)

@@ -88,6 +88,8 @@ sets_tunables() {
 	ctl set death=1.5s linger=2min iface=10.88.0.0/24 &&
 		expect 2 "death: '30' is not a time" ctl set linger=1s death=30 &&
 		expect 2 "death: '1ms' is not between" ctl set death=1ms &&
+		expect 2 "iface: '10.1.0.0/33' is not a subnet" ctl set iface=10.1.0.0/33 &&
+		expect 2 "iface: '10.1.0/16' is not a subnet" ctl set iface=10.1.0/16 &&
 		expect 2 "unknown tunable 'deaf'" ctl set deaf=1s &&
 		expect 0 'death=1500ms linger=120s iface=10.88.0.0/24 ' ctl set
 }

@@ -210,6 +210,11 @@ struct weft_vc_handle {
 };
 
 #define WEFT_MAILBOX_SIZE	(32U << 10)
+/*
+ * The first half of a mailbox is for what the connecting end sends. The __u32 at this
+ * offset in each half is set while its sender waits for room. LIST only reports it.
+ */
+#define WEFT_MAILBOX_STARVED	132U
 
 /*
  * Maps a local VC's mailbox, which starts as zeros and which only the two ends

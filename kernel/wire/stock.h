@@ -2,10 +2,11 @@
 #ifndef _WEFT_WIRE_STOCK_H
 #define _WEFT_WIRE_STOCK_H
 
+#include <linux/align.h>
 #include <linux/sizes.h>
 #include <linux/workqueue.h>
 
-#define WEFT_BLOCK_SIZE		(PAGE_SIZE > SZ_32K ? PAGE_SIZE : SZ_32K)
+#define WEFT_BLOCK_SIZE		ALIGN(SZ_32K, PAGE_SIZE)
 #define WEFT_STOCK_BLOCKS	(SZ_2M / WEFT_BLOCK_SIZE)
 
 struct weft_stock {

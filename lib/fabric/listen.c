@@ -58,7 +58,7 @@ static void unlock_or_destroy(struct listener *listener)
 }
 
 /* A requester that has gone is not connected to afresh. */
-static void answer(struct wf_request *request, uint32_t id, const void *data, size_t len)
+static void reply(struct wf_request *request, uint32_t id, const void *data, size_t len)
 {
 	struct wf_control control = {
 		.kind = id ? WF_TAKEN : WF_REJECT,
@@ -74,6 +74,11 @@ static void answer(struct wf_request *request, uint32_t id, const void *data, si
 		request->ep->request = NULL;
 	wf_list_remove(&request->link);
 	request->listener->request_count--;
+}
+
+static void answer(struct wf_request *request, uint32_t id, const void *data, size_t len)
+{
+	reply(request, id, data, len);
 	free(request);
 }
 
@@ -300,7 +305,6 @@ static int listener_close(struct fid *fid)
 
 	if (listener->eq)
 		wf_eq_unwatch(listener->eq, listener->domain);
-	listener->fabric->users--;
 	weft_lock(listener->domain);
 	listener->closed = true;
 	if (listener->eq)
@@ -309,9 +313,12 @@ static int listener_close(struct fid *fid)
 	wf_list_for_each(link, &listener->requests) {
 		struct wf_request *request = container_of(link, struct wf_request, link);
 
-		if (!request->ep)
-			answer(request, 0, NULL, 0);
+		if (request->ep)
+			continue;
+		reply(request, 0, NULL, 0);
+		wf_fabric_lapse(listener->fabric, &request->fid);
 	}
+	listener->fabric->users--;
 	unlock_or_destroy(listener);
 	return 0;
 }

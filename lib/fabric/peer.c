@@ -66,17 +66,20 @@ static int get_named(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 	return 0;
 }
 
+/* One that has failed stays out of the cache, so that a receive will try it again. */
 static int get_cached(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
+	struct weft_peer_info info;
 	int err;
 
 	if (!wf_av_has(ep->av, addr))
 		return -FI_EINVAL;
-	err = addr < ep->peer_count ? 0 : grow_cache(ep);
-	if (!err && !ep->peers[addr])
-		err = get_named(ep, addr, &ep->peers[addr]);
-	if (!err)
-		*peer = ep->peers[addr];
+	*peer = wf_peer_cached(ep, addr);
+	if (*peer)
+		return 0;
+	err = (addr < ep->peer_count ? 0 : grow_cache(ep)) ?: get_named(ep, addr, peer);
+	if (!err && !weft_peer_query(*peer, &info) && info.state != WEFT_PEER_FAILED)
+		ep->peers[addr] = *peer;
 	return err;
 }
 
@@ -207,7 +210,8 @@ void wf_peer_state(void *context, struct weft_peer *peer, enum weft_peer_state s
 	if (state != WEFT_PEER_FAILED || weft_peer_query(peer, &info) || !info.node ||
 	    (error != -ECONNRESET && error != -ETIMEDOUT && error != -ECONNREFUSED))
 		return;
-	if (wf_peer_cached(ep, wf_peer_addr(peer)))
-		ep->peers[wf_peer_addr(peer)] = NULL;
+	for (size_t i = 0; i < ep->peer_count; i++)
+		if (ep->peers[i] && weft_peer_canonical(ep->peers[i]) == peer)
+			ep->peers[i] = NULL;
 	wf_recv_fail(ep, peer, error);
 }

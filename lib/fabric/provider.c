@@ -74,12 +74,29 @@ const char *wf_strerror(int prov_errno, char *buf, size_t len)
 	return buf;
 }
 
+static int lapsed_close(struct fid *fid)
+{
+	return 0;
+}
+
+static struct fi_ops lapsed_fid_ops = WF_FID_OPS(lapsed_close, wf_no_bind, wf_no_control);
+
+void wf_fabric_lapse(struct wf_fabric *fabric, struct fid *handle)
+{
+	wf_fid_init(handle, FI_CLASS_UNSPEC, &lapsed_fid_ops, NULL);
+	handle->context = __atomic_exchange_n(&fabric->lapsed, handle, __ATOMIC_RELAXED);
+}
+
 static int fabric_close(struct fid *fid)
 {
 	struct wf_fabric *fabric = container_of(fid, struct wf_fabric, fid.fid);
 
 	if (fabric->users)
 		return -FI_EBUSY;
+	for (struct fid *handle = fabric->lapsed, *next; handle; handle = next) {
+		next = handle->context;
+		free(handle);
+	}
 	free(fabric);
 	return 0;
 }

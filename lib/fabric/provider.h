@@ -62,11 +62,14 @@ struct wf_settings {
 struct wf_fabric {
 	struct fid_fabric fid;
 	atomic_uint users;
+	struct fid *lapsed;	/* chained by their contexts */
 };
 
 extern struct fi_provider wf_provider;
 extern struct wf_settings wf_settings;
 
+/* Frees a request's @handle, which starts its allocation, once no fi_info can name it. */
+void wf_fabric_lapse(struct wf_fabric *fabric, struct fid *handle);
 /* Says what the user can do about an error of weft_probe() or weft_domain_open(). */
 const char *wf_explain(int error);
 /* The positive libfabric code for a negative errno of libweft */

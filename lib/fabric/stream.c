@@ -274,7 +274,7 @@ static int passive_close(struct fid *fid)
 	sock_close(&passive->sock);
 	wf_list_for_each(link, &passive->requests) {
 		weft_stream_reject(container_of(link, struct request, link)->stream);
-		free(container_of(link, struct request, link));
+		wf_fabric_lapse(passive->fabric, &container_of(link, struct request, link)->fid);
 	}
 	passive->fabric->users--;
 	passive_put(passive);

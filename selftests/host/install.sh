@@ -52,6 +52,11 @@ tools_find_their_libraries() {
 		expect 0 "FI_PROVIDER_PATH='$prefix/lib/libfabric'" "$prefix/bin/weft-run" --env
 }
 
+keeps_to_weft() {
+	expect 0 "pml=ucx would not use weft.*pml='cm'.*btl='self,vader,ofi'" \
+		env OMPI_MCA_pml=ucx OMPI_MCA_btl=self,vader,ofi "$prefix/bin/weft-run" --env
+}
+
 man_pages_are_clean() {
 	local page
 
@@ -70,6 +75,7 @@ stages() {
 	mk install DESTDIR="$root" PREFIX=/opt/weft LIBDIR=/opt/weft/lib64 FABRICDIR=/fabric &&
 		[ "$(readlink "$root/fabric/libweft-fi.so")" = /opt/weft/lib64/libfabric/libweft-fi.so ] &&
 		grep -x libdir=/opt/weft/lib64 "$root/opt/weft/lib64/pkgconfig/weft.pc" &&
+		expect 0 "libweft.so.1 => $root/" ldd "$root/opt/weft/bin/weft-cat" &&
 		! grep -r -e "$root" -e '@[A-Z]*@' -I "$root" &&
 		mk uninstall DESTDIR="$root" PREFIX=/opt/weft && rmdir "$root"
 }
@@ -81,6 +87,7 @@ check "the datagram example builds as C++ too" builds_examples c++ cc "$examples
 check "a program links statically" links_statically
 check "each header compiles by itself as C99 and C++11" headers_stand_alone
 check "the tools find their libraries under any prefix" tools_find_their_libraries
+check "weft-run keeps only the settings that still use weft" keeps_to_weft
 check "the man pages have no warnings" man_pages_are_clean
 check "after two installations, make uninstall leaves only what was there" uninstalls
 check "DESTDIR stages, and appears in no file" stages

@@ -44,7 +44,8 @@ $(Q)$(CC) $(cflags) $(LDFLAGS) -o $@ $(filter %.o,$^) $(1) -lm -ldl
 endef
 
 # $(call link_libweft,PATH FROM THE PROGRAM TO THE BUILD FOLDER)
-link_libweft = $(if $(libweft),-L$(B)/lib -lweft -Xlinker -rpath='$$ORIGIN/$(1)/lib')
+link_libweft = $(if $(libweft),-L$(B)/lib -lweft \
+	       -Xlinker -rpath='$$ORIGIN/$(1)/lib:$$ORIGIN/$(1)/lib64')
 
 .PHONY: lib provider tools vm-tools
 .SECONDEXPANSION:

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <weft.h>
 
 #include "weftctl.h"
 
@@ -78,6 +79,25 @@ static void check_device(const struct device *dev)
 	problem_remedy(&problem, "unless that is meant, run 'chmod 666 %s' and check the udev rule",
 		       WEFT_DEVICE);
 	report("device", WARNING, &problem);
+}
+
+static void check_iface(const struct device *dev)
+{
+	const char *chosen = getenv("WEFT_IFACE");
+	bool own = chosen && *chosen;
+	struct weft_iface first;
+	struct problem problem;
+
+	if (weft_ifaces(&first, 1) > 0) {
+		report_ok("iface", "programs prefer %s", first.name);
+		return;
+	}
+	chosen = own ? chosen : dev->info.tunables.iface;
+	problem_cause(&problem, "iface", "no interface that is up has an address%s%s",
+		      *chosen ? " and matches " : "", chosen);
+	problem_remedy(&problem, "see 'ip address', and correct %s",
+		       own ? "WEFT_IFACE" : "it or 'weftctl set iface='");
+	report("iface", FAULT, &problem);
 }
 
 static void check_memlock(void)
@@ -185,6 +205,7 @@ static int doctor(const struct args *args)
 	if (usable) {
 		check_device(&dev);
 		check_key(&dev);
+		check_iface(&dev);
 	}
 	check_memlock();
 	if (usable && args->count && check_peer(&pinger, &host))

@@ -21,11 +21,34 @@ uint64_t now_us(void)
 	return now.tv_sec * 1000000ULL + now.tv_nsec / 1000;
 }
 
+static void explain_job(struct problem *problem, int error, uint32_t ptag)
+{
+	if (error == EDQUOT && ptag == WEFT_PTAG_DEFAULT) {
+		problem_cause(problem, "quota", "the default job of user %u is at a quota",
+			      geteuid());
+		problem_remedy(problem, "find it with 'weftctl job list'; raise it with %s",
+			       "'weftctl set'");
+	} else if (error == EDQUOT) {
+		problem_cause(problem, "quota", "job %u (WEFT_JOB) is at a quota", ptag);
+		problem_remedy(problem, "find it with 'weftctl job list'; raise it with %s",
+			       "'weftctl job add'");
+	} else if (error == ENOENT || error == EACCES) {
+		problem_cause(problem, "job", "job %u (WEFT_JOB) %s", ptag,
+			      error == ENOENT ? "is not on this node" : "is closed to this user");
+		problem_remedy(problem, "unset WEFT_JOB, or have root run 'weftctl job add'");
+	} else {
+		explain_device(problem, error);
+	}
+}
+
+/* In the job that the caller's programs would join */
 bool pinger_init(struct pinger *pinger, const struct device *dev, const struct args *args,
 		 struct problem *problem)
 {
+	const char *job = getenv("WEFT_JOB");
 	struct weft_attach attach = {
 		.abi = WEFT_ABI_VERSION,
+		.ptag = job && *job ? parse_number("WEFT_JOB", job, 0, UINT32_MAX) : 0,
 		.sq_size = WEFT_RING_MIN,
 		.rx_size = WEFT_RING_MIN,
 		.cq_entries = WEFT_CQ_MIN,
@@ -39,14 +62,7 @@ bool pinger_init(struct pinger *pinger, const struct device *dev, const struct a
 		pinger->id = range.base;
 		return true;
 	}
-	if (errno == EDQUOT) {
-		problem_cause(problem, "quota", "the default job of user %u is at a quota",
-			      geteuid());
-		problem_remedy(problem, "find it with 'weftctl job list'; raise it with %s",
-			       "'weftctl set'");
-	} else {
-		explain_device(problem, errno);
-	}
+	explain_job(problem, errno, attach.ptag);
 	return false;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The tunables. */
+#include <arpa/inet.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -68,6 +69,22 @@ static uint32_t parse_timeout(const char *name, const char *value)
 	return parse_ms(name, value, WEFT_TIMEOUT_MIN_MS, WEFT_TIMEOUT_MAX_MS);
 }
 
+/* An interface may come later, but a malformed subnet would stop every program. */
+static void check_subnet(const char *value)
+{
+	char address[WEFT_IFACE_MAX], rest;
+	unsigned int bits;
+	uint8_t ip[16];
+
+	if (!strchr(value, '/'))
+		return;
+	// NOLINTNEXTLINE(cert-err34-c): three digits cannot overflow
+	if (sscanf(value, "%63[^/]/%3u%c", address, &bits, &rest) != 2 ||
+	    !((bits <= 32 && inet_pton(AF_INET, address, ip) == 1) ||
+	      (bits <= 128 && inet_pton(AF_INET6, address, ip) == 1)))
+		die(EXIT_USAGE, "iface: '%s' is not a subnet, such as 10.1.0.0/16", value);
+}
+
 static void assign(struct weft_tunables *tunables, const char *name, const char *value)
 {
 	if (!strcmp(name, "death")) {
@@ -78,6 +95,7 @@ static void assign(struct weft_tunables *tunables, const char *name, const char 
 		if (strlen(value) >= WEFT_IFACE_MAX)
 			die(EXIT_USAGE, "iface: '%s' is longer than %d characters", value,
 			    WEFT_IFACE_MAX - 1);
+		check_subnet(value);
 		memset(tunables->iface, 0, WEFT_IFACE_MAX);
 		memcpy(tunables->iface, value, strlen(value));
 	} else if (!parse_quota(tunables->user_limit, name, value)) {

@@ -41,6 +41,7 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define ARRAY_SIZE(array)	(sizeof(array) / sizeof((array)[0]))
 #endif
 #define DIV_ROUND_UP(n, d)	(((n) + (d) - 1) / (d))
+#define ALIGN(n, unit)		(DIV_ROUND_UP(n, unit) * (unit))
 #define min3(a, b, c)		min(min(a, b), c)
 #define roundup_pow_of_two(n)	(1U << (32 - __builtin_clz((n) - 1)))
 #define struct_size(p, member, n) (sizeof(*(p)) + (n) * sizeof((p)->member[0]))
