@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Jobs that an administrator makes, and their quotas. */
+#include <sched.h>
+
 #include "support/raw_harness.h"
 
 #define JOB		7
@@ -229,11 +231,19 @@ TEST_F(jobs, data_in_transit_stops_at_the_quota_of_bytes)
 	ASSERT_TRUE(raw_carries(&near, &far));
 }
 
-TEST_F(jobs, a_users_default_jobs_share_one_quota_across_nodes)
+static struct raw_cdm attached(int file)
 {
+	struct raw_cdm cdm = { .fd = file, .shape = raw_shape };
+
+	raw_must(raw_ioctl(file, WEFT_IOC_ATTACH, &cdm.shape), "attach");
+	return cdm;
+}
+
+/* Whether Alice's ten ids are all that she gets, with a CDM from before and one after @between */
+static bool has_one_quota(void (*become)(void), void (*between)(void))
+{
+	int files[2] = { test_node_open(&net.node[0]), test_node_open(&net.node[1]) }, status;
 	struct weft_node_info before, info;
-	struct raw_cdm here, there;
-	int files[2] = { test_node_open(&net.node[0]), test_node_open(&net.node[1]) };
 	pid_t user;
 
 	test_node_info(NULL, &before);
@@ -242,16 +252,61 @@ TEST_F(jobs, a_users_default_jobs_share_one_quota_across_nodes)
 	test_node_set(NULL, &info.tunables);
 	user = test_fork();
 	if (!user) {
-		here = (struct raw_cdm){ .fd = files[0], .shape = raw_shape };
-		there = (struct raw_cdm){ .fd = files[1], .shape = raw_shape };
-		test_become(ALICE);
-		raw_must(raw_ioctl(here.fd, WEFT_IOC_ATTACH, &here.shape), "attach");
-		raw_must(raw_ioctl(there.fd, WEFT_IOC_ATTACH, &there.shape), "attach");
+		struct raw_cdm here, there;
+
+		become();
+		here = attached(files[0]);
+		if (between)
+			between();
+		there = attached(files[1]);
 		_exit(raw_id_alloc(&here, 1, 6) != 1 || raw_id_alloc(&there, 1, 5) != -EDQUOT ||
 		      raw_id_alloc(&there, 1, 4) != 1);
 	}
-	EXPECT_EQ(0, test_wait(user));
+	status = test_wait(user);
 	test_node_set(NULL, &before.tunables);
+	return !status;
+}
+
+static void become_alice(void)
+{
+	test_become(ALICE);
+}
+
+TEST_F(jobs, a_users_default_jobs_share_one_quota_across_nodes)
+{
+	EXPECT_TRUE(has_one_quota(become_alice, NULL));
+}
+
+/* A child that stays root does what newuidmap would. */
+static void become_alice_with_a_subordinate_id(void)
+{
+	pid_t alice = getpid(), mapper;
+	int unshared[2];
+	char byte;
+
+	raw_must(pipe(unshared), "make a pipe");
+	mapper = test_fork();
+	if (!mapper) {
+		close(unshared[1]);
+		_exit(read(unshared[0], &byte, 1) ||
+		      test_node_run(NULL, "printf '0 %d 1\\n1 100000 1' >/proc/%d/uid_map", ALICE,
+				    alice));
+	}
+	test_become(ALICE);
+	raw_must(unshare(CLONE_NEWUSER), "make a user namespace");
+	close(unshared[1]);
+	if (test_wait(mapper))
+		test_die("map the ids");
+}
+
+static void take_the_subordinate_id(void)
+{
+	raw_must(setresuid(1, 1, 1), "change user");
+}
+
+TEST_F(jobs, subordinate_user_ids_share_their_owners_quota)
+{
+	EXPECT_TRUE(has_one_quota(become_alice_with_a_subordinate_id, take_the_subordinate_id));
 }
 
 int main(int argc, char **argv)
