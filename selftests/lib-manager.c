@@ -44,7 +44,7 @@ static int tell(const struct side *from, const struct weft_name *to, uint32_t ki
 	int err;
 
 	test_fill(data, len, len);
-	err = weft_cm_send(from->ep, to, kind, data, len, note_sent, &outbox);
+	err = insist(weft_cm_send(from->ep, to, kind, data, len, note_sent, &outbox));
 	if (!err && !soon(outbox.ended))
 		test_die("a control message did not end");
 	return err ?: outbox.status;
@@ -114,7 +114,7 @@ TEST_F(manager, a_peer_is_busy_until_the_last_message_to_it_has_ended)
 	ASSERT_EQ(0, weft_cm_send(self->a.ep, &self->b.name, KIND, "", 1, note_sent, &outbox));
 	linger();
 	ASSERT_EQ(0, outbox.ended);
-	ASSERT_EQ(-EAGAIN, tell(&self->a, &self->b.name, KIND, 8));
+	ASSERT_EQ(-EAGAIN, weft_cm_send(self->a.ep, &self->b.name, KIND, "", 1, NULL, NULL));
 	ASSERT_EQ(0, weft_cm_listen(self->b.ep, KIND, deliver, &inbox));
 	ASSERT_TRUE(soon(outbox.ended && inbox.count));
 	ASSERT_TRUE(tells(&self->a, &self->b, 8));
