@@ -8,6 +8,7 @@
 #include <linux/uaccess.h>
 
 #include "admin.h"
+#include "busy_poll.h"
 #include "connect.h"
 #include "device.h"
 #include "dgram.h"
@@ -34,6 +35,7 @@ union args {
 	struct weft_vc_handle handle;
 	struct weft_vc_map map;
 	struct weft_vc_send send;
+	struct weft_vc_poll poll;
 	struct weft_mr_pin pin;
 	struct weft_mr_key key;
 	struct weft_mr_counter counter;
@@ -71,6 +73,7 @@ static const struct command {
 	COMMAND(VC_MAP,		NEED_CDM),
 	COMMAND(VC_WAKE,	NEED_CDM),
 	COMMAND(VC_SEND,	NEED_CDM),
+	COMMAND(VC_POLL,	NEED_CDM),
 	COMMAND(MR_REG,		NEED_CDM),
 	COMMAND(MR_CLOSE,	NEED_CDM),
 	COMMAND(MR_COUNT,	NEED_CDM),
@@ -139,6 +142,8 @@ static int dispatch(struct client *client, struct weft_cdm *cdm, unsigned int co
 		return weft_local_wake(cdm, &a->handle);
 	case WEFT_IOC_VC_SEND:
 		return weft_stream_send(cdm, &a->send);
+	case WEFT_IOC_VC_POLL:
+		return weft_busy_poll(cdm, &a->poll);
 	case WEFT_IOC_MR_REG:
 		return weft_mr_register(cdm, &a->pin);
 	case WEFT_IOC_MR_CLOSE:

@@ -11,7 +11,6 @@
  */
 #include <linux/kthread.h>
 #include <linux/moduleparam.h>
-#include <linux/sched/stat.h>
 #include <uapi/linux/sched/types.h>
 
 #include "poller.h"
@@ -93,11 +92,6 @@ void weft_poller_forget(struct weft_cdm *cdm)
 	synchronize_rcu();
 }
 
-static bool cpu_is_spare(void)
-{
-	return !need_resched() && single_task_running();
-}
-
 /*
  * @worked has the time at which each slot last had work, or 0 if it is new. Returns
  * whether the CPU stayed spare.
@@ -118,7 +112,7 @@ static bool pass(u64 *worked)
 		}
 	}
 
-	while (now < end && cpu_is_spare()) {
+	while (now < end && weft_cpu_is_spare()) {
 		for_each_set_bit(i, &mask, SLOTS)
 			if (weft_sq_poll(cdm[i]))
 				worked[i] = now;

@@ -54,6 +54,9 @@ void weft_rma_responses(struct weft_vc *vc, struct weft_span *span)
 		in->have = 0;
 		in->done = 0;
 		complete_op(vc, op, status);
+		/* Nothing may follow, and the target's quota and window are held meanwhile. */
+		if (len >= WEFT_ACK_EVERY && list_empty(&in->ops))
+			vc->chan.conn.ack_now = true;
 	}
 }
 

@@ -70,6 +70,8 @@ struct weft_domain {
 	uint32_t polls;		/* the progress thread reads it without the lock */
 	uint32_t idle;		/* this and @patience are weft_relax()'s, which takes no lock */
 	uint32_t patience;
+	uint32_t awaited;	/* so are these: the wire VC on which bulk data is expected, */
+	uint32_t awaits;	/* and how often that may yet be waited for in vain */
 	uint32_t turns;		/* polls that may have found room on a path */
 	uint32_t burst;		/* sends since the last poll that needed a kick */
 	uint32_t hot_count;

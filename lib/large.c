@@ -12,6 +12,7 @@
  * cannot pin, the sender answers the PULL with CHUNKs in the stream instead.
  */
 #include "verbs.h"
+#include "wire.h"
 
 #define WINDOW_MAX	((size_t)16 << 20)
 #define OFFERED_MAX	((size_t)64 << 20)	/* pinned for receives that may never come */
@@ -34,6 +35,7 @@ static void window_open(struct op *op, size_t end)
 			op->window.len = len;
 	}
 	domain->window_bytes += op->window.len;
+	wl_wire_expect(op->conn, op->window.len);
 }
 
 void wl_window_close(struct op *op)
@@ -47,6 +49,7 @@ void wl_window_close(struct op *op)
 	op->registration = NULL;
 	op->ep->domain->window_bytes -= op->window.len;
 	op->window = (struct weft_span){};
+	wl_wire_arrived(op->ep->domain);
 }
 
 int wl_offer(struct op *op, struct long_frame *frame)

@@ -217,6 +217,8 @@ void weft_relax(struct weft_domain *domain)
 
 	if (!domain)
 		return;
+	if (unlikely(wl_wire_awaits(domain)))
+		wl_wire_await(domain);
 	idle = load_relaxed(&domain->idle) + 1;
 	store_relaxed(&domain->idle, idle);
 	if (unlikely(idle >= load_relaxed(&domain->patience)))

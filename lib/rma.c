@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* One-sided operations, cut into the pieces that the module takes. */
 #include "verbs.h"
+#include "wire.h"
 
 /* Each holds a slot of the module's CQ, and the streams' signals need some too. */
 #define CONN_PIECES_MAX		256
@@ -47,6 +48,8 @@ int wl_piece_post(struct op *op, struct weft_rma *piece)
 	if (err)
 		return err;
 
+	if (piece->op == WEFT_RMA_GET)
+		wl_wire_expect(conn, piece->len);
 	domain->worked = true;
 	op->moved += piece->len;
 	op->pieces += !local;
@@ -64,6 +67,7 @@ void wl_piece_done(struct conn *conn, const struct weft_cqe *cqe)
 	op->pieces--;
 	conn->pieces--;
 	conn->ep->domain->pieces--;
+	wl_wire_arrived(conn->ep->domain);
 	op->result.status = op->result.status ?: cqe->status == -EPIPE ? -ECONNRESET : cqe->status;
 	if (conn->queue.first || conn->bulk.first)
 		wl_conn_schedule(conn);

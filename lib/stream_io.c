@@ -11,6 +11,7 @@
 #include <sys/eventfd.h>
 
 #include "stream.h"
+#include "wire.h"
 
 #define PUT_MAX		(64U << 10)	/* the reader starts on one while the next is copied */
 #define PUT_MIN		(SEND_SMALL_MAX + 1)
@@ -91,8 +92,11 @@ static void landed(struct weft_stream *stream, uint64_t number, uint64_t len)
 
 void wl_stream_take_put(struct weft_stream *stream, const struct weft_rx_write *write)
 {
-	if (stream->pinned && write->key == stream->key)
-		landed(stream, write->data, write->span);
+	if (!stream->pinned || write->key != stream->key)
+		return;
+	/* One large write is seldom alone. */
+	wl_wire_expect(stream->peer->conn, write->span);
+	landed(stream, write->data, write->span);
 }
 
 static bool bytes_came(struct weft_completion *completion)
@@ -259,6 +263,8 @@ wl_hot ssize_t weft_stream_recv(struct weft_stream *stream, void *buf, size_t le
 	wl_lock(stream->domain);
 	result = receive(stream, buf, len, flags);
 	wl_unlock(stream->domain);
+	if (result == -EAGAIN && wl_wire_awaits(stream->domain))
+		wl_wire_await(stream->domain);
 	return result;
 }
 

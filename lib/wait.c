@@ -136,6 +136,18 @@ static int sleep_once(struct weft_domain *domain, const void *object, int timeou
 	return err;
 }
 
+static int idle(struct weft_domain *domain, const void *object, int timeout_ms)
+{
+	int err;
+
+	if (!wl_wire_awaits(domain))
+		return sleep_once(domain, object, timeout_ms);
+	wl_unlock(domain);
+	err = wl_wire_await(domain);
+	wl_lock(domain);
+	return err;
+}
+
 static void let_others_in(struct weft_domain *domain)
 {
 	wl_unlock(domain);
@@ -161,7 +173,7 @@ int wl_wait(struct weft_domain *domain, const void *object, int (*check)(void *a
 			return -ESHUTDOWN;
 		if (!timeout_ms)
 			return -ETIMEDOUT;
-		if (spins) {
+		if (spins && !wl_wire_awaits(domain)) {
 			spins--;
 			continue;
 		}
@@ -173,7 +185,7 @@ int wl_wait(struct weft_domain *domain, const void *object, int (*check)(void *a
 				return -ETIMEDOUT;
 		}
 		result = worked ? 0 :
-			 sleep_once(domain, object, (int)(left < INT32_MAX ? left : INT32_MAX));
+			 idle(domain, object, (int)(left < INT32_MAX ? left : INT32_MAX));
 		if (result)
 			break;
 		result = -EAGAIN;

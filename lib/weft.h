@@ -145,7 +145,8 @@ int weft_progress(struct weft_domain *domain);
 /*
  * For a loop that polls: call it after each poll that found nothing. Once the
  * domain has been idle for a while it gives the CPU away; that while is short
- * if other processes took the CPU last time, and long if none did.
+ * if other processes took the CPU last time, and long if none did. During a
+ * large transfer it helps with that, and may take up to a millisecond.
  */
 void weft_relax(struct weft_domain *domain);
 

@@ -5,6 +5,8 @@
 
 /* Each holds a slot of the module's CQ for as long as the peer likes. */
 #define SIGNALS_MAX	32
+#define AWAIT_MIN	(32U << 10)
+#define AWAITS_MAX	16
 
 static void kick(struct weft_domain *domain, unsigned long flags)
 {
@@ -23,6 +25,29 @@ void wl_kick_pending(struct weft_domain *domain)
 	if (domain->kick && !sq_is_drained(domain))
 		kick(domain, 0);
 	domain->kick = KICK_NONE;
+}
+
+/* The module cannot see mailboxes or a device's queues, so their messages would have to wait. */
+void wl_wire_expect(struct conn *conn, size_t len)
+{
+	struct weft_domain *domain = conn->ep->domain;
+
+	if (len >= AWAIT_MIN && conn->via == WEFT_VIA_WIRE && !domain->hot_count && !domain->nic) {
+		store_relaxed(&domain->awaited, conn->vc);
+		store_relaxed(&domain->awaits, AWAITS_MAX);
+	}
+}
+
+int wl_wire_await(struct weft_domain *domain)
+{
+	struct weft_vc_poll args = { .vc = load_relaxed(&domain->awaited) };
+	int err = wl_ioctl(&domain->device, WEFT_IOC_VC_POLL, &args);
+	uint32_t left = load_relaxed(&domain->awaits);
+
+	if (left && !err)
+		left = args.moved >= AWAIT_MIN ? AWAITS_MAX : left - 1;
+	store_relaxed(&domain->awaits, err ? 0 : left);
+	return err == -EINTR ? err : 0;
 }
 
 /*

@@ -13,10 +13,26 @@
 
 /* Does the kick that has been put off, if it is still needed. */
 void wl_kick_pending(struct weft_domain *domain);
+/* Says that about @len bytes are likely to move soon, by one-sided operations. */
+void wl_wire_expect(struct conn *conn, size_t len);
+/* For one who would only wait: helps the module with them. Needs no lock. Returns 0 or -EINTR. */
+int wl_wire_await(struct weft_domain *domain);
 /* Returns how much it took. The rest stays in the receive ring. */
 size_t wl_wire_input(struct conn *conn, const uint8_t *bytes, size_t len);
 void wl_wire_signalled(struct conn *conn, const struct weft_cqe *cqe);
 bool wl_wire_service(struct conn *conn);
+
+/* A window or a piece has ended. After the last, small messages need no system call again. */
+static inline void wl_wire_arrived(struct weft_domain *domain)
+{
+	if (!domain->window_bytes && !domain->pieces)
+		store_relaxed(&domain->awaits, 0);
+}
+
+static wl_inline bool wl_wire_awaits(const struct weft_domain *domain)
+{
+	return load_relaxed(&domain->awaits);
+}
 
 static wl_inline const struct weft_rxe *wl_rxe_at(const struct weft_domain *domain, uint32_t at)
 {

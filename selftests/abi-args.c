@@ -75,7 +75,7 @@ static const unsigned long cdm_commands[] = {
 	WEFT_IOC_KICK, WEFT_IOC_ID_ALLOC, WEFT_IOC_ID_FREE, WEFT_IOC_ID_ENABLE,
 	WEFT_IOC_DGRAM_POST, WEFT_IOC_DGRAM_TEST, WEFT_IOC_DGRAM_CANCEL,
 	WEFT_IOC_VC_CONNECT, WEFT_IOC_VC_CLOSE, WEFT_IOC_VC_MAP, WEFT_IOC_VC_WAKE, WEFT_IOC_VC_SEND,
-	WEFT_IOC_MR_REG, WEFT_IOC_MR_CLOSE, WEFT_IOC_RMA, WEFT_IOC_MR_COUNT,
+	WEFT_IOC_MR_REG, WEFT_IOC_MR_CLOSE, WEFT_IOC_RMA, WEFT_IOC_MR_COUNT, WEFT_IOC_VC_POLL,
 };
 
 static const unsigned long admin_commands[] = {
@@ -303,6 +303,20 @@ TEST_F(args, sending)
 	ASSERT_TRUE(unchanged(self));
 	EXPECT_EQ(NULL, raw_peek(&self->remote));
 	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_VC_SEND, &good));
+}
+
+TEST_F(args, polling)
+{
+	struct weft_vc_poll good = { .vc = self->wire.handle, .moved = 1 };
+	int fd = self->fd;
+
+	EXPECT_EQ(-EBADF, spoilt(fd, VC_POLL, good, bad.vc = 0));
+	EXPECT_EQ(-EINVAL, spoilt(fd, VC_POLL, good, bad.flags = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, VC_POLL, good, bad.reserved = 1));
+	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, VC_POLL, good, bad.vc = self->local.handle));
+	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_VC_POLL, &good));
+	EXPECT_EQ(0, good.moved);
+	ASSERT_TRUE(unchanged(self));
 }
 
 TEST_F(args, registering)

@@ -104,6 +104,12 @@ static const struct pin {
 	FIELD(vc_send, iov, 8, 8),
 	FIELD(vc_send, cookie, 16, 8),
 
+	SIZE(vc_poll, 16),
+	FIELD(vc_poll, vc, 0, 4),
+	FIELD(vc_poll, flags, 4, 4),
+	FIELD(vc_poll, moved, 8, 4),
+	FIELD(vc_poll, reserved, 12, 4),
+
 	SIZE(mr_pin, 32),
 	FIELD(mr_pin, iov, 0, 8),
 	FIELD(mr_pin, iov_count, 8, 4),
@@ -344,6 +350,7 @@ TEST(every_ioctl_keeps_its_number)
 	EXPECT_EQ(0x4008d70e, WEFT_IOC_MR_CLOSE);
 	EXPECT_EQ(0x4058d70f, WEFT_IOC_RMA);
 	EXPECT_EQ(0x4010d710, WEFT_IOC_MR_COUNT);
+	EXPECT_EQ(0xc010d711, WEFT_IOC_VC_POLL);
 	EXPECT_EQ(0x8248d720, WEFT_IOC_NODE_INFO);
 	EXPECT_EQ(0xc018d721, WEFT_IOC_LIST);
 	EXPECT_EQ(0x40c8d722, WEFT_IOC_NODE_SET);

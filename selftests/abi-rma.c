@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Memory regions, and the one-sided operations on them. */
+#include <pthread.h>
+#include <sched.h>
 #include <sys/resource.h>
 
 #include "support/raw_harness.h"
@@ -429,6 +431,70 @@ TEST_F(region, the_window_bounds_what_is_unfinished)
 	while (issued--)
 		ASSERT_EQ(0, raw_await_cqe(&self->a).status);
 	ASSERT_TRUE(test_matches(result, WEFT_RMA_MAX, 1));
+}
+
+struct lender {
+	const struct raw_vc *vc;
+	uint64_t moved;
+	bool stop;
+};
+
+static void run_on(int cpu)
+{
+	cpu_set_t set = {};
+
+	CPU_SET(cpu, &set);
+	if (sched_setaffinity(0, sizeof(set), &set))
+		test_die("run on CPU %d", cpu);
+}
+
+static void *lend_cpu(void *arg)
+{
+	struct lender *lender = arg;
+
+	run_on(1);
+	while (!__atomic_load_n(&lender->stop, __ATOMIC_RELAXED)) {
+		struct weft_vc_poll poll = { .vc = lender->vc->handle };
+
+		raw_must(raw_ioctl(lender->vc->cdm->fd, WEFT_IOC_VC_POLL, &poll), "VC_POLL");
+		lender->moved += poll.moved;
+	}
+	return NULL;
+}
+
+/* Whether a put and a get of a new pattern both carry it */
+static bool there_and_back(const struct raw_vc *vc, uint64_t key, uint8_t *buf)
+{
+	static uint64_t seed;
+
+	test_fill(buf, WEFT_RMA_MAX, ++seed);
+	raw_must(raw_put(vc, key, 0, buf, WEFT_RMA_MAX), "put");
+	memset(buf, 0, WEFT_RMA_MAX);
+	raw_must(raw_get(vc, key, 0, buf, WEFT_RMA_MAX), "get");
+	return test_matches(buf, WEFT_RMA_MAX, seed);
+}
+
+TEST_F(region, a_busy_poll_takes_in_packets_and_softirq_does_again_after_it)
+{
+	uint8_t *target = raw_pages(WEFT_RMA_MAX, false), *buf = raw_pages(WEFT_RMA_MAX, false);
+	struct lender lender = { .vc = &self->far };
+	uint64_t before = test_node_stat(&net.node[1], WEFT_STAT_ATTENDED), sent = 0;
+	pthread_t thread;
+
+	run_on(0);
+	ASSERT_EQ(0, raw_register(&self->b, target, WEFT_RMA_MAX, RW, &self->key));
+	ASSERT_EQ(0, pthread_create(&thread, NULL, lend_cpu, &lender));
+	while (test_node_stat(&net.node[1], WEFT_STAT_ATTENDED) < before + 40) {
+		ASSERT_TRUE(there_and_back(&self->near, self->key, buf));
+		sent += 2 * (WEFT_RMA_MAX + 64);
+		ASSERT_GT(1U << 30, sent);
+	}
+	__atomic_store_n(&lender.stop, true, __ATOMIC_RELAXED);
+	pthread_join(thread, NULL);
+
+	EXPECT_LT(0, lender.moved);
+	EXPECT_GE(sent, lender.moved);
+	EXPECT_TRUE(there_and_back(&self->near, self->key, buf));
 }
 
 int main(int argc, char **argv)

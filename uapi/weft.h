@@ -258,6 +258,23 @@ struct weft_vc_send {
 	__aligned_u64 cookie;
 };
 
+#define WEFT_POLL_US		100
+#define WEFT_POLL_MAX_US	1000
+
+/*
+ * For a caller with nothing to do but wait for bulk data. Takes in the packets
+ * of the socket that a VC uses, on the caller's CPU. It returns when none is
+ * waiting, if poll(2) would report something or WEFT_POLL_US have passed; and in
+ * any case after WEFT_POLL_MAX_US, or when another task wants the CPU.
+ * EINTR: a signal came. EPIPE and EOPNOTSUPP are as for VC_SEND.
+ */
+struct weft_vc_poll {
+	__u32 vc;
+	__u32 flags;
+	__u32 moved;		/* out: one-sided bytes that it took in or answered meanwhile */
+	__u32 reserved;
+};
+
 /* KICK drains the send queue. Its argument is these flags, by value. */
 #define WEFT_KICK_WATCH		(1U << 0)	/* see WEFT_SQ_WATCHED */
 
@@ -401,5 +418,6 @@ struct weft_rma {
 #define WEFT_IOC_MR_CLOSE	_IOW(WEFT_IOC_TYPE, 0x0e, struct weft_mr_key)
 #define WEFT_IOC_RMA		_IOW(WEFT_IOC_TYPE, 0x0f, struct weft_rma)
 #define WEFT_IOC_MR_COUNT	_IOW(WEFT_IOC_TYPE, 0x10, struct weft_mr_counter)
+#define WEFT_IOC_VC_POLL	_IOWR(WEFT_IOC_TYPE, 0x11, struct weft_vc_poll)
 
 #endif /* _UAPI_WEFT_H */

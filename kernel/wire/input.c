@@ -29,6 +29,7 @@ struct run {
 	u32 offset;		/* of its first header */
 	u32 size;		/* headers included */
 	u32 stride;
+	u8 socket;
 	struct weft_header header;
 	struct weft_span data;
 };
@@ -263,6 +264,7 @@ static void take_run(struct weft_chan *chan, struct run *run)
 		/* A message's reader can be at work meanwhile. A request may need the room. */
 		bool message = run->header.type == WEFT_PKT_DATA + WEFT_LANE_MESSAGE;
 
+		chan->socket = run->socket;
 		if (message)
 			take_data(chan, run, now);
 		take_acks(chan, run, newest, now);
@@ -344,11 +346,12 @@ static void take_packet(struct weft_node *node, struct run *run)
 	weft_chan_put(chan);
 }
 
-/* @skb starts at the UDP payload. Softirqs are off. */
-void weft_input(struct weft_node *node, struct sk_buff *skb)
+/* @skb starts at the UDP payload, and came in at the node's @socket. Softirqs are off. */
+void weft_input(struct weft_node *node, struct sk_buff *skb, u8 socket)
 {
 	struct run run = {
 		.skb = skb,
+		.socket = socket,
 		.stride = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len,
 	};
 

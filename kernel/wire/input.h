@@ -6,6 +6,6 @@
 
 #include "node.h"
 
-void weft_input(struct weft_node *node, struct sk_buff *skb);
+void weft_input(struct weft_node *node, struct sk_buff *skb, u8 socket);
 
 #endif /* _WEFT_WIRE_INPUT_H */

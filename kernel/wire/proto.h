@@ -27,6 +27,7 @@
 #define WEFT_ACK_DELAY		700U
 #define WEFT_ACK_SLACK		400U	/* more, if that saves moving a timer */
 #define WEFT_ACK_EVERY		(16U << 10)
+#define WEFT_ACK_EVERY_RMA	(256U << 10)	/* no completion waits for these */
 #define WEFT_RTO_MIN		1200U
 #define WEFT_BACKOFF_MAX	1000000U
 

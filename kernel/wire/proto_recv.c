@@ -76,6 +76,7 @@ bool weft_conn_hold(struct weft_conn *conn, unsigned int n, u32 seq, u32 len)
 /* @len more bytes were delivered. Unless @ready, the next ones were refused. */
 void weft_conn_consumed(struct weft_conn *conn, unsigned int n, u32 len, bool ready, u64 now)
 {
+	u32 every = n == WEFT_LANE_MESSAGE ? WEFT_ACK_EVERY : WEFT_ACK_EVERY_RMA;
 	struct weft_lane *lane = conn->lane[n];
 
 	lane->expect += len;
@@ -83,7 +84,7 @@ void weft_conn_consumed(struct weft_conn *conn, unsigned int n, u32 len, bool re
 		weft_ranges_trim(&lane->held, lane->expect);
 
 	conn->unacked += len;
-	if (!ready || lane->not_ready || conn->unacked >= WEFT_ACK_EVERY)
+	if (!ready || lane->not_ready || conn->unacked >= every)
 		conn->ack_now = true;
 	else if (len && !conn->ack_due)
 		conn->ack_due = now + WEFT_ACK_DELAY;

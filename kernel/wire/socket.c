@@ -17,7 +17,8 @@
 
 #define GROUP_MAX	16U
 #define RCVBUF		SZ_16M
-#define SOCKET_BUDGET		64
+#define SOCKET_BUDGET	64
+#define ATTEND_US	200
 
 u16 weft_port __read_mostly = 919;
 module_param_named(port, weft_port, ushort, 0444);
@@ -28,6 +29,8 @@ struct weft_socket {
 	struct socket *sock;
 	struct work_struct work;	/* continues when the budget is spent */
 	unsigned long draining;
+	u32 attended;		/* when a busy poll last looked, or 0 */
+	u8 index;
 };
 
 struct weft_sockets {
@@ -90,24 +93,31 @@ static void take_one(struct weft_socket *s, struct sock *sk)
 	if (udp_lib_checksum_complete(skb))
 		weft_stat(s->node, WEFT_STAT_DROP_CHECKSUM);
 	else
-		weft_input(s->node, skb);
+		weft_input(s->node, skb, s->index);
 	consume_skb(skb);
 }
 
+/* Whether a task is about to come for what is queued. One that is held up loses its claim. */
+static bool attended(const struct weft_socket *s)
+{
+	u32 when = READ_ONCE(s->attended);
+
+	return unlikely(when) && (u32)weft_now() - when < ATTEND_US;
+}
+
 /* One CPU at a time drains a socket, which keeps its packets in order. Softirqs are off. */
-static __flatten void drain_socket(struct weft_socket *s)
+static __flatten void drain_socket(struct weft_socket *s, int budget)
 {
 	struct sock *sk = s->sock->sk;
-	int budget = SOCKET_BUDGET;
 
 	while (!test_and_set_bit(0, &s->draining)) {
-		for (; budget && pending(sk); budget--)
+		for (; budget && pending(sk) && !attended(s); budget--)
 			take_one(s, sk);
 
 		clear_bit_unlock(0, &s->draining);
 		/* Pairs with test_and_set_bit() in whoever queued a packet and found us here. */
 		smp_mb__after_atomic();
-		if (!pending(sk))
+		if (!pending(sk) || attended(s))
 			break;
 		if (!budget) {
 			queue_work(system_highpri_wq, &s->work);
@@ -116,13 +126,53 @@ static __flatten void drain_socket(struct weft_socket *s)
 	}
 }
 
-static void drain_work(struct work_struct *work)
+static void drain_from_task(struct weft_socket *s, int budget)
 {
 	local_bh_disable();
 	rcu_read_lock();
-	drain_socket(container_of(work, struct weft_socket, work));
+	drain_socket(s, budget);
 	rcu_read_unlock();
 	local_bh_enable();
+}
+
+static void drain_work(struct work_struct *work)
+{
+	drain_from_task(container_of(work, struct weft_socket, work), SOCKET_BUDGET);
+}
+
+/*
+ * Takes a packet, if there is one, and has softirq leave those of the next ATTEND_US
+ * for the next call. Preemption stays off until weft_socket_leave().
+ */
+bool weft_socket_attend(struct weft_node *node, u8 index, u64 now)
+{
+	struct weft_socket *s = &node->sockets->at[index];
+	struct sock *sk = s->sock->sk;
+
+	WRITE_ONCE(s->attended, (u32)now ?: 1);
+	if (!pending(sk))
+		return false;
+
+	local_bh_disable();
+	rcu_read_lock();
+	if (!test_and_set_bit(0, &s->draining)) {
+		take_one(s, sk);
+		clear_bit_unlock(0, &s->draining);
+		weft_stat(node, WEFT_STAT_ATTENDED);
+	}
+	rcu_read_unlock();
+	local_bh_enable();
+	return true;
+}
+
+void weft_socket_leave(struct weft_node *node, u8 index)
+{
+	struct weft_socket *s = &node->sockets->at[index];
+
+	WRITE_ONCE(s->attended, 0);
+	smp_mb(); /* pairs with the barrier in drain_socket() */
+	if (pending(s->sock->sk))
+		drain_from_task(s, 1);
 }
 
 /* UDP queues a packet from its receive handler: in softirq, and under RCU. */
@@ -133,7 +183,7 @@ static void socket_ready(struct sock *sk)
 	if (s && unlikely(weft_in_xmit()))
 		queue_work(system_highpri_wq, &s->work);
 	else if (s)
-		drain_socket(s);
+		drain_socket(s, SOCKET_BUDGET);
 }
 
 static void socket_error(struct sock *sk)
@@ -173,7 +223,7 @@ static int socket_open(struct weft_node *node, int family)
 	if (err)
 		return err;
 
-	node->sockets->count++;
+	s->index = node->sockets->count++;
 	s->node = node;
 	INIT_WORK(&s->work, drain_work);
 	sk = s->sock->sk;

@@ -9,4 +9,7 @@ extern u16 weft_port;
 int weft_sockets_open(struct weft_node *node);
 void weft_sockets_close(struct weft_node *node);
 
+bool weft_socket_attend(struct weft_node *node, u8 index, u64 now);
+void weft_socket_leave(struct weft_node *node, u8 index);
+
 #endif /* _WEFT_WIRE_SOCKET_H */

@@ -224,6 +224,11 @@ static void send_bulk(struct fuzz_client *c)
 	call(c, WEFT_IOC_VC_SEND, &arg);
 }
 
+static void busy_poll(struct fuzz_client *c)
+{
+	spoil_and_call(c, WEFT_IOC_VC_POLL, &(struct weft_vc_poll){ .vc = handle(c) });
+}
+
 static void change_regions(struct fuzz_client *c)
 {
 	struct weft_mr_pin arg = { .iov_count = 1 + fuzz_size(2), .key = KEY + fuzz_below(3) };
@@ -315,7 +320,7 @@ void fuzz_client_step(struct fuzz_client *client)
 	static void (*const actions[])(struct fuzz_client *) = {
 		change_ids, post, post, collect, collect, dial, dial, use_handle, send_queued,
 		send_queued, send_bulk, send_bulk, change_regions, one_sided, one_sided, one_sided,
-		one_sided, one_sided, look, any_command,
+		one_sided, one_sided, busy_poll, look, any_command,
 	};
 
 	actions[fuzz_below(sizeof(actions) / sizeof(*actions))](client);

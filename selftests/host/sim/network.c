@@ -51,7 +51,7 @@ void sim_receive(struct sk_buff *skb)
 {
 	sim.current = sim_host_at(skb->ip.daddr);
 	if (!sim.current->deaf)
-		weft_input(&sim.current->node, skb);
+		weft_input(&sim.current->node, skb, 0);
 	kfree_skb(skb);
 }
 
