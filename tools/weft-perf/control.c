@@ -126,6 +126,12 @@ void control_recv_words(uint32_t *words, size_t count)
 		words[i] = ntohl(words[i]);
 }
 
+/* Waits a millisecond at most. */
+bool control_is_readable(void)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 1) > 0;
+}
+
 void control_check_alive(void)
 {
 	struct pollfd hangup = { .fd = fd, .events = POLLRDHUP };

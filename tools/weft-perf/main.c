@@ -372,6 +372,9 @@ static int server(void)
 
 	control_listen(options.port);
 	for (;;) {
+		/* A round's last message may be lost, and some providers resend only when read. */
+		while (open && !control_is_readable())
+			session_tend(&s);
 		control_recv_words(w, ARRAY_SIZE(w));
 		if (w[0] != PROTOCOL)
 			die("the client is not this version of weft-perf");

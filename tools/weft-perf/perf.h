@@ -90,12 +90,14 @@ void control_send(const void *data, size_t len);
 void control_recv(void *data, size_t len);
 void control_send_words(const uint32_t *words, size_t count);
 void control_recv_words(uint32_t *words, size_t count);
+bool control_is_readable(void);
 void control_check_alive(void);
 
 /* session.c */
 bool session_has_provider(const char *name);
 int session_open(struct session *s, const struct setup *setup, bool client);
 void session_close(struct session *s);
+void session_tend(struct session *s);
 void session_progress(struct session *s);
 void check_call(ssize_t ret, const char *what);
 

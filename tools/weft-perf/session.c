@@ -172,6 +172,12 @@ void session_close(struct session *s)
 	free(s->in);
 }
 
+/* Makes progress, and takes no completion. */
+void session_tend(struct session *s)
+{
+	fi_cq_read(s->cq, NULL, 0);
+}
+
 void session_progress(struct session *s)
 {
 	static unsigned int idle;
