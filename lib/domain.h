@@ -16,7 +16,7 @@
 #define HOT_MAX		8	/* mailboxes that are polled directly */
 
 /* Polls that find nothing before weft_relax() yields */
-#define PATIENCE_MIN	8U
+#define PATIENCE_MIN	4U
 #define PATIENCE_FIRST	1024U
 #define PATIENCE_MAX	32768U
 
@@ -68,9 +68,11 @@ struct weft_domain {
 	uint32_t callbacks;	/* in progress, outside a poll or in one */
 	uint32_t chores;
 	uint32_t polls;		/* the progress thread reads it without the lock */
-	uint32_t idle;		/* this and @patience are weft_relax()'s, which takes no lock */
+	uint32_t idle;		/* this and the next five are weft_relax()'s, which takes no lock */
 	uint32_t patience;
-	uint32_t awaited;	/* so are these: the wire VC on which bulk data is expected, */
+	uint32_t yields;
+	uint32_t switches;	/* that its thread had had, when it last asked */
+	uint32_t awaited;	/* the wire VC on which bulk data is expected, */
 	uint32_t awaits;	/* and how often that may yet be waited for in vain */
 	uint32_t turns;		/* polls that may have found room on a path */
 	uint32_t burst;		/* sends since the last poll that needed a kick */

@@ -12,6 +12,7 @@
 #include "wire.h"
 
 #define SWEEP_PERIOD	16384U	/* polls */
+#define CROWD_CHECK	64U	/* yields */
 
 static void take_completions(struct weft_domain *domain)
 {
@@ -195,20 +196,37 @@ wl_noinline int weft_progress(struct weft_domain *domain)
 	return wl_leave(domain, domain->dead ? -ESHUTDOWN : worked);
 }
 
+static uint32_t switches(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nivcsw;
+}
+
+/*
+ * Even on a crowded CPU a yield often comes straight back, since the others have had
+ * more than their share. So there it takes many such in a row to be believed.
+ */
 static wl_noinline void give_way(struct weft_domain *domain)
 {
-	uint32_t patience = load_relaxed(&domain->patience);
-	struct rusage before, after;
+	uint32_t patience = load_relaxed(&domain->patience), yields = load_relaxed(&domain->yields);
+	uint32_t before = patience == PATIENCE_MIN ? load_relaxed(&domain->switches) : switches();
+	uint32_t after;
 
-	getrusage(RUSAGE_THREAD, &before);
 	sched_yield();
-	getrusage(RUSAGE_THREAD, &after);
-	if (after.ru_nivcsw != before.ru_nivcsw)
+	store_relaxed(&domain->idle, 0);
+	store_relaxed(&domain->yields, yields + 1);
+	if (patience == PATIENCE_MIN && yields % CROWD_CHECK)
+		return;
+
+	after = switches();
+	if (after != before)
 		patience = max_size(patience / 4, PATIENCE_MIN);
 	else
 		patience = min_size(patience * 2UL, PATIENCE_MAX);
 	store_relaxed(&domain->patience, patience);
-	store_relaxed(&domain->idle, 0);
+	store_relaxed(&domain->switches, after);
 }
 
 void weft_relax(struct weft_domain *domain)
