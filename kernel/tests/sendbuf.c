@@ -90,6 +90,7 @@ static void read_packet(struct kunit *test, struct sk_buff *skb, const struct we
 	for (u32 i = 0; i < segments; i++) {
 		skb_copy_bits(skb, i * (WEFT_HEADER + mss), &header, WEFT_HEADER);
 		KUNIT_EXPECT_EQ(test, be32_to_cpu(header.seq), plan->seq + i * mss);
+		KUNIT_EXPECT_EQ(test, header.flags, i + 2 < segments ? 0 : WEFT_F_ACK_NOW);
 	}
 	span.view = weft_view_of(skb);
 	weft_span_read(&span, lane->sent + (plan->seq - FIRST), plan->len);
@@ -100,7 +101,7 @@ static void read_packet(struct kunit *test, struct sk_buff *skb, const struct we
 static u32 send_from(struct kunit *test, u32 offset, u32 mss, bool fresh)
 {
 	struct lane *lane = test->priv;
-	struct weft_header header = {};
+	struct weft_header header = { .flags = WEFT_F_ACK_NOW };
 	struct weft_plan plan;
 	u32 shared = 0;
 

@@ -237,6 +237,7 @@ static noinline void extend(struct run *run)
 		    next->type != first->type ||
 		    be32_to_cpu(next->seq) != be32_to_cpu(first->seq) + run->data.len)
 			break;
+		run->header.flags |= next->flags & WEFT_F_ACK_NOW;
 		run->size += size;
 		run->data.len += size - WEFT_HEADER;
 	}

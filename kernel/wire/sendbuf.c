@@ -311,6 +311,16 @@ bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss)
 	return share;
 }
 
+/*
+ * A peer without GRO answers every segment that asks for an ACK, so only the last two
+ * do. With the last alone, a single loss would cost a timeout.
+ */
+static void next_segment(struct weft_header *header, u8 flags, u32 seq, u32 end, u32 mss)
+{
+	header->seq = cpu_to_be32(seq);
+	header->flags = end - seq <= 2 * mss ? flags : flags & ~WEFT_F_ACK_NOW;
+}
+
 /* Both builders follow weft_sendbuf_fit(), and advance @header from segment to segment. */
 noinline struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_plan *plan,
 				   struct weft_header *header, u32 mss)
@@ -318,6 +328,7 @@ noinline struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const stru
 	struct sk_buff *skb = weft_skb_alloc(0, 0);
 	struct weft_chunk *chunk = buf->hint;
 	u32 seq = plan->seq, end = seq + plan->len;
+	u8 flags = header->flags;
 
 	for (; skb && seq != end; chunk = list_next_entry(chunk, list)) {
 		u32 start = (seq - chunk->seq) / mss * (WEFT_HEADER + mss), at = start;
@@ -325,7 +336,7 @@ noinline struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const stru
 		while (seq != end && seq - chunk->seq < chunk->len) {
 			u32 n = min(mss, end - seq);
 
-			header->seq = cpu_to_be32(seq);
+			next_segment(header, flags, seq, end, mss);
 			memcpy(page_address(chunk->page) + at, header, WEFT_HEADER);
 			at += WEFT_HEADER + n;
 			seq += n;
@@ -354,6 +365,7 @@ struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_pl
 	struct sk_buff *skb = weft_skb_alloc(linear, size - linear);
 	u32 seq = plan->seq, end = seq + plan->len, at = 0, left = 0;
 	struct weft_chunk *chunk = buf->hint;
+	u8 flags = header->flags;
 
 	while (skb && seq != end) {
 		u32 offset = seq - chunk->seq, n;
@@ -364,7 +376,7 @@ struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_pl
 			continue;
 		}
 		if (!left) {
-			header->seq = cpu_to_be32(seq);
+			next_segment(header, flags, seq, end, mss);
 			store(skb, at, header, WEFT_HEADER);
 			at += WEFT_HEADER;
 			left = min(mss, end - seq);

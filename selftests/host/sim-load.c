@@ -98,6 +98,22 @@ TEST(one_flow_fills_the_link)
 	sim_stop();
 }
 
+/* The way is long, so that the sender keeps filling its window. */
+TEST(a_receiver_without_gro_acknowledges_aggregates_and_not_segments)
+{
+	u64 segments, acks;
+
+	sim_start(1, 2, 1);
+	sim.delay = MS;
+	bulk(1, 0, 4 << 20);
+	ASSERT_TRUE(sim_finish(SECOND));
+	segments = sim.hosts[1].node.stat[WEFT_STAT_TX_PACKETS];
+	acks = sim.hosts[0].node.stat[WEFT_STAT_TX_PACKETS];
+	printf("# %llu ACKs for %llu segments\n", acks, segments);
+	EXPECT_LT(acks, segments / 4);
+	sim_stop();
+}
+
 TEST(flows_of_one_link_share_its_window)
 {
 	struct shares shares;
