@@ -236,11 +236,16 @@ TEST_F(region, nothing_touches_it_once_close_has_returned)
 
 	for (unsigned long round = 0; round < (test_soak() ? 100 : 2); round++) {
 		struct region region = region_open(&self->b, len, REMOTE_RW);
+		struct weft_name name = mirrored(self->b.name);
 		pid_t writer = side_fork();
 
 		if (!writer)
-			hammer(&variant->route, &self->b.name, region.key, len);
-		ASSERT_TRUE(soon(!is_blank(region.bytes + len - 8, 8)));
+			hammer(&variant->route, &name, region.key, len);
+		/* On the verbs path, the first few go by the wire. */
+		for (int i = 0; i < 10; i++) {
+			memset(region.bytes + len - 8, 0, 8);
+			ASSERT_TRUE(soon(!is_blank(region.bytes + len - 8, 8)));
+		}
 		ASSERT_EQ(0, weft_mr_close(region.mr));
 		memset(region.bytes, 0, len);
 		ASSERT_EQ(0, side_wait(writer));

@@ -199,7 +199,7 @@ static void start_access(struct access *access, struct weft_peer *peer, uint64_t
 	}
 	if (put)
 		scatter_fill(&access->buffers, seed);
-	must((put ? weft_putv : weft_getv)(peer, &op, spans, count));
+	must(put ? weft_putv(peer, &op, spans, count) : weft_getv(peer, &op, spans, count));
 }
 
 static bool end_access(struct access *access)

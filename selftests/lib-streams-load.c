@@ -81,9 +81,11 @@ TEST_F(load, random_writes_reads_and_rings_give_back_the_bytes_sent)
 				.total = 1 + test_below(&state, 6 * options[i][0]),
 			};
 
-		while (both[0].received < both[0].total || both[1].received < both[1].total)
+		mirror_part();
+		while (!has_ended(&both[0]) || !has_ended(&both[1]))
 			ASSERT_TRUE(soon(random_step(&both[test_below(&steps, 2)], &steps, 17)))
 				TH_LOG("round %lu stands still", round);
+		mirror_meet();
 		for (int i = 0; i < 2; i++) {
 			ASSERT_EQ(0, next_read(both[i].to));
 			ASSERT_EQ(0, insist(weft_stream_drain(both[i].from, 0)));

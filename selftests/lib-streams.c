@@ -127,7 +127,8 @@ TEST_F(stream, either_end_closes_cleanly_under_incoming_traffic)
 			.total = GIB,
 		};
 
-		ASSERT_TRUE(soon(push(&flood, 50000) && pull(&flood, 1000, 0)));
+		ASSERT_TRUE(soon(push(&flood, 50000)));
+		ASSERT_TRUE(soon(pull(&flood, 1000, 0)));
 		for (int i = 0; i < 4; i++)
 			push(&flood, round < 2 ? 100 : 50000);
 		ASSERT_EQ(0, weft_stream_close(flood.to));
@@ -221,6 +222,7 @@ TEST_F(stream, after_a_close_the_remaining_bytes_are_read_and_then_the_end)
 
 	while (push(&rest, rest.sent < 300 ? 100 : 30000))
 		;
+	rest.sent = mirrored(rest.sent);
 	rest.total = rest.sent;
 	ASSERT_GT(rest.total, 300);
 	ASSERT_EQ(0, weft_stream_close(ends.client));
@@ -258,14 +260,15 @@ TEST_F(stream, a_half_close_leaves_the_other_direction_and_drain_tells_who_read_
 /* Whether @events come about by sleeping on the descriptor. Only the peer is driven. */
 static bool wakes_for(struct weft_stream *stream, int events, int epoll_fd)
 {
-	while (!must(weft_stream_poll(stream, events))) {
-		struct epoll_event event;
+	struct epoll_event event;
+	bool woken = true;
 
-		if (!soon(epoll_fd < 0 ? readable(weft_stream_fd(stream), 0) :
-					 epoll_wait(epoll_fd, &event, 1, 0) == 1))
-			return false;
-	}
-	return weft_stream_poll(stream, events) & events;
+	mirror_part();
+	while (woken && !must(weft_stream_poll(stream, events)))
+		woken = soon(epoll_fd < 0 ? readable(weft_stream_fd(stream), 0) :
+					    epoll_wait(epoll_fd, &event, 1, 0) == 1);
+	mirror_meet();
+	return woken && (weft_stream_poll(stream, events) & events);
 }
 
 static bool falls_quiet(struct weft_stream *stream, int events)
@@ -305,10 +308,12 @@ TEST_F(stream, descriptors_wake_poll_and_epoll_for_each_event)
 	}
 
 	flow = (struct transfer){ ends.client, ends.server, .total = 40000 };
+	mirror_part();
 	while (flow.sent < flow.total) {
 		ASSERT_TRUE(wakes_for(ends.client, POLLOUT, epoll_fd));
 		push(&flow, 3000);
 	}
+	mirror_meet();
 	ASSERT_EQ(-EAGAIN, weft_stream_send(ends.client, "x", 1, NOW));
 	ASSERT_TRUE(falls_quiet(ends.client, POLLOUT));
 	ASSERT_TRUE(complete(&flow, 1, 3000));
@@ -367,7 +372,7 @@ TEST_F(stream, threads_block_in_both_directions_at_once)
 
 	REOPEN_B(.domain.flags = WEFT_DOMAIN_AUTO);
 	listener = listener_in(&self->b, NULL, 0);
-	name = name_of(listener);
+	name = mirrored(name_of(listener));
 	job.stream = stream_in(&self->a, (size_t[]){ 30000, 9000, 16, 16 });
 	job.buf = patterned(job.len, 5);
 	ASSERT_EQ(0, pthread_create(&server, NULL, echo, listener));

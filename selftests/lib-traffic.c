@@ -119,6 +119,7 @@ TEST_F_TIMEOUT(mixed, random_messages_both_ways_arrive_in_order, TEST_SOAK_LIMIT
 		{ .side = &self->b, .seed = ~state << 32 },
 	};
 
+	mirror_part();
 	while (players[0].sends_ended + players[0].received +
 	       players[1].sends_ended + players[1].received < 4 * total) {
 		int turn = test_below(&state, 2), burst = random_size(&state, 4);
@@ -139,6 +140,7 @@ TEST_F_TIMEOUT(mixed, random_messages_both_ways_arrive_in_order, TEST_SOAK_LIMIT
 			progress();
 		ASSERT_FALSE(test_expired(deadline));
 	}
+	mirror_meet();
 	ASSERT_EQ(0, held_bytes(&self->a) + held_bytes(&self->b));
 }
 

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
  * The verbs path, for the fixtures of pair.h. Soft-RoCE works only in the initial
- * namespace, so both sides are there, on one device.
+ * namespace, so both sides are there, on one device. Or else $WEFT_TEST_HERE and
+ * $WEFT_TEST_THERE are the addresses of two guests that have a device each: see mirror.h.
  */
 #ifndef SELFTESTS_RDMA_H
 #define SELFTESTS_RDMA_H
@@ -29,6 +30,19 @@ static inline void pause_b(const struct side *a, const struct side *b, const str
 	side_pause(b);
 }
 
+static inline void rdma_node_open(struct test_node *node, const char *ip4)
+{
+	struct weft_domain *domain;
+
+	node->fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	inet_pton(AF_INET6, "::ffff:0:0", node->addr4);
+	inet_pton(AF_INET, ip4, node->addr4 + 12);
+
+	/* This loads libibverbs, once for all the tests. */
+	must(weft_domain_open(&(struct weft_domain_attr){ .path = WEFT_VIA_VERBS }, &domain));
+	must(weft_domain_close(domain));
+}
+
 static inline void rdma_node_create(struct test_node *node)
 {
 	static const char *const steps[] = {
@@ -39,18 +53,12 @@ static inline void rdma_node_create(struct test_node *node)
 		"ip address add fd89::1/64 dev rdma0 nodad",
 		"rdma link add rxe0 type rxe netdev rdma0",
 	};
-	struct weft_domain *domain;
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++)
 		if (test_node_run(NULL, "%s", steps[i]))
 			test_die("%s", steps[i]);
-	node->fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
-	inet_pton(AF_INET6, "::ffff:10.89.0.1", node->addr4);
+	rdma_node_open(node, "10.89.0.1");
 	inet_pton(AF_INET6, "fd89::1", node->addr6);
-
-	/* This loads libibverbs, once for all the tests. */
-	must(weft_domain_open(&(struct weft_domain_attr){ .path = WEFT_VIA_VERBS }, &domain));
-	must(weft_domain_close(domain));
 }
 
 static pid_t rdma_owner;
@@ -65,8 +73,14 @@ static inline void rdma_node_destroy(void)
 /* As raw_main(). The module has no part in this path, so one kernel runs it. */
 static inline int rdma_main(int argc, char **argv, int nodes)
 {
+	const char *here = getenv("WEFT_TEST_HERE"), *there = getenv("WEFT_TEST_THERE");
 	char *args[64] = { argv[0], "-V", "verbs" };
 
+	if (here && there) {
+		rdma_node_open(&net.node[RDMA_NODE], here);
+		mirror_open(here, there, progress);
+		return test_harness_run(argc, argv);
+	}
 	if (!test_on_main_kernel()) {
 		for (int i = 1; i < argc && i < 60; i++)
 			args[i + 2] = argv[i];

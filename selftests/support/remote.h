@@ -66,6 +66,7 @@ static inline struct remote *remote_start(const struct route *route, void (*prep
 	remote->pid = pid;
 	if (!raw_eventually(raw_load(&remote->ready)))
 		test_die("the remote side did not start");
+	remote->key = mirrored(remote->key);
 	return remote;
 }
 

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "lib/weft.h"
+#include "mirror.h"
 #include "raw.h"
 
 #define KIB		((size_t)1 << 10)
@@ -32,11 +33,12 @@
 
 /* Whether @condition comes true within test_ms(@ms) of making progress */
 #define within(condition, ms) ({				\
-	uint64_t end_ = test_deadline(ms);			\
+	uint64_t end_ = (mirror_part(), test_deadline(ms));	\
 	bool held_;						\
 								\
 	while (!(held_ = (condition)) && !test_expired(end_))	\
 		progress();					\
+	mirror_meet();						\
 	held_;							\
 })
 
@@ -84,8 +86,7 @@ static inline void progress(void)
 /* Gives something that must not happen the time to. */
 static inline void linger(void)
 {
-	for (uint64_t end = test_deadline(20); !test_expired(end);)
-		progress();
+	within(false, 20);
 }
 
 static inline void replace_manual_domain(struct weft_domain *old, struct weft_domain *new)
@@ -114,8 +115,10 @@ static inline pid_t side_fork(void)
 {
 	pid_t pid = test_fork();
 
-	if (!pid)
+	if (!pid) {
 		memset(manual_domains, 0, sizeof(manual_domains));
+		mirror_forget();
+	}
 	return pid;
 }
 
@@ -126,7 +129,7 @@ static inline int side_wait(pid_t pid)
 
 	while (!waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) && !info.si_pid)
 		progress();
-	return test_wait(pid);
+	return in_step(test_wait(pid));
 }
 
 static inline struct weft_name name_at(const uint8_t ip[16], uint32_t id)
@@ -182,9 +185,10 @@ static inline void side_close(struct side *side)
 
 static inline struct weft_peer *peer_named(const struct side *side, const struct weft_name *name)
 {
+	struct weft_name far = mirrored(*name);
 	struct weft_peer *peer;
 
-	must(weft_peer_get(side->ep, name, &peer));
+	must(weft_peer_get(side->ep, &far, &peer));
 	return peer;
 }
 
@@ -325,6 +329,7 @@ static inline struct region region_open(const struct side *side, size_t len, uin
 
 	must(weft_mr_reg(side->domain, region.bytes, len, access, &region.mr));
 	must(weft_mr_get_key(region.mr, &region.key));
+	region.key = mirrored(region.key);
 	return region;
 }
 

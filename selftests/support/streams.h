@@ -55,6 +55,7 @@ static inline struct weft_stream *call(const struct side *side, const size_t *op
 {
 	struct weft_stream *stream = stream_in(side, options);
 
+	to = mirrored(to);
 	weft_stream_connect(stream, &to, 0);
 	return stream;
 }
@@ -157,10 +158,15 @@ static inline bool pull(struct transfer *transfer, size_t len, uint32_t flags)
 	return moved > 0;
 }
 
+static inline bool has_ended(const struct transfer *transfer)
+{
+	return transfer->sent == transfer->total && transfer->received == transfer->total;
+}
+
 /* Whether all of them end, in pieces of @len, without ever standing still for long */
 static inline bool complete(struct transfer *transfers, size_t count, size_t len)
 {
-	uint64_t deadline = test_deadline(RAW_PATIENCE_MS);
+	uint64_t deadline = in_step(test_deadline(RAW_PATIENCE_MS));
 
 	while (!test_expired(deadline)) {
 		bool moved = false, ended = true;
@@ -168,7 +174,7 @@ static inline bool complete(struct transfer *transfers, size_t count, size_t len
 		for (struct transfer *each = transfers; each < transfers + count; each++) {
 			moved |= push(each, len);
 			moved |= pull(each, len, 0);
-			ended &= each->received == each->total;
+			ended &= has_ended(each);
 		}
 		if (ended)
 			return true;

@@ -5,17 +5,12 @@
 # shellcheck disable=SC2317 # check calls the functions
 
 . "$(dirname "$0")/../support/support.sh"
+. "$(dirname "$0")/../support/soft-roce.sh"
 . "$(dirname "$0")/../../tools/vm/mpi-env"
 export OMPI_MCA_plm_rsh_agent=on
 
-device='modprobe -a ib_uverbs rdma_rxe && rdma link add rxe0 type rxe netdev eth0'
-on node2 "$device" &
-{ sh -c "$device" && wait $!; } || bail_out "cannot make the Soft-RoCE devices"
+make_devices
 cd "$scratch" || exit
-
-packets() {
-	cat /sys/class/infiniband/rxe0/ports/1/hw_counters/{sent,rcvd}_pkts | awk '{ n += $1 } END { print n }'
-}
 
 # by_device PACKETS COMMAND...: it succeeds, and the device carries that many but the wire few
 by_device() {
