@@ -114,6 +114,18 @@ TEST(a_receiver_without_gro_acknowledges_aggregates_and_not_segments)
 	sim_stop();
 }
 
+/* The first window is too small to earn an ACK by its size. */
+TEST(a_receiver_with_gro_heeds_a_request_at_the_end_of_an_aggregate)
+{
+	sim_start(1, 2, 1);
+	sim.gro = 8 * US;
+	bulk(1, 0, 256 << 10);
+	ASSERT_TRUE(sim_finish(SECOND));
+	printf("# in %llu us\n", sim.now / US);
+	EXPECT_LT(sim.now, MS / 2);
+	sim_stop();
+}
+
 TEST(flows_of_one_link_share_its_window)
 {
 	struct shares shares;
