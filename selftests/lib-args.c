@@ -27,7 +27,7 @@ FIXTURE_TEARDOWN(args)
 	EXPECT_TRUE(quiet(&self->a) && quiet(&self->b));
 	EXPECT_EQ(0, held_bytes(&self->b));
 	EXPECT_TRUE(converse(&self->a, &self->b));
-	pair_finish(_metadata, &self->a, &self->b, &self->before);
+	pair_finish(_metadata, &self->a, &self->b, &(struct route){}, &self->before);
 }
 
 TEST(names_convert_both_ways_and_refuse_other_lengths_and_families)

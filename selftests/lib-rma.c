@@ -56,8 +56,10 @@ TEST_F(rma, a_put_with_data_tells_the_target_once_the_bytes_are_there)
 		ASSERT_EQ(0, weft_putv(self->a.peer,
 				       OP(out, lens[i], .flags = WEFT_OP_DATA, .data = ~i),
 				       &span, 1));
+		mirror_part();
 		entry = next(&self->b);
 		ASSERT_TRUE(test_matches(region.bytes + 16, lens[i], i));
+		mirror_meet();
 		ASSERT_EQ(WEFT_EV_REMOTE_WRITE, entry.event);
 		ASSERT_EQ(WEFT_OP_DATA, entry.flags);
 		ASSERT_EQ(~i, entry.data);
@@ -97,8 +99,10 @@ TEST_F(rma, a_fenced_message_finds_the_put_before_it_in_place)
 
 	ASSERT_EQ(0, weft_put(self->a.peer, out, MIB, 0, region.key, NULL));
 	ASSERT_EQ(0, weft_sendv(self->a.peer, &(struct weft_op){ .flags = WEFT_OP_FENCE }));
+	mirror_part();
 	ASSERT_EQ(0, outcome(&self->b, weft_recv(self->b.ep, NULL, 0, NULL)));
 	ASSERT_TRUE(test_matches(region.bytes, MIB, 1));
+	mirror_meet();
 	ASSERT_EQ(WEFT_EV_WRITE, next(&self->a).event);
 	ASSERT_EQ(WEFT_EV_SEND, next(&self->a).event);
 	region_close(&region);

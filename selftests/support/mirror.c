@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -38,11 +39,14 @@ static struct sockaddr_in address_of(const char *ip)
 static int answer(struct sockaddr_in here)
 {
 	int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), fd;
+	struct pollfd call = { .fd = listener, .events = POLLIN };
 
 	if (listener < 0 ||
 	    setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
 	    bind(listener, (struct sockaddr *)&here, sizeof(here)) || listen(listener, 1))
 		test_die("listen for the other guest");
+	if (poll(&call, 1, test_ms(CONNECT_MS)) != 1)
+		test_die("the other guest did not call");
 	fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 	close(listener);
 	return fd;

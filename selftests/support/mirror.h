@@ -12,6 +12,9 @@
  * done the same as its own. For that the two keep in step: both reach a call that a peer
  * could notice before either makes it, and they begin and end each wait together.
  *
+ * The other guest has finished its own wait by the time one ends here. A check that bytes
+ * are in place when a completion comes must be parted together with that wait.
+ *
  * All of this does nothing in a thread that has no mirror.
  */
 #ifndef SELFTESTS_MIRROR_H

@@ -46,7 +46,8 @@ struct route {
 	}								\
 	FIXTURE_TEARDOWN(fixture)					\
 	{								\
-		pair_finish(_metadata, &self->a, &self->b, &self->before); \
+		pair_finish(_metadata, &self->a, &self->b,		\
+			    &variant->route, &self->before);		\
 	}								\
 	struct fixture##_needs_a_semicolon
 
@@ -138,7 +139,7 @@ static inline void pair_reopen(struct side *side, struct side *other, const stru
 }
 
 static inline void pair_finish(struct __test_metadata *_metadata, struct side *a, struct side *b,
-			       const struct holdings *before)
+			       const struct route *route, const struct holdings *before)
 {
 	if (!__test_passed(_metadata))
 		return;
@@ -146,6 +147,9 @@ static inline void pair_finish(struct __test_metadata *_metadata, struct side *a
 	side_close(b);
 	EXPECT_FALSE(leaked_since(before));
 	EXPECT_TRUE(raw_all_idle(_metadata));
+	/* The node of the verbs path is not on the test network. */
+	if (route->from >= net.count)
+		EXPECT_TRUE(raw_becomes_idle(route_node(route, false), RAW_PATIENCE_MS));
 }
 
 #endif /* SELFTESTS_PAIR_H */

@@ -49,6 +49,15 @@ static inline void raw_open_ends(struct raw_cdm *a, struct raw_cdm *b,
 	raw_open_at(b, route->to, route->ipv6, WEFT_ID_AUTO);
 }
 
+/* Shows what the node holds, if it does not. */
+static inline bool raw_becomes_idle(const struct test_node *node, int ms)
+{
+	if (test_eventually(raw_idle(node), ms))
+		return true;
+	test_node_run(node, "weftctl status | sed 's/^/# /'");
+	return false;
+}
+
 /*
  * For FIXTURE_TEARDOWN_PARENT(), when the test's processes have gone. After a
  * failure they may not have, and what they hold is shown without waiting.
@@ -57,13 +66,9 @@ static inline bool raw_all_idle(struct __test_metadata *test)
 {
 	bool idle = true;
 
-	for (int i = 0; i < net.count; i++) {
-		if (test_eventually(raw_idle(&net.node[i]),
-				    idle && __test_passed(test) ? RAW_PATIENCE_MS : 0))
-			continue;
-		test_node_run(&net.node[i], "weftctl status | sed 's/^/# /'");
-		idle = false;
-	}
+	for (int i = 0; i < net.count; i++)
+		idle &= raw_becomes_idle(&net.node[i],
+					 idle && __test_passed(test) ? RAW_PATIENCE_MS : 0);
 	return idle;
 }
 

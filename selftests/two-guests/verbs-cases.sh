@@ -22,7 +22,8 @@ mirrored() {
 	carried=$(($(packets) - carried))
 	cat here there
 	echo "cases: $(grep -c '^ok' here); the device's packets: $carried" >summary
-	((status == 0 && carried >= $2)) && grep -q '^ok' here && ! grep -q '# SKIP' here there
+	((status == 0 && carried >= $(scaled_count "$2"))) && grep -q '^ok' here &&
+		! grep -q '# SKIP' here there
 }
 
 # There is about a packet for each KiB, but atomics stay on the wire.
