@@ -28,7 +28,9 @@ void weft_skb_prepare(void)
 
 	if (this_cpu_read(spare))
 		return;
-	skb = this_cpu_xchg(spare, skb_create(SPARE_SIZE, 0));
+	skb = skb_create(SPARE_SIZE, 0);
+	/* On x86 this is a loop, which evaluates its argument each time round. */
+	skb = this_cpu_xchg(spare, skb);
 	if (unlikely(skb))
 		consume_skb(skb);
 }
