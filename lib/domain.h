@@ -71,7 +71,7 @@ struct weft_domain {
 	uint32_t idle;		/* this and the next five are weft_relax()'s, which takes no lock */
 	uint32_t patience;
 	uint32_t yields;
-	uint32_t switches;	/* that its thread had had, when it last asked */
+	uint32_t switches;	/* its thread's count, when it last asked */
 	uint32_t awaited;	/* the wire VC on which bulk data is expected, */
 	uint32_t awaits;	/* and how often that may yet be waited for in vain */
 	uint32_t turns;		/* polls that may have found room on a path */
