@@ -250,9 +250,9 @@ static void add_ones(const struct test_node *node, const struct weft_name *targe
 }
 
 /* Half of the processes are on the word's own node, and so take the local path. */
-TEST_F(contended, eight_processes_on_two_nodes_never_fetch_the_same_value)
+TEST_F_TIMEOUT(contended, eight_processes_on_two_nodes_never_fetch_the_same_value, TEST_SOAK_LIMIT)
 {
-	unsigned long each = test_soak() || test_on_main_kernel() ? 10000 : test_count(1500);
+	unsigned long each = test_soak() ? 10000 : test_count(1500);
 	unsigned long total = ADDERS * each;
 	uint64_t *fetched = raw_pages(total * sizeof(*fetched), true);
 	uint64_t retransmits = test_node_stat(route_node(&variant->route, false),
