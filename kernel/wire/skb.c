@@ -29,7 +29,7 @@ void weft_skb_prepare(void)
 	if (this_cpu_read(spare))
 		return;
 	skb = skb_create(SPARE_SIZE, 0);
-	/* On x86 this is a loop, which evaluates its argument each time round. */
+	/* This may evaluate its argument more than once. */
 	skb = this_cpu_xchg(spare, skb);
 	if (unlikely(skb))
 		consume_skb(skb);
