@@ -241,8 +241,14 @@ void weft_mrs_close(struct weft_cdm *cdm)
 {
 	lock_to_change(cdm);
 	WRITE_ONCE(cdm->mrs_closed, true);
-	if (cdm->mr_count)
-		mod_delayed_work(system_wq, &cdm->reaper, 0);
+	if (cdm->mr_count) {
+		/*
+		 * Not mod_delayed_work(): system_wq need not be the queue that pin.c
+		 * uses, and on two queues the work could run twice at once.
+		 */
+		cancel_delayed_work(&cdm->reaper);
+		schedule_delayed_work(&cdm->reaper, 0);
+	}
 	write_unlock_bh(&cdm->mr_lock);
 }
 
