@@ -71,8 +71,8 @@ static void cdm_free(struct weft_cdm *cdm)
 {
 	if (cdm->ctl) {
 		weft_poller_forget(cdm);
-		hrtimer_cancel(&cdm->sq.timer.hr);
-		hrtimer_cancel(&cdm->rx.timer.hr);
+		weft_timer_end_sync(&cdm->sq.timer);
+		weft_timer_end_sync(&cdm->rx.timer);
 		vunmap(cdm->ctl);
 	}
 	weft_mrs_exit(cdm);

@@ -58,6 +58,7 @@ static void __exit weft_exit(void)
 	weft_device_exit();
 	weft_node_exit();
 	weft_poller_exit();
+	weft_timers_exit();
 	weft_skbs_exit();
 	weft_vcs_exit();
 	weft_chans_exit();

@@ -222,11 +222,10 @@ static void resume(struct weft_cdm *cdm, struct weft_vc *vc, u64 now)
 }
 
 /* Resumes only as many as the room is likely to serve, lest all of them lose again. */
-static enum hrtimer_restart rx_timer(struct hrtimer *timer)
+static void rx_timer(struct weft_timer *timer, u64 now)
 {
-	struct weft_cdm *cdm = container_of(timer, struct weft_cdm, rx.timer.hr);
+	struct weft_cdm *cdm = container_of(timer, struct weft_cdm, rx.timer);
 	struct weft_rx *rx = &cdm->rx;
-	u64 now = weft_now();
 	struct weft_vc *vc;
 	u32 turns;
 
@@ -246,7 +245,6 @@ static enum hrtimer_restart rx_timer(struct hrtimer *timer)
 		weft_timer_arm(&rx->timer, weft_now() + rx->delay);
 	spin_unlock(&rx->lock);
 	weft_cdm_wake(cdm);
-	return HRTIMER_NORESTART;
 }
 
 /* The reader has called in, so it is worth looking at the ring soon. */

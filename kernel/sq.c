@@ -282,11 +282,10 @@ __flatten int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
 	return 0;
 }
 
-static enum hrtimer_restart sq_timer(struct hrtimer *timer)
+static void sq_timer(struct weft_timer *timer, u64 now)
 {
-	struct weft_cdm *cdm = container_of(timer, struct weft_cdm, sq.timer.hr);
+	struct weft_cdm *cdm = container_of(timer, struct weft_cdm, sq.timer);
 	struct weft_sq *sq = &cdm->sq;
-	u64 now = weft_now();
 
 	spin_lock(&sq->lock);
 	sq->timer.due = 0;
@@ -301,7 +300,6 @@ static enum hrtimer_restart sq_timer(struct hrtimer *timer)
 		}
 	}
 	spin_unlock(&sq->lock);
-	return HRTIMER_NORESTART;
 }
 
 /* Returns whether it found work. */

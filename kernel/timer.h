@@ -2,10 +2,11 @@
 /*
  * A timer that only ever moves closer. Deadlines recede with nearly every
  * packet, and it is cheaper to fire early and look again than to reprogram the
- * hardware. Its owner's lock guards it.
+ * hardware. Its owner's lock guards @due.
  *
- * The handler runs in softirq, and so inside an RCU read-side section. An owner
- * that is freed through RCU can therefore stop it without waiting.
+ * The handler runs with softirqs off, and so inside an RCU read-side section. An
+ * owner that is freed through RCU can therefore end it without waiting. Under
+ * load it may run late, or on two CPUs at once.
  */
 #ifndef _WEFT_TIMER_H
 #define _WEFT_TIMER_H
@@ -18,6 +19,8 @@
 struct weft_timer {
 	struct hrtimer hr;
 	u64 due;		/* the handler clears it */
+	void (*handler)(struct weft_timer *timer, u64 now);	/* NULL once it has ended */
+	struct list_head late;
 };
 
 /* The module's clock, in microseconds. */
@@ -26,11 +29,10 @@ static inline u64 weft_now(void)
 	return div_u64(ktime_get_ns(), NSEC_PER_USEC);
 }
 
-static inline void weft_timer_init(struct weft_timer *timer,
-				   enum hrtimer_restart (*handler)(struct hrtimer *))
-{
-	hrtimer_setup(&timer->hr, handler, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
-}
+void weft_timer_init(struct weft_timer *timer, void (*handler)(struct weft_timer *, u64));
+void weft_timer_end(struct weft_timer *timer);
+void weft_timer_end_sync(struct weft_timer *timer);
+void weft_timers_exit(void);
 
 /* Makes it fire no later than @due, unless that is 0. */
 static inline void weft_timer_arm(struct weft_timer *timer, u64 due)

@@ -110,13 +110,12 @@ static void tick(struct weft_chan *chan, u64 now)
 	}
 }
 
-static enum hrtimer_restart chan_timer(struct hrtimer *timer)
+static void chan_timer(struct weft_timer *timer, u64 now)
 {
-	struct weft_chan *chan = container_of(timer, struct weft_chan, timer.hr);
-	u64 now = weft_now();
+	struct weft_chan *chan = container_of(timer, struct weft_chan, timer);
 
 	if (!refcount_inc_not_zero(&chan->ref))
-		return HRTIMER_NORESTART;
+		return;
 
 	spin_lock(&chan->lock);
 	chan->timer.due = 0;
@@ -124,7 +123,6 @@ static enum hrtimer_restart chan_timer(struct hrtimer *timer)
 		tick(chan, now);
 	weft_chan_finish(chan, now);
 	weft_chan_put(chan);
-	return HRTIMER_NORESTART;
 }
 
 /* @pipe is zeroed. */
@@ -209,7 +207,7 @@ void weft_chan_put(struct weft_chan *chan)
 		struct weft_link *link = chan->link;
 		struct weft_chan *held = link && chan != &link->chan ? &link->chan : NULL;
 
-		hrtimer_try_to_cancel(&chan->timer.hr);
+		weft_timer_end(&chan->timer);
 		chan->ops->release(chan);
 		chan = held;
 	}

@@ -167,15 +167,14 @@ static void dismiss(struct weft_link *link, int error)
 	spin_unlock(&link->lock);
 }
 
-static enum hrtimer_restart link_timer(struct hrtimer *timer)
+static void link_timer(struct weft_timer *timer, u64 now)
 {
-	struct weft_link *link = container_of(timer, struct weft_link, timer.hr);
+	struct weft_link *link = container_of(timer, struct weft_link, timer);
 	struct weft_node *node;
-	u64 now = weft_now();
 	bool up;
 
 	if (!refcount_inc_not_zero(&link->chan.ref))
-		return HRTIMER_NORESTART;
+		return;
 
 	spin_lock(&link->lock);
 	link->timer.due = 0;
@@ -193,7 +192,6 @@ static enum hrtimer_restart link_timer(struct hrtimer *timer)
 		weft_link_serve(link, now);
 	}
 	weft_chan_put(&link->chan);
-	return HRTIMER_NORESTART;
 }
 
 void weft_link_release(struct weft_chan *chan)
@@ -201,7 +199,7 @@ void weft_link_release(struct weft_chan *chan)
 	struct weft_link *link = container_of(chan, struct weft_link, chan);
 	struct weft_node *node = chan->node;
 
-	hrtimer_try_to_cancel(&link->timer.hr);
+	weft_timer_end(&link->timer);
 	weft_route_release(&link->route);
 	weft_uncharge(chan->payer.account, WEFT_QUOTA_BYTES, sizeof(*link));
 	weft_payer_release(&chan->payer);

@@ -128,7 +128,7 @@ static void audit_lane(const struct weft_chan *chan, const struct weft_lane *lan
 
 	/* Something will come back for every byte that is not acknowledged. */
 	sim_check(lane->una == lane->end || !list_empty(&chan->waiting) ||
-		  chan->timer.hr.event.slot);
+		  chan->timer.event.slot);
 	sim_check(lane->una == lane->nxt || lane->timeout);
 }
 
@@ -152,7 +152,7 @@ static void audit_link(struct sim_host *host, const struct weft_link *link)
 			in_flight += audit_chan(&vc->chan);
 	sim_check(in_flight == path->in_flight);
 	sim_check(path->mtu >= WEFT_MTU_MIN && path->mtu <= path->ceiling);
-	sim_check(link->timer.hr.event.slot);
+	sim_check(link->timer.event.slot);
 }
 
 /* Takes time by the square of the number of hosts. */

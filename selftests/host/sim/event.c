@@ -136,14 +136,15 @@ u64 weft_now(void)
 
 static void expire(struct sim_event *event)
 {
-	struct hrtimer *timer = container_of(event, struct hrtimer, event);
+	struct weft_timer *timer = container_of(event, struct weft_timer, event);
 
-	timer->handler(timer);
+	timer->handler(timer, weft_now());
 }
 
-void weft_timer_init(struct weft_timer *timer, enum hrtimer_restart (*handler)(struct hrtimer *))
+void weft_timer_init(struct weft_timer *timer, void (*handler)(struct weft_timer *, u64))
 {
-	timer->hr = (struct hrtimer){ { .fire = expire, .host = sim.current }, handler };
+	timer->event = (struct sim_event){ .fire = expire, .host = sim.current };
+	timer->handler = handler;
 }
 
 void weft_timer_arm(struct weft_timer *timer, u64 due)
@@ -151,10 +152,10 @@ void weft_timer_arm(struct weft_timer *timer, u64 due)
 	if (!due || (timer->due && timer->due <= due))
 		return;
 	timer->due = due;
-	sim_schedule(&timer->hr.event, (max(due, weft_now()) - sim.current->clock) * US);
+	sim_schedule(&timer->event, (max(due, weft_now()) - sim.current->clock) * US);
 }
 
-void hrtimer_try_to_cancel(struct hrtimer *timer)
+void weft_timer_end(struct weft_timer *timer)
 {
 	sim_cancel(&timer->event);
 }

@@ -91,22 +91,16 @@ struct sim_event {
 	unsigned int slot;	/* in the queue, or 0 */
 };
 
-enum hrtimer_restart { HRTIMER_NORESTART };
-
-struct hrtimer {
-	struct sim_event event;
-	enum hrtimer_restart (*handler)(struct hrtimer *timer);
-};
-
 struct weft_timer {
-	struct hrtimer hr;
+	struct sim_event event;
+	void (*handler)(struct weft_timer *timer, u64 now);
 	u64 due;
 };
 
 u64 weft_now(void);
-void weft_timer_init(struct weft_timer *timer, enum hrtimer_restart (*handler)(struct hrtimer *));
+void weft_timer_init(struct weft_timer *timer, void (*handler)(struct weft_timer *, u64));
 void weft_timer_arm(struct weft_timer *timer, u64 due);
-void hrtimer_try_to_cancel(struct hrtimer *timer);
+void weft_timer_end(struct weft_timer *timer);
 u64 get_random_u64(void);
 u64 siphash(const void *data, size_t len, const u64 *key);
 
