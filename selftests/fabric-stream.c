@@ -121,6 +121,24 @@ TEST(it_is_offered_only_by_name_and_only_with_messages)
 
 PARTY_FIXTURE(stream);
 
+TEST_F(stream, tags_rma_and_atomics_are_refused_and_the_stream_goes_on)
+{
+	struct fid_pep *pep = prepare(&self->a, &self->b, variant->node);
+	uint64_t word = 0;
+	size_t count;
+
+	ASSERT_TRUE(connects(&self->a, &self->b, pep));
+	EXPECT_EQ(-FI_ENOSYS, fi_tsend(self->a.ep, &word, sizeof(word), NULL, 0, 1, NULL));
+	EXPECT_EQ(-FI_ENOSYS, fi_trecv(self->b.ep, &word, sizeof(word), NULL, 0, 1, 0, NULL));
+	EXPECT_EQ(-FI_ENOSYS, fi_write(self->a.ep, &word, sizeof(word), NULL, 0, 0, 0, NULL));
+	EXPECT_EQ(-FI_ENOSYS, fi_read(self->a.ep, &word, sizeof(word), NULL, 0, 0, 0, NULL));
+	EXPECT_EQ(-FI_ENOSYS, fi_inject_atomic(self->a.ep, &word, 1, 0, 0, 0, FI_UINT64, FI_SUM));
+	EXPECT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(self->a.ep, FI_UINT64, FI_SUM, &count));
+	EXPECT_TRUE(flows(&self->a, &self->b, 1000));
+	CLOSE(self->b.ep);
+	CLOSE(pep);
+}
+
 TEST_F(stream, options_are_checked_read_back_inherited_and_fixed_by_enabling)
 {
 	struct fid_pep *pep = prepare(&self->a, &self->b, variant->node);

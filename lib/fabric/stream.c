@@ -492,6 +492,7 @@ int wf_stream_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep *
 	active->sock.ep.ops = &sock_ops;
 	active->sock.ep.cm = &active_cm_ops;
 	active->sock.ep.msg = &wf_stream_msg_ops;
+	wf_stream_refuse_the_rest(&active->sock.ep);
 	active->sock.weft = domain->weft;
 	active->sock.domain_flags = domain->flags;
 	active->domain = domain;

@@ -44,4 +44,8 @@ static inline ssize_t unlocked(struct sock *sock, ssize_t result)
 
 extern struct fi_ops_msg wf_stream_msg_ops;
 
+/* stream_nosys.c */
+
+void wf_stream_refuse_the_rest(struct fid_ep *ep);
+
 #endif /* FABRIC_STREAM_H */
