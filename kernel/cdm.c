@@ -71,8 +71,8 @@ static void cdm_free(struct weft_cdm *cdm)
 {
 	if (cdm->ctl) {
 		weft_poller_forget(cdm);
-		weft_timer_end_sync(&cdm->sq.timer);
-		weft_timer_end_sync(&cdm->rx.timer);
+		weft_timer_destroy_sync(&cdm->sq.timer);
+		weft_timer_destroy_sync(&cdm->rx.timer);
 		vunmap(cdm->ctl);
 	}
 	weft_mrs_exit(cdm);

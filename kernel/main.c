@@ -44,6 +44,8 @@ static int __init weft_init(void)
 
 node:
 	weft_node_exit();
+	rcu_barrier();
+	weft_timers_exit();
 poller:
 	weft_poller_exit();
 vcs:
@@ -58,6 +60,7 @@ static void __exit weft_exit(void)
 	weft_device_exit();
 	weft_node_exit();
 	weft_poller_exit();
+	rcu_barrier();
 	weft_timers_exit();
 	weft_skbs_exit();
 	weft_vcs_exit();

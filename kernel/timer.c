@@ -97,22 +97,30 @@ void weft_timer_init(struct weft_timer *timer, void (*handler)(struct weft_timer
 	INIT_LIST_HEAD(&timer->late);
 }
 
-/* A handler that has begun may still be running, and must not set the timer again. */
+/* The handler is not called again, but may still be running. */
 void weft_timer_end(struct weft_timer *timer)
 {
 	spin_lock_bh(&late_lock);
 	WRITE_ONCE(timer->handler, NULL);
 	list_del_init(&timer->late);
 	spin_unlock_bh(&late_lock);
-	hrtimer_try_to_cancel(&timer->hr);
 }
 
-/* Also waits for the handler, which may set the timer again. May sleep. */
-void weft_timer_end_sync(struct weft_timer *timer)
+/*
+ * For the RCU callback that frees an ended timer. Sooner would not do: while its
+ * handler runs, an hrtimer that has been set again cannot be taken off its queue.
+ */
+void weft_timer_destroy(struct weft_timer *timer)
+{
+	hrtimer_cancel(&timer->hr);
+}
+
+/* Ends it too, and waits for the handler. May sleep. */
+void weft_timer_destroy_sync(struct weft_timer *timer)
 {
 	weft_timer_end(timer);
 	flush_work(&late_work);
-	hrtimer_cancel(&timer->hr);
+	weft_timer_destroy(timer);
 }
 
 void weft_timers_exit(void)

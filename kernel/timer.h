@@ -5,8 +5,8 @@
  * hardware. Its owner's lock guards @due.
  *
  * The handler runs with softirqs off, and so inside an RCU read-side section. An
- * owner that is freed through RCU can therefore end it without waiting. Under
- * load it may run late, or on two CPUs at once.
+ * owner can therefore end it without waiting, and destroy it after a grace period.
+ * Under load the handler may run late, or on two CPUs at once.
  */
 #ifndef _WEFT_TIMER_H
 #define _WEFT_TIMER_H
@@ -31,7 +31,8 @@ static inline u64 weft_now(void)
 
 void weft_timer_init(struct weft_timer *timer, void (*handler)(struct weft_timer *, u64));
 void weft_timer_end(struct weft_timer *timer);
-void weft_timer_end_sync(struct weft_timer *timer);
+void weft_timer_destroy(struct weft_timer *timer);
+void weft_timer_destroy_sync(struct weft_timer *timer);
 void weft_timers_exit(void);
 
 /* Makes it fire no later than @due, unless that is 0. */

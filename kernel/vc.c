@@ -20,7 +20,6 @@ int __init weft_vcs_init(void)
 
 void weft_vcs_exit(void)
 {
-	rcu_barrier();
 	kmem_cache_destroy(cache);
 }
 
@@ -65,7 +64,10 @@ static void vc_settle(struct weft_chan *chan)
 
 static void vc_free(struct rcu_head *rcu)
 {
-	kmem_cache_free(cache, container_of(rcu, struct weft_vc, rcu));
+	struct weft_vc *vc = container_of(rcu, struct weft_vc, rcu);
+
+	weft_timer_destroy(&vc->chan.timer);
+	kmem_cache_free(cache, vc);
 }
 
 static void vc_release(struct weft_chan *chan)

@@ -65,7 +65,7 @@ static void end_crowd(struct member *crowd)
 	unsigned int i;
 
 	for (i = 0; i < CROWD; i++)
-		weft_timer_end_sync(&crowd[i].timer);
+		weft_timer_destroy_sync(&crowd[i].timer);
 }
 
 static void a_storm_of_timers_leaves_softirq_and_loses_none(struct kunit *test)
@@ -95,6 +95,28 @@ static void a_timer_that_has_ended_does_not_run_late(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, runs_of(crowd), runs);
 }
 
+static void last_handler(struct weft_timer *timer, u64 now)
+{
+	timer->due = 0;
+	weft_timer_arm(timer, now + 1000 * USEC_PER_SEC);
+	weft_timer_end(timer);
+	complete(&finished);
+}
+
+/* As when a handler holds the last reference to its owner */
+static void a_timer_that_its_handler_sets_and_ends_is_not_left_queued(struct kunit *test)
+{
+	static struct weft_timer timer;
+
+	reinit_completion(&finished);
+	weft_timer_init(&timer, last_handler);
+	weft_timer_arm(&timer, weft_now());
+	wait_for_completion(&finished);
+	synchronize_rcu();
+	weft_timer_destroy(&timer);
+	KUNIT_EXPECT_FALSE(test, hrtimer_active(&timer.hr));
+}
+
 static void timer_suite_exit(struct kunit_suite *suite)
 {
 	weft_timers_exit();
@@ -103,6 +125,7 @@ static void timer_suite_exit(struct kunit_suite *suite)
 static struct kunit_case timer_tests[] = {
 	KUNIT_CASE(a_storm_of_timers_leaves_softirq_and_loses_none),
 	KUNIT_CASE(a_timer_that_has_ended_does_not_run_late),
+	KUNIT_CASE(a_timer_that_its_handler_sets_and_ends_is_not_left_queued),
 	{}
 };
 

@@ -29,7 +29,7 @@ struct weft_chan_ops {
 	int (*widen)(struct weft_chan *chan);
 	/* The only one called without the lock: @unsettled was set. */
 	void (*settle)(struct weft_chan *chan);
-	/* The last reference is gone; free it after a grace period. */
+	/* The last reference is gone; destroy its timer and free it after a grace period. */
 	void (*release)(struct weft_chan *chan);
 };
 

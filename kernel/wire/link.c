@@ -194,6 +194,15 @@ static void link_timer(struct weft_timer *timer, u64 now)
 	weft_chan_put(&link->chan);
 }
 
+static void link_free(struct rcu_head *rcu)
+{
+	struct weft_link *link = container_of(rcu, struct weft_link, rcu);
+
+	weft_timer_destroy(&link->timer);
+	weft_timer_destroy(&link->chan.timer);
+	kfree(link);
+}
+
 void weft_link_release(struct weft_chan *chan)
 {
 	struct weft_link *link = container_of(chan, struct weft_link, chan);
@@ -203,7 +212,7 @@ void weft_link_release(struct weft_chan *chan)
 	weft_route_release(&link->route);
 	weft_uncharge(chan->payer.account, WEFT_QUOTA_BYTES, sizeof(*link));
 	weft_payer_release(&chan->payer);
-	kfree_rcu(link, rcu);
+	call_rcu(&link->rcu, link_free);
 	if (atomic_dec_and_test(&node->links_unfreed))
 		wake_up_var(&node->links_unfreed);
 }

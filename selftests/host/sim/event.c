@@ -157,5 +157,11 @@ void weft_timer_arm(struct weft_timer *timer, u64 due)
 
 void weft_timer_end(struct weft_timer *timer)
 {
+	timer->handler = NULL;
+}
+
+void weft_timer_destroy(struct weft_timer *timer)
+{
+	sim_check(!timer->handler);
 	sim_cancel(&timer->event);
 }

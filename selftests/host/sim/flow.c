@@ -284,6 +284,7 @@ static void settle(struct weft_chan *chan)
 
 static void release(struct weft_chan *chan)
 {
+	weft_timer_destroy(&chan->timer);
 	kfree(vc_of(chan)->more);
 	kfree(vc_of(chan));
 }

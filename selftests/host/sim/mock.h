@@ -101,6 +101,7 @@ u64 weft_now(void);
 void weft_timer_init(struct weft_timer *timer, void (*handler)(struct weft_timer *, u64));
 void weft_timer_arm(struct weft_timer *timer, u64 due);
 void weft_timer_end(struct weft_timer *timer);
+void weft_timer_destroy(struct weft_timer *timer);
 u64 get_random_u64(void);
 u64 siphash(const void *data, size_t len, const u64 *key);
 
@@ -131,7 +132,7 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define page_address(page)	((void *)(page)->bytes)
 #define get_page(page)		refcount_inc(&(page)->ref)
 #define kzalloc(size, gfp)	kmalloc(size, __GFP_ZERO)
-#define kfree_rcu(object, rcu)	kfree(object)
+#define call_rcu(head, func)	(func)(head)
 #define access_ok(from, n)			true
 #define iov_iter_init(iter, way, iov, count, n)	((iter)->at = (iov)->iov_base)
 #define _copy_from_iter(to, n, iter)		(memcpy(to, (iter)->at, n), (iter)->at += (n), (n))
