@@ -16,10 +16,15 @@ $4 !~ /^-?[0-9.]+(e[-+][0-9]+)?$/ {
 		rows[++row_count] = row
 	if (!((row, $3) in count))
 		contestants[row, ++field_size[row]] = $3
-	# Kept sorted
-	for (i = ++count[row, $3]; i > 1 && value[row, $3, i - 1] > $4 + 0; i--)
-		value[row, $3, i] = value[row, $3, i - 1]
-	value[row, $3, i] = $4 + 0
+	insert(row, $3, $4 + 0)
+	in_round[row, $3, count[row, $3]] = $4 + 0
+}
+
+# Keeps them sorted.
+function insert(row, who, sample,  i) {
+	for (i = ++count[row, who]; i > 1 && value[row, who, i - 1] > sample; i--)
+		value[row, who, i] = value[row, who, i - 1]
+	value[row, who, i] = sample
 }
 
 function median(row, who,  n) {

@@ -81,12 +81,12 @@ static void move(ssize_t (*attempt)(char *bytes, size_t len), size_t len)
 	}
 }
 
-static double now(void)
+static int64_t now_ns(void)
 {
 	struct timespec time;
 
 	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
 static void serve(void)
@@ -111,38 +111,42 @@ static void ask(size_t len, enum next next)
 
 static int by_value(const void *a, const void *b)
 {
-	return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+	return (*(const int64_t *)a > *(const int64_t *)b) -
+	       (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+/* The clock is read while the bytes are on their way. The first sample is only a start. */
 static double median_round_trip(double seconds)
 {
-	static float samples[SAMPLES_MAX];
-	double last = now(), end = last + seconds;
+	static int64_t samples[SAMPLES_MAX];
+	int64_t last = now_ns(), end = last + (int64_t)(seconds * 1e9);
 	size_t count = 0;
 
+	buf[0] = NEXT_SAME;
 	do {
-		double start = last;
+		int64_t start = last;
 
-		ask(SMALL, NEXT_SAME);
-		last = now();
-		samples[count++] = (float)(last - start);
-	} while (last < end && count < SAMPLES_MAX);
-	qsort(samples, count, sizeof(*samples), by_value);
-	return samples[count / 2];
+		move(try_send, SMALL);
+		last = now_ns();
+		samples[count++] = last - start;
+		move(try_recv, SMALL);
+	} while (count < 2 || (last < end && count < SAMPLES_MAX));
+	qsort(samples + 1, count - 1, sizeof(*samples), by_value);
+	return (double)samples[(count + 1) / 2] / 1e9;
 }
 
 /* The clock stops when the server has had every byte. */
 static double bandwidth(double seconds, enum next next)
 {
-	double start = now(), bytes = BLOCK;
+	int64_t start = now_ns(), end = start + (int64_t)(seconds * 1e9), bytes = BLOCK;
 
 	buf[0] = NEXT_SAME;
-	while (now() < start + seconds) {
+	while (now_ns() < end) {
 		move(try_send, BLOCK);
 		bytes += BLOCK;
 	}
 	ask(BLOCK, next);
-	return bytes / (now() - start);
+	return (double)bytes * 1e9 / (double)(now_ns() - start);
 }
 
 static void measure(double seconds)

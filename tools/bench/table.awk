@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# weft beside the best other contestant in each row: medians, ranges and their ratio.
+# weft beside the best other contestant in each row: medians, ranges and ratios.
 
 function brief(x) {
 	return sprintf(x >= 100 ? "%.0f" : x >= 10 ? "%.1f" : "%.2f", x)
@@ -22,8 +22,18 @@ function best_rival(row,  i, who, best, sign) {
 	return best
 }
 
+# Of the medians, and then the median of each round's own. A machine whose speed drifts
+# spoils the second less.
+function ratios(row, rival,  round) {
+	if (!least(row, rival))
+		return "-"
+	for (round = 1; round <= count[row, "weft"] && round <= count[row, rival]; round++)
+		insert(row, "ratio", in_round[row, "weft", round] / in_round[row, rival, round])
+	return sprintf("%-6.2f %.2f", median(row, "weft") / median(row, rival), median(row, "ratio"))
+}
+
 function print_setting(setting,  i, part, rival) {
-	printf "\n%-46s %-22s %-34s %s\n", setting, "weft", "best other", "ratio"
+	printf "\n%-46s %-22s %-34s %s\n", setting, "weft", "best other", "ratio  paired"
 	for (i = 1; i <= row_count; i++) {
 		split(rows[i], part, "|")
 		if (part[1] != setting)
@@ -33,9 +43,7 @@ function print_setting(setting,  i, part, rival) {
 			printf "  %-44s %s\n", part[2], describe(rows[i], "weft")
 		else
 			printf "  %-44s %-22s %-34s %s\n", part[2], describe(rows[i], "weft"),
-			       rival " " describe(rows[i], rival),
-			       median(rows[i], rival) ? \
-					sprintf("%.2f", median(rows[i], "weft") / median(rows[i], rival)) : "-"
+			       rival " " describe(rows[i], rival), ratios(rows[i], rival)
 	}
 }
 

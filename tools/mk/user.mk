@@ -100,8 +100,8 @@ tools: $(native_tools) $(fabric_tools) $(script_tools) $(examples)
 $(native_tools): $(B)/bin/%: $$(call objects,plain,tools/$$*/*.c) $(libweft)
 	$(call link,$(call link_libweft,..))
 
-$(fabric_tools): $(B)/bin/%: $$(call objects,plain,tools/$$*/*.c)
-	$(call link,-lfabric)
+$(fabric_tools): $(B)/bin/%: $$(call objects,lto,tools/$$*/*.c)
+	$(call link,-flto=auto -lfabric)
 
 $(script_tools): $(B)/bin/%: tools/$$*/$$*
 	$(call say,COPY)

@@ -98,39 +98,49 @@ static void barrier(struct session *s)
 		await(s, post_send(s, 0, TAG_SYNC, 0), 0);
 }
 
-static void ping_pong(struct session *s, uint32_t size)
+static void once_one_sided(struct session *s, uint32_t size)
 {
-	post_recv(s, size, TAG_DATA, 0);
 	if (s->client) {
-		await(s, post_send(s, size, TAG_DATA, 0), 1);
-	} else {
-		await(s, 0, 1);
-		await(s, post_send(s, size, TAG_DATA, 0), 0);
-	}
-}
-
-static void once(struct session *s, uint32_t size)
-{
-	if (s->setup.op == OP_MSG) {
-		ping_pong(s, size);
-	} else if (s->client) {
 		post_one_sided(s, size, 0);
 		await(s, 1, 0);
 	}
 }
 
+/* Both ends inline all that they can, since their own calls would count as latency. */
+__attribute__((flatten))
+static void echo(struct session *s, const struct round *round)
+{
+	for (uint32_t i = 0; i <= round->count; i++) {
+		post_recv(s, round->size, TAG_DATA, 0);
+		await(s, 0, 1);
+		await(s, post_send(s, round->size, TAG_DATA, 0), 0);
+	}
+}
+
+/*
+ * A sample lasts from one start to the next, so there is one start more than there are
+ * samples. The clock is read, and the receive posted, while the operation is on its way.
+ */
+__attribute__((flatten))
 static void latency(struct session *s, const struct round *round, uint32_t *samples)
 {
-	uint64_t last = now_ns();
+	bool messages = s->setup.op == OP_MSG;
+	uint64_t last = 0, now;
 
-	for (uint32_t i = 0; i < round->count; i++) {
-		once(s, round->size);
-		if (samples) {
-			uint64_t now = now_ns();
+	for (uint32_t i = 0; i <= round->count; i++) {
+		int sent = 1;
 
-			samples[i] = now - last < UINT32_MAX ? now - last : UINT32_MAX;
-			last = now;
-		}
+		if (messages)
+			sent = post_send(s, round->size, TAG_DATA, 0);
+		else
+			post_one_sided(s, round->size, 0);
+		now = now_ns();
+		if (samples && i)
+			samples[i - 1] = now - last < UINT32_MAX ? now - last : UINT32_MAX;
+		last = now;
+		if (messages)
+			post_recv(s, round->size, TAG_DATA, 0);
+		await(s, sent, messages);
 	}
 }
 
@@ -190,7 +200,7 @@ static void check_atomic(struct session *s, uint32_t seed)
 	memcpy(s->in, &word, sizeof(word));
 	memcpy(s->out, &operand, sizeof(operand));
 	barrier(s);
-	once(s, sizeof(word));
+	once_one_sided(s, sizeof(word));
 	barrier(s);
 	memcpy(&word, s->in, sizeof(word));
 	if (word != (s->client ? seed : seed + operand))
@@ -224,12 +234,14 @@ uint64_t round_run(struct session *s, const struct round *round, uint32_t *sampl
 
 	barrier(s);
 	start = now_ns();
-	if (round->mode == MODE_LATENCY)
-		latency(s, round, samples);
-	else if (round->mode == MODE_STREAM)
+	if (round->mode == MODE_STREAM)
 		stream(s, round, 0);
-	else
+	else if (round->mode != MODE_LATENCY)
 		check(s, round->size, round->count);
+	else if (s->client)
+		latency(s, round, samples);
+	else if (s->setup.op == OP_MSG)
+		echo(s, round);
 	barrier(s);
 	return now_ns() - start;
 }
