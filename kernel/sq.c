@@ -58,7 +58,7 @@ static struct weft_vc *get_vc(struct weft_cdm *cdm, u32 handle)
 {
 	struct weft_vc *vc = rcu_dereference_bh(cdm->sq.recent);
 
-	if (vc && vc->handle == handle && refcount_inc_not_zero(&vc->chan.ref))
+	if (likely(vc && vc->handle == handle && refcount_inc_not_zero(&vc->chan.ref)))
 		return vc;
 	return weft_vc_get(cdm, handle);
 }
@@ -83,9 +83,9 @@ static struct weft_vc *batch_enter(struct batch *batch, struct weft_cdm *cdm, u3
 		;
 	if (i == batch->count) {
 		vc = get_vc(cdm, handle);
-		if (!vc)
+		if (unlikely(!vc))
 			return NULL;
-		if (batch->count == BATCH_MAX)
+		if (unlikely(batch->count == BATCH_MAX))
 			batch_send(batch, now);
 		i = batch->count++;
 		batch->vc[i] = vc;
@@ -115,9 +115,9 @@ static bool take_entry(struct weft_cdm *cdm, struct weft_vc *vc, const struct we
 	bool signal = (sqe->flags & WEFT_SEND_SIGNAL) && !cdm->sq.closed;
 	int err = weft_stream_write(vc, bytes, sqe->len, signal, sqe->cookie);
 
-	switch (err) {
-	case 0:
+	if (likely(!err))
 		return true;
+	switch (err) {
 	case -EAGAIN:
 		return false;
 	case -EPIPE:
@@ -194,7 +194,7 @@ static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 	batch.count = 0;
 	for (taken = 0; ready && taken < BUDGET; taken++) {
 		step = drain_one(cdm, &batch, ready, now);
-		if (!step)
+		if (unlikely(!step))
 			break;
 		WRITE_ONCE(sq->head, sq->head + step);
 		sq->starved = 0;
@@ -204,7 +204,7 @@ static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 	smp_store_release(&cdm->ctl->sq_head, sq->head); /* D, pairs with A */
 	batch_send(&batch, now);
 
-	if (ready && !sq->closed)
+	if (unlikely(ready && !sq->closed))
 		weft_timer_arm(&sq->timer, now + (step ? WEFT_WATCH_US : retry_delay(sq, now)));
 	return taken;
 }

@@ -89,13 +89,13 @@ int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, bool signa
 
 	if (err)
 		return err;
-	if (signalled) {
+	if (unlikely(signalled)) {
 		signal = signal_reserve(vc, cookie);
 		if (IS_ERR(signal))
 			return weft_cdm_blame(vc->cdm, WEFT_QUOTA_BYTES, PTR_ERR(signal));
 	}
 
-	if (len) {
+	if (likely(len)) {
 		to = weft_chan_reserve(&vc->chan, WEFT_LANE_MESSAGE, len);
 		if (IS_ERR(to)) {
 			if (signal)
@@ -105,7 +105,7 @@ int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, bool signa
 		memcpy(to, bytes, len);
 		weft_chan_commit(&vc->chan, WEFT_LANE_MESSAGE, len);
 	}
-	if (signal)
+	if (unlikely(signal))
 		signal_submit(vc, signal);
 	return 0;
 }

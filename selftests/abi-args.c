@@ -104,7 +104,7 @@ static bool all_fail(int fd, int error)
 			return false;
 		}
 	}
-	return true;
+	return fsync(fd) && -errno == error;
 }
 
 TEST_F(args, calls_need_a_live_cdm_of_the_callers_own)

@@ -203,6 +203,16 @@ static uint64_t timer_softirqs(void)
 	return sum;
 }
 
+TEST_F(queues, fsync_is_a_kick)
+{
+	struct weft_cqe cqe;
+
+	ASSERT_TRUE(raw_sq_push(&self->a, &(struct weft_sqe){ .cookie = 7 }, NULL));
+	ASSERT_EQ(0, fsync(self->a.fd));
+	ASSERT_TRUE(raw_cq_pop(&self->a, &cqe));
+	ASSERT_EQ(7, cqe.cookie);
+}
+
 TEST_F(queues, a_queue_that_stays_stuck_costs_few_timers)
 {
 	struct weft_cqe cqe;

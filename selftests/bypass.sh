@@ -26,8 +26,8 @@ traced() {
 }
 
 # trace RECEIVER PATH: pass the messages from node a, and set sender_calls and
-# other_calls. The sender's are ioctls (16) on its device, which is the first to
-# be attached. Any other call between the program's two writes (1) is counted
+# other_calls. The sender's are ioctls (16) and fsyncs (74) on its device, which is the
+# first to be attached. Any other call between the program's two writes (1) is counted
 # against the receiver.
 trace() {
 	local counts
@@ -38,7 +38,7 @@ trace() {
 	counts=$(sed -n 's/.*sys_enter: NR //p' "$tracer/trace" | awk '
 		$1 == 16 && $3 ~ /d700,$/ && !device { device = $2 }
 		$1 == 1 && $2 == "(1," && $4 == "4," && counting { print senders + 0, others + 0; exit }
-		counting { if ($1 == 16 && $2 == device) senders++; else others++ }
+		counting { if (($1 == 16 || $1 == 74) && $2 == device) senders++; else others++ }
 		$1 == 1 && $2 == "(1," && $4 == "6," && device { counting = 1 }')
 	[ -n "$counts" ] || bail_out "the trace has no end"
 	read -r sender_calls other_calls <<<"$counts"

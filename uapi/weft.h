@@ -275,7 +275,10 @@ struct weft_vc_poll {
 	__u32 reserved;
 };
 
-/* KICK drains the send queue. Its argument is these flags, by value. */
+/*
+ * KICK drains the send queue. Its argument is these flags, by value. fsync(2) on the
+ * device is a KICK with none, and quicker.
+ */
 #define WEFT_KICK_WATCH		(1U << 0)	/* see WEFT_SQ_WATCHED */
 
 /* Memory regions */

@@ -37,16 +37,17 @@
 #define WEFT_STAT_GETS		11	/* on regions that are not windows */
 #define WEFT_STAT_ATOMICS	12
 #define WEFT_STAT_ATTENDED	13	/* packets and aggregates that VC_POLL took in */
-#define WEFT_STAT_DROP_MALFORMED 14
-#define WEFT_STAT_DROP_CHECKSUM	15
-#define WEFT_STAT_DROP_PORT	16	/* not from a privileged port */
-#define WEFT_STAT_DROP_KEY	17
-#define WEFT_STAT_DROP_TOKEN	18	/* for no known connection */
-#define WEFT_STAT_DROP_STALE	19	/* duplicate, replayed or outside the window */
-#define WEFT_STAT_DROP_MEMORY	20
-#define WEFT_STAT_DROP_ROUTE	21
-#define WEFT_STAT_DROP_RATE	22	/* replies held back by the rate limit */
-#define WEFT_STATS		23
+#define WEFT_STAT_UNQUEUED	14	/* small packets that passed through no socket queue */
+#define WEFT_STAT_DROP_MALFORMED 15
+#define WEFT_STAT_DROP_CHECKSUM	16
+#define WEFT_STAT_DROP_PORT	17	/* not from a privileged port */
+#define WEFT_STAT_DROP_KEY	18
+#define WEFT_STAT_DROP_TOKEN	19	/* for no known connection */
+#define WEFT_STAT_DROP_STALE	20	/* duplicate, replayed or outside the window */
+#define WEFT_STAT_DROP_MEMORY	21
+#define WEFT_STAT_DROP_ROUTE	22
+#define WEFT_STAT_DROP_RATE	23	/* replies held back by the rate limit */
+#define WEFT_STATS		24
 #define WEFT_STAT_SLOTS		32
 
 #define WEFT_IFACE_MAX		64

@@ -54,7 +54,7 @@ struct weft_chan {
 	struct list_head waiting;	/* for the window; under link->lock */
 	struct weft_timer timer;
 	u64 expires;		/* fails with ETIMEDOUT then, unless 0 */
-	int error;		/* it cannot go on; settle() is to end it */
+	s16 error;		/* it cannot go on; settle() is to end it */
 	u8 socket;		/* at which its latest packet came in */
 	bool turn;		/* at the window; under link->lock */
 	bool hashed;		/* under node->lock */

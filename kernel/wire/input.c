@@ -82,16 +82,24 @@ static noinline void hold(struct weft_chan *chan, unsigned int lane, u32 seq,
 		weft_stat(chan->node, WEFT_STAT_DROP_MEMORY);
 }
 
-static bool deliver(struct weft_chan *chan, unsigned int lane, struct weft_span *span, u64 now)
+/* Returns how many bytes the owner took. */
+static u32 hand_over(struct weft_chan *chan, unsigned int lane, struct weft_span *span)
 {
 	u32 len = span->len;
 
-	if (!chan->error)
+	if (likely(!chan->error))
 		chan->ops->deliver(chan, lane, span);
 	trace_weft_deliver(chan, lane, chan->conn.lane[lane]->expect, len - span->len);
-	weft_conn_consumed(&chan->conn, lane, len - span->len, !span->len, now);
-	if (span->len)
+	if (unlikely(span->len))
 		weft_stat(chan->node, WEFT_STAT_NOT_READY);
+	return len - span->len;
+}
+
+static bool deliver(struct weft_chan *chan, unsigned int lane, struct weft_span *span, u64 now)
+{
+	u32 taken = hand_over(chan, lane, span);
+
+	weft_conn_consumed(&chan->conn, lane, taken, !span->len, now);
 	return !span->len;
 }
 
@@ -128,7 +136,7 @@ void weft_chan_resume(struct weft_chan *chan, unsigned int lane)
 	deliver_held(chan, lane, now);
 }
 
-static void take_data(struct weft_chan *chan, struct run *run, u64 now)
+static noinline __flatten void take_data(struct weft_chan *chan, struct run *run, u64 now)
 {
 	unsigned int lane = run->header.type - WEFT_PKT_DATA;
 	u32 seq = be32_to_cpu(run->header.seq), skip;
@@ -245,10 +253,11 @@ static noinline void extend(struct run *run)
 
 static void take_run(struct weft_chan *chan, struct run *run)
 {
-	bool data = run->header.type < WEFT_PKT_DATA + WEFT_LANES, newest;
+	bool data = run->header.type < WEFT_PKT_DATA + WEFT_LANES, expected, newest;
+	u32 taken = 0;
 	u64 now;
 
-	if (data && weft_chan_is_control(chan)) {
+	if (unlikely(data && weft_chan_is_control(chan))) {
 		if (!authentic(chan->node, run))
 			return;
 	} else if (data && run->size < run->skb->len) {
@@ -256,20 +265,27 @@ static void take_run(struct weft_chan *chan, struct run *run)
 	}
 
 	spin_lock(&chan->lock);
+	/* A message's reader can be at work meanwhile, so it waits for nothing else. */
+	expected = likely(chan->running && weft_conn_expects(&chan->conn, &run->header) &&
+			  !chan->first.held_count);
+	if (expected) {
+		trace_weft_receive(chan, WEFT_LANE_MESSAGE, chan->first.lane.expect, run->data.len);
+		taken = hand_over(chan, WEFT_LANE_MESSAGE, &run->data);
+	}
+
 	now = weft_now();
-	if (!chan->running) {
+	if (unlikely(!chan->running)) {
 		weft_stat(chan->node, WEFT_STAT_DROP_TOKEN);
-	} else if (!weft_conn_input(&chan->conn, &run->header, &newest, now)) {
+	} else if (unlikely(!weft_conn_input(&chan->conn, &run->header, &newest, now))) {
 		weft_stat(chan->node, WEFT_STAT_DROP_STALE);
 	} else {
-		/* A message's reader can be at work meanwhile. A request may need the room. */
-		bool message = run->header.type == WEFT_PKT_DATA + WEFT_LANE_MESSAGE;
-
 		chan->socket = run->socket;
-		if (message)
-			take_data(chan, run, now);
+		if (expected)
+			weft_conn_consumed(&chan->conn, WEFT_LANE_MESSAGE, taken, !run->data.len,
+					   now);
+		/* These first, since a request may need the room. */
 		take_acks(chan, run, newest, now);
-		if (data && !message)
+		if (data && !expected)
 			take_data(chan, run, now);
 		release_acked(chan);
 	}
@@ -278,7 +294,7 @@ static void take_run(struct weft_chan *chan, struct run *run)
 
 static bool well_formed(const struct run *run)
 {
-	if (run->header.type < WEFT_PKT_DATA + WEFT_LANES)
+	if (likely(run->header.type < WEFT_PKT_DATA + WEFT_LANES))
 		return run->data.len;
 	return run->header.type >= WEFT_PKT_ACK && run->header.type <= WEFT_PKT_PROBED;
 }
@@ -314,12 +330,12 @@ static void take_packet(struct weft_node *node, struct run *run)
 	struct weft_view view = weft_view_of(run->skb);
 	struct weft_chan *chan;
 
-	if (run->size < WEFT_HEADER) {
+	if (unlikely(run->size < WEFT_HEADER)) {
 		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
 		return;
 	}
 	weft_view_read(&view, run->offset, &run->header, WEFT_HEADER);
-	if (WEFT_PKT_IS_GREETING(run->header.type)) {
+	if (unlikely(WEFT_PKT_IS_GREETING(run->header.type))) {
 		take_greeting(node, run);
 		return;
 	}
@@ -331,15 +347,15 @@ static void take_packet(struct weft_node *node, struct run *run)
 		.segment = run->stride - WEFT_HEADER,
 		.mss = run->stride - WEFT_HEADER,
 	};
-	if (!well_formed(run)) {
+	if (unlikely(!well_formed(run))) {
 		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
 		return;
 	}
 
 	chan = weft_chan_find(node, be64_to_cpu(run->header.token));
-	if (!chan)
+	if (unlikely(!chan))
 		take_stranger(node, run);
-	else if (run->header.type <= WEFT_PKT_ACK)
+	else if (likely(run->header.type <= WEFT_PKT_ACK))
 		take_run(chan, run);
 	else if (weft_chan_is_control(chan))
 		weft_link_probe_input(container_of(chan, struct weft_link, chan), &run->header,
@@ -348,7 +364,7 @@ static void take_packet(struct weft_node *node, struct run *run)
 }
 
 /* @skb starts at the UDP payload, and came in at the node's @socket. Softirqs are off. */
-void weft_input(struct weft_node *node, struct sk_buff *skb, u8 socket)
+noinline __flatten void weft_input(struct weft_node *node, struct sk_buff *skb, u8 socket)
 {
 	struct run run = {
 		.skb = skb,
@@ -357,7 +373,7 @@ void weft_input(struct weft_node *node, struct sk_buff *skb, u8 socket)
 	};
 
 	weft_stat_add(node, WEFT_STAT_RX_BYTES, skb->len);
-	if (run.stride < WEFT_HEADER) {
+	if (unlikely(run.stride < WEFT_HEADER)) {
 		weft_stat(node, WEFT_STAT_RX_PACKETS);
 		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
 		return;

@@ -55,23 +55,23 @@ static void build_data(struct weft_chan *chan, struct weft_plan *plan, struct pa
 	struct weft_header header;
 	bool share;
 
-	if (control)
+	if (unlikely(control))
 		plan->len = min3(plan->len, mss - WEFT_MAC_SIZE, SIGNED_MAX);
 	share = weft_sendbuf_fit(buf, plan, mss);
 	weft_conn_sent(&chan->conn, path, plan, &header, now);
 	header.token = cpu_to_be64(chan->peer_token);
 
-	if (share)
+	if (unlikely(share))
 		out->skb = weft_sendbuf_share(buf, plan, &header, mss);
 	else
 		out->skb = weft_sendbuf_copy(buf, plan, &header, mss);
-	if (control && out->skb)
+	if (unlikely(control) && out->skb)
 		weft_auth_sign_packet(chan->node, out->skb);
 
 	/* ICMP errors find a socket only if the packet came from its port. */
-	if (plan->probe)
+	if (unlikely(plan->probe))
 		out->port = weft_port;
-	if (plan->fresh) {
+	if (likely(plan->fresh)) {
 		trace_weft_transmit(chan, plan->lane, plan->seq, plan->len);
 	} else {
 		trace_weft_retransmit(chan, plan->lane, plan->seq, plan->len);
@@ -98,11 +98,12 @@ static struct dst_entry *recent_route(const struct weft_chan *chan, u64 now)
 {
 	struct weft_link *link = chan->link;
 	u32 size = WEFT_HEADER + WEFT_MAC_SIZE;
+	const struct weft_lane *lane;
 	unsigned int n;
 
-	for (n = 0; n < WEFT_LANES; n++)
-		size += weft_chan_backlog(chan, n);
-	if (size <= WEFT_MTU_MIN && link->route.dst && now < link->routed + ROUTE_AGE_MAX)
+	weft_for_each_lane(&chan->conn, n, lane)
+		size += lane->end - lane->una;
+	if (likely(size <= WEFT_MTU_MIN && link->route.dst && now < link->routed + ROUTE_AGE_MAX))
 		return link->route.dst;
 	link->routed = now;
 	return weft_link_route(link);
@@ -123,16 +124,16 @@ static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 	chan->turn = false;
 
 	next = weft_conn_plan(&chan->conn, &link->path, turn, &plan);
-	if (next == WEFT_NEXT_BLOCKED && list_empty(&chan->waiting))
+	if (unlikely(next == WEFT_NEXT_BLOCKED && list_empty(&chan->waiting)))
 		list_add_tail(&chan->waiting, &link->waiters);
-	if (next == WEFT_NEXT_DATA)
+	if (likely(next == WEFT_NEXT_DATA))
 		build_data(chan, &plan, out, now);
 	else if (chan->conn.ack_now || chan->conn.ping)
 		build_ack(chan, out, now);
 	else
 		return false;
 
-	if (out->skb && dst) {
+	if (likely(out->skb && dst)) {
 		skb_dst_set_noref(out->skb, dst);
 	} else {
 		weft_stat(chan->node, dst ? WEFT_STAT_DROP_MEMORY : WEFT_STAT_DROP_ROUTE);
@@ -188,18 +189,18 @@ static noinline __flatten void send_all(struct weft_chan *chan, u64 now)
 		spin_lock(&link->lock);
 		more = next_packet(chan, &out, now);
 		spin_unlock(&link->lock);
-		if (more && out.skb) {
+		if (likely(more && out.skb)) {
 			spin_unlock(&chan->lock);
 			weft_xmit(chan->node, &link->ends, out.skb, out.port, out.segment);
 			spin_lock(&chan->lock);
 		}
 		more = more && chan->running && !weft_conn_idle(&chan->conn);
-		if (more)
+		if (unlikely(more))
 			now = weft_now();
-	} while (more && --budget);
+	} while (unlikely(more) && --budget);
 	chan->pumping = false;
 
-	if (more)
+	if (unlikely(more))
 		weft_timer_arm(&chan->timer, now);
 	else if (chan->running)
 		await_answer(chan, now);

@@ -14,6 +14,7 @@
 #ifndef _WEFT_WIRE_PROTO_H
 #define _WEFT_WIRE_PROTO_H
 
+#include <linux/compiler.h>
 #include <linux/types.h>
 
 #include "format.h"
@@ -143,7 +144,7 @@ struct weft_lane {
 	struct weft_ranges held;
 };
 
-/* A zeroed one is ready once it has a lane. The others may be added later. */
+/* A zeroed one is ready once it has its first lane. The others may be added later, in order. */
 struct weft_conn {
 	struct weft_lane *lane[WEFT_LANES];
 	u64 ack_due;
@@ -157,6 +158,11 @@ struct weft_conn {
 	bool ping:1;		/* ask for an ACK, data or not */
 	bool stamped:1;
 };
+
+/* Most connections have only the first. */
+#define weft_for_each_lane(conn, n, each)						\
+	for ((n) = 0, (each) = (conn)->lane[0]; (each);					\
+	     (each) = ++(n) < WEFT_LANES && unlikely((conn)->lane[n]) ? (conn)->lane[n] : NULL)
 
 /* What to send next. The caller may shorten @len before weft_conn_sent(). */
 struct weft_plan {
@@ -202,14 +208,12 @@ static inline void weft_lane_start(struct weft_lane *lane, u32 first_out, u32 fi
 /* Whether it certainly has nothing to send. This much can be told without the path. */
 static inline bool weft_conn_idle(const struct weft_conn *conn)
 {
-	unsigned int i;
+	const struct weft_lane *lane;
+	unsigned int n;
 
-	for (i = 0; i < WEFT_LANES; i++) {
-		const struct weft_lane *lane = conn->lane[i];
-
-		if (lane && (lane->nxt != lane->end || lane->rtx != lane->lost || lane->probe))
+	weft_for_each_lane(conn, n, lane)
+		if (lane->nxt != lane->end || lane->rtx != lane->lost || lane->probe)
 			return false;
-	}
 	return !conn->ack_now && !conn->ping;
 }
 
@@ -227,6 +231,7 @@ u64 weft_conn_deadline(const struct weft_conn *conn);
 bool weft_conn_stalled(const struct weft_conn *conn, u64 limit, u64 now);
 
 /* Receiving: proto_recv.c */
+bool weft_conn_expects(const struct weft_conn *conn, const struct weft_header *header);
 bool weft_conn_input(struct weft_conn *conn, const struct weft_header *header, bool *newest,
 		     u64 now);
 enum weft_place weft_conn_place(struct weft_conn *conn, unsigned int lane, u32 seq, u32 len,

@@ -5,6 +5,7 @@
  * which is what CUBIC does at a cluster's round-trip times, so the two share a
  * link evenly. Acknowledgements pace the sender.
  */
+#include <linux/compiler.h>
 #include <linux/minmax.h>
 
 #include "proto.h"
@@ -86,8 +87,8 @@ void weft_path_collapse(struct weft_path *path, u64 now)
 
 u32 weft_path_rto(const struct weft_path *path, unsigned int backoff)
 {
-	u64 rto = path->srtt ? path->srtt + 4 * path->rttvar + WEFT_ACK_DELAY + WEFT_ACK_SLACK :
-			       RTT_UNKNOWN;
+	u64 rto = unlikely(!path->srtt) ? RTT_UNKNOWN :
+		  path->srtt + 4 * path->rttvar + WEFT_ACK_DELAY + WEFT_ACK_SLACK;
 
 	rto = max_t(u64, rto, WEFT_RTO_MIN) << min(backoff, 10U);
 	return min_t(u64, rto, WEFT_BACKOFF_MAX);
@@ -105,7 +106,7 @@ u32 weft_path_room(const struct weft_path *path, u32 want)
 
 	if (want > mss)
 		want = min(want, mss * min(WEFT_AGGREGATE_MAX / path->mtu, WEFT_SEGMENTS_MAX));
-	if (want <= room)
+	if (likely(want <= room))
 		return want;
 	return room < cwnd / 4 ? 0 : room - room % mss;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The receiving half of a connection: where data belongs, and when to acknowledge it. */
 #include <asm/byteorder.h>
+#include <linux/compiler.h>
 
 #include "proto.h"
 
@@ -21,6 +22,19 @@ static bool foreign(const struct weft_conn *conn, const struct weft_header *head
 }
 
 /*
+ * Whether it is a packet with just the next bytes of the message lane, and nothing is
+ * amiss. Then weft_conn_input() will take it, and weft_conn_place() has nothing to do.
+ */
+bool weft_conn_expects(const struct weft_conn *conn, const struct weft_header *header)
+{
+	const struct weft_lane *lane = conn->lane[WEFT_LANE_MESSAGE];
+
+	return header->type == WEFT_PKT_DATA + WEFT_LANE_MESSAGE &&
+	       be32_to_cpu(header->seq) == lane->expect && !lane->held.count &&
+	       weft_before(conn->peer_stamp, be32_to_cpu(header->stamp)) && !foreign(conn, header);
+}
+
+/*
  * Takes a packet's stamp and flags, or returns false if it is too old to be believed.
  * Its data and its acknowledgements may then be taken in either order.
  */
@@ -30,16 +44,16 @@ bool weft_conn_input(struct weft_conn *conn, const struct weft_header *header, b
 	u32 stamp = be32_to_cpu(header->stamp);
 	s32 age = conn->peer_stamp - stamp;
 
-	if (!conn->peer_stamp_at || now > conn->peer_stamp_at + STAMP_MEMORY)
+	if (unlikely(!conn->peer_stamp_at || now > conn->peer_stamp_at + STAMP_MEMORY))
 		age = 0;
-	if (age > STAMP_AGE_MAX || foreign(conn, header))
+	if (unlikely(age > STAMP_AGE_MAX || foreign(conn, header)))
 		return false;
 	*newest = age <= 0;
-	if (*newest) {
+	if (likely(*newest)) {
 		conn->peer_stamp = stamp;
 		conn->peer_stamp_at = now;
 	}
-	if (header->flags & WEFT_F_ACK_NOW) {
+	if (unlikely(header->flags & WEFT_F_ACK_NOW)) {
 		conn->ack_now = true;
 		/* Only an echo shows that the peer hears this end, so ask for one in return. */
 		if (header->type == WEFT_PKT_ACK && be16_to_cpu(header->delay) == WEFT_NO_ECHO)
@@ -54,8 +68,8 @@ enum weft_place weft_conn_place(struct weft_conn *conn, unsigned int n, u32 seq,
 	struct weft_lane *lane = conn->lane[n];
 
 	*skip = lane->expect - seq;
-	if (*skip < len) {
-		if (*skip || lane->held.count)
+	if (likely(*skip < len)) {
+		if (unlikely(*skip || lane->held.count))
 			conn->ack_now = true;
 		return WEFT_PLACE_NEXT;
 	}
@@ -95,6 +109,7 @@ void weft_conn_consumed(struct weft_conn *conn, unsigned int n, u32 len, bool re
 void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 now)
 {
 	u64 delay = now > conn->peer_stamp_at ? now - conn->peer_stamp_at : 0;
+	const struct weft_lane *lane;
 	unsigned int n;
 
 	/* Each packet has a stamp of its own, even if the clock has not moved. */
@@ -110,18 +125,18 @@ void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 no
 	header->delay = cpu_to_be16(delay);
 	header->stamp = cpu_to_be32(conn->stamp);
 	header->echo = cpu_to_be32(conn->peer_stamp);
-	for (n = 0; n < WEFT_LANES; n++) {
-		const struct weft_lane *lane = conn->lane[n];
-
-		header->ack[n] = lane ? cpu_to_be32(lane->expect) : 0;
-		if (lane && lane->not_ready)
+	for (n = 0; n < WEFT_LANES; n++)
+		header->ack[n] = 0;
+	weft_for_each_lane(conn, n, lane) {
+		header->ack[n] = cpu_to_be32(lane->expect);
+		if (unlikely(lane->not_ready))
 			header->flags |= WEFT_F_NOT_READY(n);
-		if (lane && lane->held.count)
+		if (unlikely(lane->held.count))
 			header->flags |= WEFT_F_GAPS;
 	}
 	conn->unacked = 0;
 	conn->ack_due = 0;
-	if (!(header->flags & WEFT_F_GAPS))
+	if (likely(!(header->flags & WEFT_F_GAPS)))
 		conn->ack_now = false;
 }
 

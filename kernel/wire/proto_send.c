@@ -8,6 +8,7 @@
  * and a peer that was merely slow costs no window.
  */
 #include <asm/byteorder.h>
+#include <linux/compiler.h>
 #include <linux/minmax.h>
 
 #include "proto.h"
@@ -24,7 +25,7 @@ static u32 later(u32 a, u32 b)
 
 static u32 missing(const struct weft_lane *lane, u32 start, u32 end)
 {
-	if (!lane->sacked.count)
+	if (likely(!lane->sacked.count))
 		return end - start;
 	return end - start - weft_ranges_covered(&lane->sacked, start, end);
 }
@@ -37,34 +38,32 @@ static bool silent(const struct weft_lane *lane)
 
 static void account(struct weft_conn *conn, struct weft_path *path)
 {
+	const struct weft_lane *lane;
 	u32 in_flight = 0;
-	unsigned int i;
+	unsigned int n;
 
-	for (i = 0; i < WEFT_LANES; i++) {
-		const struct weft_lane *lane = conn->lane[i];
-
-		if (lane && lane->una != lane->nxt && !silent(lane))
+	weft_for_each_lane(conn, n, lane)
+		if (lane->una != lane->nxt && likely(!silent(lane)))
 			in_flight += missing(lane, lane->una, lane->rtx) +
 				     missing(lane, lane->lost, lane->nxt);
-	}
 	path->in_flight += in_flight - conn->in_flight;
 	conn->in_flight = in_flight;
 }
 
 static bool plan_lane(const struct weft_lane *lane, u32 mss, struct weft_plan *plan)
 {
-	if (!lane->probe && (lane->paused || silent(lane)))
+	if (unlikely(lane->paused || silent(lane)) && !lane->probe)
 		return false;
 
 	plan->probe = lane->probe;
-	if (lane->probe) {
+	if (unlikely(lane->probe)) {
 		plan->seq = lane->una;
 		plan->len = min(mss, (lane->paused ? lane->end : lane->nxt) - lane->una);
 	} else {
 		plan->seq = lane->rtx;
-		plan->len = lane->rtx == lane->lost ? 0 :
+		plan->len = likely(lane->rtx == lane->lost) ? 0 :
 			    weft_ranges_hole(&lane->sacked, &plan->seq, lane->lost);
-		if (!plan->len) {
+		if (likely(!plan->len)) {
 			plan->seq = lane->nxt;
 			plan->len = min(lane->end - lane->una, WEFT_LANE_WINDOW) -
 				    (lane->nxt - lane->una);
@@ -82,13 +81,14 @@ enum weft_next weft_conn_plan(const struct weft_conn *conn, struct weft_path *pa
 	unsigned int i, n = conn->turn;
 
 	for (i = 0; i < WEFT_LANES; i++, n = n + 1 < WEFT_LANES ? n + 1 : 0) {
-		if (!conn->lane[n] || !plan_lane(conn->lane[n], weft_path_mss(path), plan))
+		if (unlikely(!conn->lane[n] ||
+			     !plan_lane(conn->lane[n], weft_path_mss(path), plan)))
 			continue;
 
 		plan->lane = n;
-		if (!plan->probe)
-			plan->len = turn ? weft_path_room(path, plan->len) : 0;
-		if (plan->len)
+		if (likely(!plan->probe))
+			plan->len = likely(turn) ? weft_path_room(path, plan->len) : 0;
+		if (likely(plan->len))
 			return WEFT_NEXT_DATA;
 		path->limited = true;
 		next = WEFT_NEXT_BLOCKED;
@@ -109,15 +109,16 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 {
 	struct weft_lane *lane = conn->lane[plan->lane];
 	u32 end = plan->seq + plan->len;
+	unsigned int next = plan->lane + 1;
 
 	weft_conn_header(conn, header, now);
 	header->type = WEFT_PKT_DATA + plan->lane;
 	header->seq = cpu_to_be32(plan->seq);
 
-	if (plan->probe) {
+	if (unlikely(plan->probe)) {
 		lane->probe = false;
 		set_mark(lane, lane->nxt, conn->stamp - 1);
-	} else if (plan->seq == lane->nxt) {
+	} else if (likely(plan->seq == lane->nxt)) {
 		lane->nxt = end;
 	} else {
 		/* The echo of an aggregate's stamp says nothing of its later segments. */
@@ -125,20 +126,20 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 		set_mark(lane, lane->nxt, conn->stamp - (plan->len <= weft_path_mss(path)));
 	}
 	lane->high = later(lane->high, end);
-	if (!lane->timeout) {
+	if (likely(!lane->timeout)) {
 		lane->timeout = now + weft_path_rto(path, 0);
 		lane->progress = now;
 	}
-	conn->turn = plan->lane + 1 < WEFT_LANES ? plan->lane + 1 : 0;
+	conn->turn = next < WEFT_LANES && conn->lane[next] ? next : 0;
 	path->retransmits += !plan->fresh;
 	account(conn, path);
 
 	/* A window that many connections have filled cannot wait for delayed acknowledgements. */
-	if (path->in_flight > path->cwnd / 2) {
+	if (unlikely(path->in_flight > path->cwnd / 2)) {
 		path->limited = true;
 		header->flags |= WEFT_F_ACK_NOW;
 	}
-	if (!plan->fresh)
+	if (unlikely(!plan->fresh))
 		header->flags |= WEFT_F_ACK_NOW;
 }
 
@@ -278,14 +279,14 @@ void weft_conn_acked(struct weft_conn *conn, struct weft_path *path,
 	u64 sent = echo_time(conn, header, now);
 	u32 delay = be16_to_cpu(header->delay), total = 0;
 	bool lost = false;
+	struct weft_lane *lane;
 	unsigned int n;
 
 	path->heard = max(path->heard, sent);
-	for (n = 0; n < WEFT_LANES; n++) {
-		struct weft_lane *lane = conn->lane[n];
+	weft_for_each_lane(conn, n, lane) {
 		u32 bytes;
 
-		if (!lane || (lane->una == lane->high && !lane->paused))
+		if (lane->una == lane->high && !lane->paused)
 			continue;
 
 		bytes = advance(lane, be32_to_cpu(header->ack[n]));
@@ -311,15 +312,14 @@ void weft_conn_acked(struct weft_conn *conn, struct weft_path *path,
 /* Returns the number of lanes that timed out. */
 unsigned int weft_conn_tick(struct weft_conn *conn, struct weft_path *path, u64 now)
 {
-	unsigned int i, timeouts = 0;
+	unsigned int n, timeouts = 0;
+	struct weft_lane *lane;
 
 	if (conn->ack_due && now >= conn->ack_due)
 		conn->ack_now = true;
 
-	for (i = 0; i < WEFT_LANES; i++) {
-		struct weft_lane *lane = conn->lane[i];
-
-		if (!lane || !lane->timeout || now < lane->timeout)
+	weft_for_each_lane(conn, n, lane) {
+		if (!lane->timeout || now < lane->timeout)
 			continue;
 
 		/* Doubling only every second time, it is not shut out by those who get through. */
@@ -342,13 +342,10 @@ unsigned int weft_conn_tick(struct weft_conn *conn, struct weft_path *path, u64 
 /* Gives up all that is unacknowledged, and its share of the window. */
 void weft_conn_abandon(struct weft_conn *conn, struct weft_path *path)
 {
-	unsigned int i;
+	struct weft_lane *lane;
+	unsigned int n;
 
-	for (i = 0; i < WEFT_LANES; i++) {
-		struct weft_lane *lane = conn->lane[i];
-
-		if (!lane)
-			continue;
+	weft_for_each_lane(conn, n, lane) {
 		take_back(lane);
 		lane->high = lane->una;
 		lane->end = lane->una;
@@ -362,25 +359,23 @@ void weft_conn_abandon(struct weft_conn *conn, struct weft_path *path)
 
 u64 weft_conn_deadline(const struct weft_conn *conn)
 {
+	const struct weft_lane *lane;
 	u64 due = conn->ack_due;
-	unsigned int i;
+	unsigned int n;
 
-	for (i = 0; i < WEFT_LANES; i++)
-		if (conn->lane[i])
-			due = weft_sooner(due, conn->lane[i]->timeout);
+	weft_for_each_lane(conn, n, lane)
+		due = weft_sooner(due, lane->timeout);
 	return due;
 }
 
 /* Whether a lane has waited @limit for any reaction. "Not ready" is one. */
 bool weft_conn_stalled(const struct weft_conn *conn, u64 limit, u64 now)
 {
-	unsigned int i;
+	const struct weft_lane *lane;
+	unsigned int n;
 
-	for (i = 0; i < WEFT_LANES; i++) {
-		const struct weft_lane *lane = conn->lane[i];
-
-		if (lane && lane->timeout && silent(lane) && now >= lane->progress + limit)
+	weft_for_each_lane(conn, n, lane)
+		if (lane->timeout && silent(lane) && now >= lane->progress + limit)
 			return true;
-	}
 	return false;
 }

@@ -155,7 +155,8 @@ static void xmit4(struct weft_node *node, const struct weft_ends *ends, struct s
 		.ihl = sizeof(*ip) / 4,
 		.id = htons(__this_cpu_add_return(next_ip_id, segments) - segments),
 		.frag_off = htons(IP_DF),
-		.ttl = ip4_dst_hoplimit(skb_dst(skb)),
+		.ttl = dst_metric_raw(skb_dst(skb), RTAX_HOPLIMIT) ?:
+		       READ_ONCE(node->net->ipv4.sysctl_ip_default_ttl),
 		.protocol = IPPROTO_UDP,
 	};
 	ip->saddr = from;
@@ -189,7 +190,7 @@ void weft_xmit(struct weft_node *node, const struct weft_ends *ends, struct sk_b
 	unsigned int segments = 1;
 	struct udphdr *udp;
 
-	if (skb->len > segment) {
+	if (unlikely(skb->len > segment)) {
 		segments = DIV_ROUND_UP(skb->len, segment);
 		skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
 		skb_shinfo(skb)->gso_size = segment;
@@ -208,10 +209,10 @@ void weft_xmit(struct weft_node *node, const struct weft_ends *ends, struct sk_b
 	skb->csum_offset = offsetof(struct udphdr, check);
 
 	__this_cpu_inc(xmit_depth);
-	if (IS_ENABLED(CONFIG_IPV6) && !is_v4(ends))
-		xmit6(node, ends, skb);
-	else
+	if (!IS_ENABLED(CONFIG_IPV6) || likely(is_v4(ends)))
 		xmit4(node, ends, skb, segments);
+	else
+		xmit6(node, ends, skb);
 	__this_cpu_dec(xmit_depth);
 }
 

@@ -14,7 +14,6 @@
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
 #include <linux/uaccess.h>
-#include <linux/uio.h>
 
 #include "compat.h"
 #include "sendbuf.h"
@@ -116,12 +115,14 @@ void weft_draft_free(struct weft_draft *draft, const struct weft_payer *payer)
 int weft_draft_alloc(struct weft_draft *draft, const struct weft_payer *payer, u32 len, u32 mss,
 		     gfp_t gfp)
 {
+	u32 bulk = len > WEFT_BLOCK_SIZE ? len : 0;
 	bool paged = len > WEFT_FLAT_MAX;
 
 	INIT_LIST_HEAD(&draft->chunks);
 	draft->len = 0;
 	while (len) {
-		struct weft_chunk *chunk = paged ? chunk_paged(payer, len, mss, gfp) : NULL;
+		/* What spills over from blocks takes another, which need not be cleared. */
+		struct weft_chunk *chunk = paged ? chunk_paged(payer, bulk ?: len, mss, gfp) : NULL;
 
 		if (!chunk) {
 			paged = false;
@@ -169,19 +170,14 @@ __flatten void weft_draft_write(struct weft_draft *draft, const void *from, u32 
 
 __flatten int weft_draft_write_user(struct weft_draft *draft, const void __user *from, u32 len)
 {
-	struct iovec iov = { .iov_base = (void __user *)from, .iov_len = len };
-	struct iov_iter iter;
-
-	if (!access_ok(from, len))
-		return -EFAULT;
-	iov_iter_init(&iter, WRITE, &iov, 1, len);
 	while (len) {
 		u32 n = len;
 		void *to = weft_draft_next(draft, &n);
 
-		/* copy_from_iter() would look up the page behind @to for every segment. */
-		if (_copy_from_iter(to, n, &iter) != n)
+		/* copy_from_user() would look up the page behind @to for every segment. */
+		if (_copy_from_user(to, from, n))
 			return -EFAULT;
+		from += n;
 		len -= n;
 	}
 	return 0;
@@ -206,9 +202,9 @@ void *weft_sendbuf_reserve(struct weft_sendbuf *buf, const struct weft_payer *pa
 {
 	struct weft_chunk *chunk;
 
-	if (!list_empty(&buf->chunks)) {
+	if (likely(!list_empty(&buf->chunks))) {
 		chunk = list_last_entry(&buf->chunks, struct weft_chunk, list);
-		if (!chunk->page && chunk->room - chunk->len >= len)
+		if (likely(!chunk->page && chunk->room - chunk->len >= len))
 			return chunk->flat + chunk->len;
 		/* A stream of sends has begun. */
 		if (!chunk->page)
@@ -293,7 +289,7 @@ bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss)
 	bool share = chunk->mss == mss;
 	unsigned int frags = 1;
 
-	if (!plan->fresh || (!share && plan->len <= mss))
+	if (likely(!plan->fresh || (!share && plan->len <= mss)))
 		return false;
 	if (share && offset % mss) {
 		plan->len = min3(plan->len, len, mss - offset % mss);
@@ -356,9 +352,9 @@ static void store(struct sk_buff *skb, u32 offset, const void *from, u32 len)
 		memcpy(skb->data + offset, from, len);
 }
 
-/* A packet of one segment has room left for a keyed hash, and is linear if it is small. */
-struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_plan *plan,
-				  struct weft_header *header, u32 mss)
+static noinline __flatten struct sk_buff *gather(struct weft_sendbuf *buf,
+						 const struct weft_plan *plan,
+						 struct weft_header *header, u32 mss)
 {
 	u32 size = plan->len + DIV_ROUND_UP(plan->len, mss) * WEFT_HEADER;
 	u32 linear = size <= LINEAR_MAX ? size : 0;
@@ -387,6 +383,25 @@ struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_pl
 		at += n;
 		seq += n;
 		left -= n;
+	}
+	return skb;
+}
+
+/* A packet of one segment has room left for a keyed hash, and is linear if it is small. */
+struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_plan *plan,
+				  struct weft_header *header, u32 mss)
+{
+	const struct weft_chunk *chunk = buf->hint;
+	u32 offset = plan->seq - chunk->seq;
+	struct sk_buff *skb;
+
+	if (unlikely(chunk->page || plan->len > min3(mss, chunk->len - offset, LINEAR_MAX)))
+		return gather(buf, plan, header, mss);
+
+	skb = weft_skb_alloc(WEFT_HEADER + plan->len, 0);
+	if (likely(skb)) {
+		memcpy(skb->data, header, WEFT_HEADER);
+		memcpy(skb->data + WEFT_HEADER, chunk->flat + offset, plan->len);
 	}
 	return skb;
 }

@@ -10,7 +10,7 @@
 
 static DEFINE_PER_CPU(struct sk_buff *, spare);
 
-static struct sk_buff *skb_create(u32 linear, u32 paged)
+static noinline struct sk_buff *skb_create(u32 linear, u32 paged)
 {
 	u32 head = HEADROOM + linear + WEFT_MAC_SIZE;
 	gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * The way in: a fixed group of UDP sockets for each family, emptied from their
- * data-ready callback. The encapsulation hook would be shorter, but the kernel
- * splits every aggregate before calling it.
+ * data-ready callback. The encapsulation hook is shorter, but the kernel splits
+ * every aggregate before calling it, and queues no ICMP errors while it is in use.
+ * So a socket has the hook only while all that comes is small packets.
  */
 #include <linux/errqueue.h>
 #include <linux/moduleparam.h>
@@ -19,6 +20,8 @@
 #define RCVBUF		SZ_16M
 #define SOCKET_BUDGET	64
 #define ATTEND_US	200
+#define HOOK_STREAK	256		/* small packets in a row pay for splitting one aggregate */
+#define HOOK_PAUSE	(2 * HZ)	/* after an ICMP error; longer than any backoff */
 
 u16 weft_port __read_mostly = 919;
 module_param_named(port, weft_port, ushort, 0444);
@@ -30,6 +33,8 @@ struct weft_socket {
 	struct work_struct work;	/* continues when the budget is spent */
 	unsigned long draining;
 	u32 attended;		/* when a busy poll last looked, or 0 */
+	u32 streak;		/* the drainer's */
+	unsigned long errored;	/* in jiffies */
 	u8 index;
 };
 
@@ -75,6 +80,63 @@ static bool pending(struct sock *sk)
 	       !skb_queue_empty_lockless(&sk->sk_error_queue);
 }
 
+/* No segment of an aggregate of ours is so small, but for its last. */
+static bool is_small(const struct sk_buff *skb)
+{
+	return skb->len < WEFT_MTU_MIN;
+}
+
+/* Whether no earlier packet is queued, or with a drainer. */
+static bool is_clear(struct weft_socket *s, struct sock *sk)
+{
+	if (pending(sk))
+		return false;
+	smp_rmb(); /* a drainer sets the bit, fully ordered, before it dequeues */
+	return !test_bit(0, &s->draining);
+}
+
+/* Called as socket_ready() is, with the checksum verified. Returns 1 to have @skb queued. */
+static __flatten int socket_hook(struct sock *sk, struct sk_buff *skb)
+{
+	struct weft_socket *s = rcu_dereference_sk_user_data(sk);
+
+	if (unlikely(!s || !is_small(skb) || weft_in_xmit() || READ_ONCE(s->attended) ||
+		     !is_clear(s, sk)))
+		return 1;
+
+	__skb_pull(skb, sizeof(struct udphdr));
+	weft_input(s->node, skb, s->index);
+	weft_stat(s->node, WEFT_STAT_UNQUEUED);
+	consume_skb(skb);
+	return 0;
+}
+
+/* This error will not be queued. The one that the packet's next try draws will be. */
+static int socket_hook_error(struct sock *sk, struct sk_buff *skb)
+{
+	struct weft_socket *s = rcu_dereference_sk_user_data(sk);
+
+	if (s)
+		WRITE_ONCE(s->errored, jiffies);
+	WRITE_ONCE(udp_sk(sk)->encap_type, 0);
+	return 0;
+}
+
+/* Called for each packet that was queued. UDP reads both fields once, with no lock. */
+static void adjust_hook(struct weft_socket *s, struct sock *sk, const struct sk_buff *skb)
+{
+	bool hook = is_small(skb);
+
+	if (hook && ++s->streak < HOOK_STREAK)
+		return;
+	s->streak = 0;
+	hook = hook && jiffies - READ_ONCE(s->errored) > HOOK_PAUSE;
+	if (hook || udp_sk(sk)->encap_rcv) {
+		WRITE_ONCE(udp_sk(sk)->encap_rcv, hook ? socket_hook : NULL);
+		WRITE_ONCE(udp_sk(sk)->encap_type, hook);
+	}
+}
+
 static void take_one(struct weft_socket *s, struct sock *sk)
 {
 	struct sk_buff *skb;
@@ -94,6 +156,7 @@ static void take_one(struct weft_socket *s, struct sock *sk)
 		weft_stat(s->node, WEFT_STAT_DROP_CHECKSUM);
 	else
 		weft_input(s->node, skb, s->index);
+	adjust_hook(s, sk, skb);
 	consume_skb(skb);
 }
 
@@ -235,6 +298,8 @@ static int socket_open(struct weft_node *node, int family)
 	rcu_assign_sk_user_data(sk, s);
 	sk->sk_data_ready = socket_ready;
 	sk->sk_error_report = socket_error;
+	udp_sk(sk)->encap_err_lookup = socket_hook_error;
+	s->errored = jiffies - HOOK_PAUSE;
 	return enable(s->sock, SOL_UDP, UDP_GRO) ?: socket_bind(s->sock, family);
 }
 

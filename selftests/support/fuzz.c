@@ -207,6 +207,8 @@ static void send_queued(struct fuzz_client *c)
 		spoil(c, &sqe, sizeof(sqe));
 		raw_sq_push(&c->cdm, &sqe, NULL);
 	}
+	if (fuzz_one_in(4))
+		fsync(c->cdm.fd);
 	call(c, WEFT_IOC_KICK, (void *)(uintptr_t)(wild(c) ? fuzz_size(63) : fuzz_below(2)));
 }
 

@@ -26,6 +26,7 @@ static const char *const stat_names[WEFT_STATS] = {
 	[WEFT_STAT_GETS] = "gets",
 	[WEFT_STAT_ATOMICS] = "atomics",
 	[WEFT_STAT_ATTENDED] = "attended",
+	[WEFT_STAT_UNQUEUED] = "unqueued",
 	[WEFT_STAT_DROP_MALFORMED] = "malformed",
 	[WEFT_STAT_DROP_CHECKSUM] = "checksum",
 	[WEFT_STAT_DROP_PORT] = "port",

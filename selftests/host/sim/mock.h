@@ -9,6 +9,7 @@
 
 #include <asm/byteorder.h>
 #include <errno.h>
+#include <linux/compiler.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/minmax.h>
@@ -33,8 +34,6 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define __flatten
 #define noinline
 #define static_assert(x)	_Static_assert(x, #x)
-#define likely(x)		(x)
-#define unlikely(x)		(x)
 #define READ_ONCE(x)		(x)
 #define WRITE_ONCE(x, value)	((x) = (value))
 #ifndef ARRAY_SIZE
@@ -115,10 +114,6 @@ struct weft_payer {
 	struct weft_stock *stock;
 };
 
-struct iov_iter {
-	const u8 *at;
-};
-
 struct page {
 	refcount_t ref;
 	u8 bytes[];
@@ -133,9 +128,7 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define get_page(page)		refcount_inc(&(page)->ref)
 #define kzalloc(size, gfp)	kmalloc(size, __GFP_ZERO)
 #define call_rcu(head, func)	(func)(head)
-#define access_ok(from, n)			true
-#define iov_iter_init(iter, way, iov, count, n)	((iter)->at = (iov)->iov_base)
-#define _copy_from_iter(to, n, iter)		(memcpy(to, (iter)->at, n), (iter)->at += (n), (n))
+#define _copy_from_user(to, from, n)	(memcpy(to, from, n), 0)
 #define set_active_memcg(memcg)			({ memcg; })
 #define weft_charge(account, quota, amount)	true
 #define weft_uncharge(account, quota, amount)	((void)0)
