@@ -194,5 +194,7 @@ int wl_conn_say(struct conn *conn, const struct long_frame *frame);
 
 /* Returns how much it took. The rest must be offered again, first. */
 size_t wl_input(struct conn *conn, const uint8_t *bytes, size_t len);
+/* A short cut for just one small message. Returns whether it took all; if not, it took none. */
+bool wl_input_one(struct conn *conn, const uint8_t *bytes, size_t len);
 
 #endif /* LIB_CONN_H */

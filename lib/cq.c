@@ -15,7 +15,7 @@ static wl_inline uint32_t filled(const struct weft_cq *cq)
 /* Sends that end at once could otherwise keep the queue filled, and arrivals out. */
 static wl_inline void refill(struct weft_cq *cq)
 {
-	if (!filled(cq) || unlikely(++cq->reads % READS_PER_POLL == 0))
+	if (likely(!filled(cq)) || unlikely(++cq->reads % READS_PER_POLL == 0))
 		wl_poll(cq->domain);
 }
 

@@ -144,7 +144,7 @@ int weft_domain_query(struct weft_domain *domain, struct weft_domain_info *info)
 
 void weft_lock(struct weft_domain *domain)
 {
-	if (domain)
+	if (likely(domain))
 		wl_lock(domain);
 }
 

@@ -193,7 +193,7 @@ struct weft_ep {
 
 static wl_inline void wl_lock(struct weft_domain *domain)
 {
-	if (!domain->locked)
+	if (likely(!domain->locked))
 		return;
 	/* Most calls come from the provider or a callback, which has it already. */
 	if (load_relaxed(&domain->owner) != __builtin_thread_pointer()) {
@@ -205,7 +205,7 @@ static wl_inline void wl_lock(struct weft_domain *domain)
 
 static wl_inline void wl_unlock(struct weft_domain *domain)
 {
-	if (domain->locked && !--domain->lock_depth) {
+	if (unlikely(domain->locked) && !--domain->lock_depth) {
 		store_relaxed(&domain->owner, NULL);
 		pthread_mutex_unlock(&domain->mutex);
 	}

@@ -8,7 +8,9 @@
 #define LIB_FRAME_H
 
 #include <endian.h>
+#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* The high four bits of a type are the version of this format. */
 enum frame_type {
@@ -66,6 +68,37 @@ static inline void frame_swap(struct frame *frame)
 	frame->len = htole32(frame->len);
 	frame->tag = htole64(frame->tag);
 	frame->data = htole64(frame->data);
+}
+
+/* These two copy and swap, with no detour through memory. Each byte is read once. */
+
+static inline void frame_load(struct frame *frame, const uint8_t *from)
+{
+	uint64_t first;
+
+	memcpy(&first, from, sizeof(first));
+	__asm__("" : "+r"(first));
+	first = le64toh(first);
+	frame->type = first;
+	frame->kind = first >> 8;
+	frame->flags = first >> 16;
+	frame->len = first >> 32;
+	memcpy(&frame->tag, from + offsetof(struct frame, tag), sizeof(frame->tag));
+	memcpy(&frame->data, from + offsetof(struct frame, data), sizeof(frame->data));
+	__asm__("" : "+r"(frame->tag), "+r"(frame->data));
+	frame->tag = le64toh(frame->tag);
+	frame->data = le64toh(frame->data);
+}
+
+static inline void frame_store(uint8_t *to, const struct frame *frame)
+{
+	uint64_t first = htole64(frame->type | frame->kind << 8 | (uint64_t)frame->flags << 16 |
+				 (uint64_t)frame->len << 32);
+	uint64_t tag = htole64(frame->tag), data = htole64(frame->data);
+
+	memcpy(to, &first, sizeof(first));
+	memcpy(to + offsetof(struct frame, tag), &tag, sizeof(tag));
+	memcpy(to + offsetof(struct frame, data), &data, sizeof(data));
 }
 
 static inline void long_frame_swap(struct long_frame *frame)

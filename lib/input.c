@@ -7,6 +7,10 @@
 
 #include "verbs.h"
 
+/* Only a program that has the library linked into it can have defined this. */
+void weft_usual_arrival(void *context, struct weft_arrival *arrival)
+	__attribute__((weak, visibility("hidden")));
+
 struct split {
 	uint32_t have;
 	uint8_t bytes[sizeof(struct long_frame)];
@@ -32,7 +36,9 @@ static wl_inline bool offer(struct conn *conn, struct arrival *arrival, const st
 	arrival->type = head->type;
 	arrival->state = ARRIVAL_OFFERED;
 
-	if (ep->hooks.arrival)
+	if (weft_usual_arrival && likely(ep->hooks.arrival == weft_usual_arrival))
+		weft_usual_arrival(ep->context, &arrival->seen);
+	else if (ep->hooks.arrival)
 		ep->hooks.arrival(ep->context, &arrival->seen);
 	else
 		wl_arrive(arrival);
@@ -171,25 +177,40 @@ static wl_noinline size_t take_any(struct conn *conn, const uint8_t *bytes, size
 	return conn->remaining ? take_payload(conn, bytes, len) : take_header(conn, bytes, len);
 }
 
-/* Most frames are a small message, whole. */
-static wl_inline size_t take(struct conn *conn, const uint8_t *bytes, size_t len)
+/* Returns whether @bytes begin with a whole message that needs no reply, and gives its header. */
+static wl_inline bool is_plain(const struct conn *conn, const uint8_t *bytes, size_t len,
+			       struct frame *head)
+{
+	if (unlikely(len < sizeof(*head) || conn->remaining || conn->split || conn->behind ||
+		     conn->state == CONN_BROKEN))
+		return false;
+	frame_load(head, bytes);
+	return likely(head->type == FRAME_MESSAGE && head->len <= len - sizeof(*head));
+}
+
+static wl_inline bool offer_plain(struct conn *conn, const struct frame *head, const uint8_t *bytes)
 {
 	struct arrival arrival;
-	struct frame head;
-
-	if (unlikely(len < sizeof(head) || conn->remaining || conn->split || conn->behind ||
-		     conn->state == CONN_BROKEN))
-		return take_any(conn, bytes, len);
-	memcpy(&head, bytes, sizeof(head));
-	compiler_barrier();
-	frame_swap(&head);
-	if (unlikely(head.type != FRAME_MESSAGE || head.len > len - sizeof(head)))
-		return take_any(conn, bytes, len);
 
 	arrival.ack = false;
-	if (unlikely(!offer(conn, &arrival, &head, head.len, bytes + sizeof(head), head.len)))
-		return 0;
-	return sizeof(head) + head.len;
+	return offer(conn, &arrival, head, head->len, bytes + sizeof(*head), head->len);
+}
+
+bool wl_input_one(struct conn *conn, const uint8_t *bytes, size_t len)
+{
+	struct frame head;
+
+	return likely(is_plain(conn, bytes, len, &head) && sizeof(head) + head.len == len &&
+		      offer_plain(conn, &head, bytes));
+}
+
+static wl_inline size_t take(struct conn *conn, const uint8_t *bytes, size_t len)
+{
+	struct frame head;
+
+	if (unlikely(!is_plain(conn, bytes, len, &head)))
+		return take_any(conn, bytes, len);
+	return likely(offer_plain(conn, &head, bytes)) ? sizeof(head) + head.len : 0;
 }
 
 size_t wl_input(struct conn *conn, const uint8_t *bytes, size_t len)

@@ -29,12 +29,20 @@ wl_noinline void wl_mailbox_ring_bell(struct mailbox *mailbox)
 		wl_ioctl(&mailbox->conn->ep->domain->device, WEFT_IOC_VC_WAKE, &args);
 }
 
-bool wl_mailbox_read(struct mailbox *mailbox)
+/* Returns whether another record is ready. */
+static wl_inline bool release(struct mailbox *mailbox, uint32_t size)
+{
+	mailbox->conn->ep->domain->worked = true;
+	if (unlikely(ring_release(&mailbox->rx, size)))
+		wl_mailbox_ring_bell(mailbox);
+	return ring_ready(&mailbox->rx);
+}
+
+static wl_noinline wl_hot bool read_all(struct mailbox *mailbox)
 {
 	struct conn *conn = mailbox->conn;
 	unsigned int budget = READ_BUDGET;
 
-	mailbox->used = true;
 	do {
 		uint32_t len, size = ring_peek(&mailbox->rx, &len), taken = mailbox->taken;
 
@@ -49,16 +57,26 @@ bool wl_mailbox_read(struct mailbox *mailbox)
 			return true;
 		}
 		mailbox->taken = 0;
-		conn->ep->domain->worked = true;
-		if (unlikely(ring_release(&mailbox->rx, size)))
-			wl_mailbox_ring_bell(mailbox);
-		if (!ring_ready(&mailbox->rx))
+		if (!release(mailbox, size))
 			return false;
 	} while (--budget);
 
 	if (!mailbox->hot || conn->state != CONN_OPEN)
 		wl_conn_schedule(conn);
 	return true;
+}
+
+/* Most often there is one record, and it is a small message. */
+bool wl_mailbox_read(struct mailbox *mailbox)
+{
+	uint32_t len, size = ring_peek(&mailbox->rx, &len);
+
+	mailbox->used = true;
+	if (likely(size && !mailbox->taken &&
+		   wl_input_one(mailbox->conn, mailbox->rx.at->payload, len) &&
+		   !release(mailbox, size)))
+		return false;
+	return read_all(mailbox);
 }
 
 static void heat(struct weft_domain *domain, struct mailbox *mailbox)

@@ -132,13 +132,18 @@ static wl_inline void wl_complete(struct weft_ep *ep, struct weft_cq *cq, uint32
 	struct weft_counter *counter = ep->counters[completion->event];
 	bool write;
 
-	if (done)
-		write = wl_call_done(ep->domain, done, completion);
-	else
-		write = completion->status || !(flags & WEFT_OP_SILENT);
-	if (counter && !(flags & WEFT_OP_UNCOUNTED))
+	if (unlikely(done)) {
+		/* By way of a copy, so that the other case can keep it in registers. */
+		struct weft_completion copy = *completion;
+
+		write = wl_call_done(ep->domain, done, &copy);
+		*completion = copy;
+	} else {
+		write = likely(!(flags & WEFT_OP_SILENT)) || completion->status;
+	}
+	if (unlikely(counter) && !(flags & WEFT_OP_UNCOUNTED))
 		wl_count(counter, !completion->status, !!completion->status);
-	if (cq && write)
+	if (likely(cq && write))
 		wl_cq_push(cq, completion);
 	else
 		wl_cq_unreserve(cq);

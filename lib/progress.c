@@ -64,7 +64,7 @@ static bool take_entry(struct weft_domain *domain, const struct weft_rxe *entry)
 	return taken == left;
 }
 
-static void take_arrivals(struct weft_domain *domain)
+static wl_noinline wl_hot void take_arrivals(struct weft_domain *domain)
 {
 	struct weft_ctl *ctl = domain->device.ctl;
 	uint32_t tail = load_acquire(&ctl->rx_tail);	/* C */
@@ -126,15 +126,15 @@ static wl_noinline void attend(struct weft_domain *domain)
 		wl_mrs_progress(domain);
 }
 
-/* Whether there is anything but small messages to see to */
-static wl_inline bool needs_attention(const struct weft_domain *domain)
+/* Nonzero if the module or a peer has anything but small messages to report */
+static wl_inline uint64_t has_news(const struct weft_domain *domain)
 {
 	const struct weft_ctl *ctl = domain->device.ctl;
 
 	return (load_relaxed(&ctl->cq_tail) ^ domain->cq_head) |
 	       (load_relaxed(&ctl->remote_events) ^ domain->remote_seen) |
 	       load_relaxed(&ctl->dgrams_ready) | load_relaxed(&ctl->dead) |
-	       load_relaxed(&domain->bell->summary) | domain->chores;
+	       load_relaxed(&domain->bell->summary);
 }
 
 static wl_noinline void wind_up(struct weft_domain *domain)
@@ -149,31 +149,35 @@ static wl_noinline void wind_up(struct weft_domain *domain)
 
 bool wl_poll(struct weft_domain *domain)
 {
+	uint64_t news;
+
 	if (unlikely(wl_in_callback(domain)))
 		return false;
 	domain->polling = true;
 	domain->worked = false;
 	domain->burst = 0;
 	store_relaxed(&domain->polls, domain->polls + 1);
+	if (unlikely(domain->polls % SWEEP_PERIOD == 0))
+		wl_mailboxes_sweep(domain, false);
+	/* Asked first, so that no message waits for the answer. */
+	news = has_news(domain);
 
 	for (uint32_t i = 0; i < domain->hot_count; i++)
-		if (ring_ready(&domain->hot[i]->rx))
+		if (likely(ring_ready(&domain->hot[i]->rx)))
 			wl_mailbox_read(domain->hot[i]);
 	if (load_relaxed(&domain->device.ctl->rx_tail) != (uint32_t)domain->rx_head)
 		take_arrivals(domain);
-	if (domain->nic)
+	if (unlikely(domain->nic))
 		wl_verbs_poll(domain);
-	if (unlikely(domain->polls % SWEEP_PERIOD == 0))
-		wl_mailboxes_sweep(domain, false);
-	if (unlikely(needs_attention(domain)))
+	if (unlikely(news | domain->chores))
 		attend(domain);
 
-	if (domain->nic)
+	if (unlikely(domain->nic))
 		wl_verbs_flush(domain);
 	domain->polling = false;
 	if (unlikely(domain->kick || domain->sleepers.first))
 		wind_up(domain);
-	if (domain->worked)
+	if (likely(domain->worked))
 		store_relaxed(&domain->idle, 0);
 	return domain->worked;
 }

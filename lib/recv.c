@@ -108,8 +108,10 @@ static wl_noinline int new_receive(struct weft_ep *ep, const struct weft_op *fro
 
 static wl_inline int receive(struct arrival *arrival, const struct weft_op *from, size_t len)
 {
+	bool (*done)(struct weft_completion *completion) = from->done;
 	struct weft_ep *ep = arrival->ep;
 	struct weft_completion result;
+	uint32_t flags = from->flags;
 	struct op *op;
 	int err;
 
@@ -120,7 +122,7 @@ static wl_inline int receive(struct arrival *arrival, const struct weft_op *from
 		return err;
 	}
 
-	err = reserve(ep->recv_cq, from->flags);
+	err = reserve(ep->recv_cq, flags);
 	if (unlikely(err))
 		return err;
 	describe(&result, arrival, len);
@@ -131,7 +133,7 @@ static wl_inline int receive(struct arrival *arrival, const struct weft_op *from
 	result.event = WEFT_EV_RECV;
 	copy_bytes(result.buf, arrival->bytes, result.len);
 	consume(arrival);
-	wl_complete(ep, ep->recv_cq, from->flags, from->done, &result);
+	wl_complete(ep, ep->recv_cq, flags, done, &result);
 	return 0;
 }
 

@@ -43,7 +43,8 @@ static wl_inline void submit(struct conn *conn, uint8_t via, uint32_t size, uint
 }
 
 /* Returns whether there was room. */
-static wl_inline bool write_small(struct conn *conn, const struct weft_op *op, size_t len)
+static wl_inline bool write_via(struct conn *conn, uint8_t via, const struct weft_op *op,
+				size_t len)
 {
 	struct frame head = {
 		.type = FRAME_MESSAGE,
@@ -54,12 +55,11 @@ static wl_inline bool write_small(struct conn *conn, const struct weft_op *op, s
 		.data = op->flags & WEFT_OP_DATA ? op->data : 0,
 	};
 	uint32_t size = sizeof(head) + len;
-	uint8_t via = conn->via, *to = reserve(conn, via, size);
+	uint8_t *to = reserve(conn, via, size);
 
 	if (unlikely(!to))
 		return false;
-	frame_swap(&head);
-	memcpy(to, &head, sizeof(head));
+	frame_store(to, &head);
 	if (likely(op->iov_count == 1))
 		copy_bytes(to + sizeof(head), op->iov->iov_base, len);
 	else
@@ -68,6 +68,21 @@ static wl_inline bool write_small(struct conn *conn, const struct weft_op *op, s
 	submit(conn, via, size, op->flags);
 	count_message(conn, len);
 	return true;
+}
+
+static wl_noinline wl_hot bool write_remote(struct conn *conn, const struct weft_op *op, size_t len)
+{
+	if (likely(conn->via == WEFT_VIA_WIRE))
+		return write_via(conn, WEFT_VIA_WIRE, op, len);
+	return write_via(conn, WEFT_VIA_VERBS, op, len);
+}
+
+/* Only on the local path is a call a noticeable part of the time. */
+static wl_inline bool write_small(struct conn *conn, const struct weft_op *op, size_t len)
+{
+	if (likely(conn->via == WEFT_VIA_LOCAL))
+		return write_via(conn, WEFT_VIA_LOCAL, op, len);
+	return write_remote(conn, op, len);
 }
 
 static wl_noinline int send_later(struct weft_peer *peer, const struct weft_op *from, size_t len)

@@ -273,14 +273,12 @@ static void take_refusal(struct weft_stream *stream, uint64_t why)
 	wl_stream_report(stream, WEFT_PEER_FAILED);
 }
 
-static void on_arrival(void *port, struct weft_arrival *arrival)
+void wl_stream_take_greeting(void *port, struct weft_arrival *arrival)
 {
 	struct weft_stream *stream = arrival->peer->context;
 
-	if (unlikely(!stream)) {
+	if (!stream) {
 		take_hello(port, arrival);
-	} else if (likely(stream->state == STREAM_OPEN && arrival->kind != STREAM_REFUSE)) {
-		wl_stream_take(stream, arrival);
 	} else if (stream->state == STREAM_DIALLING && arrival->kind == STREAM_WELCOME) {
 		take_terms(stream, arrival);
 	} else {
@@ -332,7 +330,7 @@ static int open_port(struct weft_stream *stream, const struct weft_name *name)
 	struct port *port = calloc(1, sizeof(*port));
 	struct weft_ep_attr attr = {
 		.name = *name,
-		.hooks = { .arrival = on_arrival, .state = on_state },
+		.hooks = { .arrival = wl_stream_arrival, .state = on_state },
 		.context = port,
 	};
 	int err = port ? weft_ep_open(stream->domain, &attr, &port->ep) : -ENOMEM;

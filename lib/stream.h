@@ -125,6 +125,8 @@ static wl_inline int wl_stream_wait(struct weft_stream *stream, int (*check)(voi
 
 /* Sends a message that needs no credit. */
 int wl_stream_say(struct weft_peer *peer, enum stream_kind kind, uint64_t tag, uint64_t data);
+/* Takes a message that is not an open stream's own. */
+void wl_stream_take_greeting(void *port, struct weft_arrival *arrival);
 /* Calls the watcher, from a poll. */
 void wl_stream_report(struct weft_stream *stream, enum weft_peer_state state);
 /* The peer has broken the rules. */
@@ -134,7 +136,7 @@ struct weft_stream *wl_stream_next_incoming(struct weft_stream *listener);
 /* stream_io.c */
 
 void wl_stream_give_credit(struct weft_stream *stream);
-void wl_stream_take(struct weft_stream *stream, struct weft_arrival *arrival);
+void wl_stream_arrival(void *port, struct weft_arrival *arrival);
 void wl_stream_take_put(struct weft_stream *stream, const struct weft_rx_write *write);
 
 #endif /* LIB_STREAM_H */

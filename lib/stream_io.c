@@ -36,15 +36,15 @@ void wl_stream_give_credit(struct weft_stream *stream)
 	const struct flow *in = &stream->in;
 
 	stream->owing = false;
-	if (!stream->peer || stream->state != STREAM_OPEN)
+	if (unlikely(!stream->peer || stream->state != STREAM_OPEN))
 		return;
-	if ((in->head - stream->told_head >= in->window / 2 ||
-	     in->passed - stream->told_passed >= in->depth / 2) &&
+	if (unlikely(in->head - stream->told_head >= in->window / 2 ||
+		     in->passed - stream->told_passed >= in->depth / 2) &&
 	    tell(stream, STREAM_CREDIT, in->head, in->passed)) {
 		stream->told_head = in->head;
 		stream->told_passed = in->passed;
 	}
-	if (in->end_read && !stream->told_end_read)
+	if (unlikely(in->end_read) && !stream->told_end_read)
 		stream->told_end_read = tell(stream, STREAM_END_READ, 0, 0);
 }
 
@@ -138,10 +138,18 @@ static bool give_to_reader(struct weft_stream *stream, struct arrival *arrival)
 	return true;
 }
 
-static int take_bytes(struct weft_stream *stream, struct weft_arrival *arrival)
+static wl_noinline wl_hot void give_to_ring(struct weft_stream *stream, struct weft_arrival *arrival)
 {
 	struct iovec iov[2];
 	struct weft_op op = { .iov = iov, .context = stream, .done = bytes_came };
+
+	ring_span(stream, arrival->tag, arrival->len, iov);
+	op.iov_count = iov[1].iov_len ? 2 : 1;
+	weft_arrival_recv(arrival, &op);
+}
+
+static int take_bytes(struct weft_stream *stream, struct weft_arrival *arrival)
+{
 	const struct flow *in = &stream->in;
 
 	if (!write_valid(stream, arrival->data, arrival->len) || arrival->len > SEND_SMALL_MAX ||
@@ -149,15 +157,12 @@ static int take_bytes(struct weft_stream *stream, struct weft_arrival *arrival)
 	    (arrival->data == in->passed && arrival->tag != in->tail) ||
 	    !wl_stream_is_plain(arrival))
 		return -EPROTO;
-	if (give_to_reader(stream, container_of(arrival, struct arrival, seen)))
-		return 0;
-	ring_span(stream, arrival->tag, arrival->len, iov);
-	op.iov_count = iov[1].iov_len ? 2 : 1;
-	weft_arrival_recv(arrival, &op);
+	if (unlikely(!give_to_reader(stream, container_of(arrival, struct arrival, seen))))
+		give_to_ring(stream, arrival);
 	return 0;
 }
 
-static int take_notice(struct weft_stream *stream, const struct weft_arrival *arrival)
+static wl_noinline int take_notice(struct weft_stream *stream, const struct weft_arrival *arrival)
 {
 	struct flow *out = &stream->out;
 
@@ -183,14 +188,20 @@ static int take_notice(struct weft_stream *stream, const struct weft_arrival *ar
 	return -EPROTO;
 }
 
-wl_hot void wl_stream_take(struct weft_stream *stream, struct weft_arrival *arrival)
+wl_hot void wl_stream_arrival(void *port, struct weft_arrival *arrival)
 {
+	struct weft_stream *stream = arrival->peer->context;
 	bool bytes = arrival->kind == STREAM_BYTES;
-	int err = bytes ? take_bytes(stream, arrival) : take_notice(stream, arrival);
+	int err;
 
+	if (unlikely(!stream || stream->state != STREAM_OPEN || arrival->kind == STREAM_REFUSE)) {
+		wl_stream_take_greeting(port, arrival);
+		return;
+	}
+	err = likely(bytes) ? take_bytes(stream, arrival) : take_notice(stream, arrival);
 	if (err)
 		wl_stream_fail(stream, err);
-	if (err || !bytes)
+	if (unlikely(err || !bytes))
 		weft_arrival_discard(arrival);
 }
 

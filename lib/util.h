@@ -116,17 +116,18 @@ static wl_inline void copy_bytes(void *to, const void *from, size_t len)
 	const uint8_t *s = from;
 	uint8_t *d = to;
 
-	if (len >= 32 && len <= 64) {
+	if (unlikely(len < 8 || len > 64)) {
+		if (len)
+			memcpy(d, s, len);
+	} else if (len >= 32) {
 		memcpy(d, s, 32);
 		memcpy(d + len - 32, s + len - 32, 32);
-	} else if (len >= 16 && len < 32) {
+	} else if (len >= 16) {
 		memcpy(d, s, 16);
 		memcpy(d + len - 16, s + len - 16, 16);
-	} else if (len >= 8 && len < 16) {
+	} else {
 		memcpy(d, s, 8);
 		memcpy(d + len - 8, s + len - 8, 8);
-	} else if (len) {
-		memcpy(d, s, len);
 	}
 }
 

@@ -324,7 +324,9 @@ struct weft_hooks {
 	 * Replaces weft_recv(). It sees each peer's messages in the order sent, and
 	 * passes each to weft_arrival_recv(), _hold() or _discard(). If it does
 	 * none of these, or the call fails, the message is offered again later and
-	 * those behind it wait. @arrival is valid until the hook returns.
+	 * those behind it wait. @arrival is valid until the hook returns. If the
+	 * library is linked statically, a hook named weft_usual_arrival is called
+	 * directly, and so can be inlined.
 	 */
 	void (*arrival)(void *context, struct weft_arrival *arrival);
 	/*

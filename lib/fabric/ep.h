@@ -149,7 +149,7 @@ extern struct fi_ops_atomic wf_atomic_ops;
 /* recv.c */
 
 uint16_t wf_rx_flags(const struct wf_ep *ep, uint64_t flags);
-void wf_arrival(void *context, struct weft_arrival *arrival);
+void weft_usual_arrival(void *context, struct weft_arrival *arrival);
 /* Pairs what has come to match by a change of sources. */
 void wf_rematch(struct wf_ep *ep);
 /* Ends the receives directed at @source or, if that is NULL, all of them. */

@@ -60,7 +60,8 @@ static wf_noinline void arrive_slowly(struct wf_ep *ep, struct weft_arrival *arr
 		wf_queue_hold(&ep->queues[tagged], held);
 }
 
-wf_hot void wf_arrival(void *context, struct weft_arrival *arrival)
+/* libweft calls a hook of this name directly. */
+wf_hot void weft_usual_arrival(void *context, struct weft_arrival *arrival)
 {
 	bool tagged = arrival->kind & WF_KIND_TAGGED;
 	struct wf_ep *ep = context;
