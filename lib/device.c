@@ -97,6 +97,8 @@ int wl_device_open(struct device *device, const struct weft_domain_attr *attr,
 	if (device->fd < 0)
 		return explain_open(device->fd);
 
+	/* A sandbox may refuse the call, or pretend that it worked. */
+	device->syncs = wl_fsync(device) == -ENOTCONN;
 	attach->abi = WEFT_ABI_VERSION;
 	attach->ptag = device->job;
 	err = wl_ioctl(device, WEFT_IOC_ATTACH, attach);

@@ -5,6 +5,8 @@
 
 #include <errno.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "lib/weft.h"
 #include "uapi/weft_admin.h"
@@ -18,6 +20,7 @@ struct device {
 	uint64_t node;
 	struct weft_ctl *ctl;	/* the start of the mapping */
 	size_t map_size;
+	bool syncs;		/* fsync(2) reaches the module */
 };
 
 /* @attach has the queues' sizes, and gets their offsets. */
@@ -28,6 +31,12 @@ void wl_device_close(struct device *device);
 static inline int wl_ioctl(const struct device *device, unsigned long command, void *arg)
 {
 	return ioctl(device->fd, command, arg) ? -errno : 0;
+}
+
+/* libc's would be a point of cancellation, with the domain's lock held. */
+static inline int wl_fsync(const struct device *device)
+{
+	return syscall(SYS_fsync, device->fd) ? -errno : 0;
 }
 
 /* For a call whose failure the caller will not try to mend: EDQUOT is logged. */

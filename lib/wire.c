@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The wire path. The letters are those of uapi/weft_queues.h. */
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "verbs.h"
 #include "wire.h"
 
@@ -14,11 +11,8 @@
 static void kick(struct weft_domain *domain, unsigned long flags)
 {
 	domain->kick = KICK_NONE;
-	/* libc's fsync() would be a point of cancellation, with the domain's lock held. */
-	if (flags)
+	if (flags || !domain->device.syncs || wl_fsync(&domain->device))
 		ioctl(domain->device.fd, WEFT_IOC_KICK, flags);
-	else
-		syscall(SYS_fsync, domain->device.fd);
 }
 
 static bool sq_is_drained(struct weft_domain *domain)

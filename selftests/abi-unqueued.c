@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* A run of small packets bypasses the sockets' queues, which must change nothing else. */
+#include <sys/sysinfo.h>
+
 #include "support/raw_harness.h"
 
 #define LONG_RUN	2000	/* round trips; far more than the module waits for */
@@ -61,7 +63,7 @@ static bool talk_until_unqueued(FIXTURE_DATA(unqueued) * self)
 	return false;
 }
 
-TEST_F(unqueued, bulk_data_ends_the_run_and_all_stays_in_order)
+TEST_F(unqueued, bulk_data_ends_the_run_and_arrives_whole)
 {
 	for (int round = 0; round < 2; round++) {
 		ASSERT_TRUE(talk_until_unqueued(self));
@@ -72,13 +74,13 @@ TEST_F(unqueued, bulk_data_ends_the_run_and_all_stays_in_order)
 	}
 }
 
-/* Each new VC has another port, and so may come in at another socket. */
+/* Each new VC has another port, and so may come in at another CPU's socket. */
 TEST_F(unqueued, a_node_without_the_module_is_still_named)
 {
 	const struct test_node *third = &self->own.node[2];
 	struct weft_addr bare = raw_addr(variant->ipv6 ? third->addr6 : third->addr4, 1);
 
-	for (int vc = 0; vc < 8; vc++) {
+	for (int vc = 0; vc < 4 * get_nprocs(); vc++) {
 		ASSERT_TRUE(talk_until_unqueued(self));
 		ASSERT_EQ(0, raw_vc_close(&self->near));
 		ASSERT_EQ(0, raw_await_close(&self->far));

@@ -85,14 +85,22 @@ static void a_storm_of_timers_leaves_softirq_and_loses_none(struct kunit *test)
 static void a_timer_that_has_ended_does_not_run_late(struct kunit *test)
 {
 	struct member *crowd = start_crowd(test, 100);
-	unsigned int runs;
+	unsigned int i, runs;
 
-	msleep(50);
-	end_crowd(crowd);
+	for (i = 0; i < 1000 && list_empty_careful(&late_timers); i++)
+		msleep(20);
+	KUNIT_EXPECT_LT(test, i, 1000);
+
+	for (i = 0; i < CROWD; i++) {
+		weft_timer_end(&crowd[i].timer);
+		KUNIT_EXPECT_TRUE(test, list_empty(&crowd[i].timer.late));
+	}
+
+	synchronize_rcu();
 	runs = runs_of(crowd);
-	KUNIT_EXPECT_TRUE(test, list_empty(&late_timers));
 	msleep(50);
 	KUNIT_EXPECT_EQ(test, runs_of(crowd), runs);
+	end_crowd(crowd);
 }
 
 static void last_handler(struct weft_timer *timer, u64 now)

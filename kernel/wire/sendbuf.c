@@ -14,6 +14,7 @@
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
 #include <linux/uaccess.h>
+#include <linux/uio.h>
 
 #include "compat.h"
 #include "sendbuf.h"
@@ -170,14 +171,19 @@ __flatten void weft_draft_write(struct weft_draft *draft, const void *from, u32 
 
 __flatten int weft_draft_write_user(struct weft_draft *draft, const void __user *from, u32 len)
 {
+	struct iovec iov = { .iov_base = (void __user *)from, .iov_len = len };
+	struct iov_iter iter;
+
+	if (!access_ok(from, len))
+		return -EFAULT;
+	iov_iter_init(&iter, WRITE, &iov, 1, len);
 	while (len) {
 		u32 n = len;
 		void *to = weft_draft_next(draft, &n);
 
-		/* copy_from_user() would look up the page behind @to for every segment. */
-		if (_copy_from_user(to, from, n))
+		/* copy_from_iter() would look up the page behind @to for every segment. */
+		if (_copy_from_iter(to, n, &iter) != n)
 			return -EFAULT;
-		from += n;
 		len -= n;
 	}
 	return 0;

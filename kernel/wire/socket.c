@@ -111,13 +111,17 @@ static __flatten int socket_hook(struct sock *sk, struct sk_buff *skb)
 	return 0;
 }
 
-/* This error will not be queued. The one that the packet's next try draws will be. */
+/*
+ * This error will not be queued. The one that the packet's next try draws will be. UDP
+ * also asks here about packets to our port that came from no socket.
+ */
 static int socket_hook_error(struct sock *sk, struct sk_buff *skb)
 {
 	struct weft_socket *s = rcu_dereference_sk_user_data(sk);
 
-	if (s)
-		WRITE_ONCE(s->errored, jiffies);
+	if (!s || udp_hdr(skb)->source != htons(weft_port))
+		return -ENOENT;
+	WRITE_ONCE(s->errored, jiffies);
 	WRITE_ONCE(udp_sk(sk)->encap_type, 0);
 	return 0;
 }

@@ -25,10 +25,12 @@ function best_rival(row,  i, who, best, sign) {
 # Of the medians, and then the median of each round's own. A machine whose speed drifts
 # spoils the second less.
 function ratios(row, rival,  round) {
-	if (!least(row, rival))
+	if (!median(row, rival))
 		return "-"
 	for (round = 1; round <= count[row, "weft"] && round <= count[row, rival]; round++)
-		insert(row, "ratio", in_round[row, "weft", round] / in_round[row, rival, round])
+		if (in_round[row, rival, round])
+			insert(row, "ratio",
+			       in_round[row, "weft", round] / in_round[row, rival, round])
 	return sprintf("%-6.2f %.2f", median(row, "weft") / median(row, rival), median(row, "ratio"))
 }
 

@@ -114,6 +114,10 @@ struct weft_payer {
 	struct weft_stock *stock;
 };
 
+struct iov_iter {
+	const u8 *at;
+};
+
 struct page {
 	refcount_t ref;
 	u8 bytes[];
@@ -128,7 +132,9 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define get_page(page)		refcount_inc(&(page)->ref)
 #define kzalloc(size, gfp)	kmalloc(size, __GFP_ZERO)
 #define call_rcu(head, func)	(func)(head)
-#define _copy_from_user(to, from, n)	(memcpy(to, from, n), 0)
+#define access_ok(from, n)			true
+#define iov_iter_init(iter, way, iov, count, n)	((iter)->at = (iov)->iov_base)
+#define _copy_from_iter(to, n, iter)		(memcpy(to, (iter)->at, n), (iter)->at += (n), (n))
 #define set_active_memcg(memcg)			({ memcg; })
 #define weft_charge(account, quota, amount)	true
 #define weft_uncharge(account, quota, amount)	((void)0)
