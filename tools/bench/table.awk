@@ -27,11 +27,12 @@ function best_rival(row,  i, who, best, sign) {
 function ratios(row, rival,  round) {
 	if (!median(row, rival))
 		return "-"
-	for (round = 1; round <= count[row, "weft"] && round <= count[row, rival]; round++)
+	for (round = 1; round <= count[row, rival] && count[row, rival] == count[row, "weft"]; round++)
 		if (in_round[row, rival, round])
 			insert(row, "ratio",
 			       in_round[row, "weft", round] / in_round[row, rival, round])
-	return sprintf("%-6.2f %.2f", median(row, "weft") / median(row, rival), median(row, "ratio"))
+	return sprintf("%-6.2f %s", median(row, "weft") / median(row, rival),
+		       count[row, "ratio"] ? sprintf("%.2f", median(row, "ratio")) : "-")
 }
 
 function print_setting(setting,  i, part, rival) {
