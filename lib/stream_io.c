@@ -138,7 +138,7 @@ static bool give_to_reader(struct weft_stream *stream, struct arrival *arrival)
 	return true;
 }
 
-static wl_noinline wl_hot void give_to_ring(struct weft_stream *stream, struct weft_arrival *arrival)
+static wl_noinline wl_hot void to_ring(struct weft_stream *stream, struct weft_arrival *arrival)
 {
 	struct iovec iov[2];
 	struct weft_op op = { .iov = iov, .context = stream, .done = bytes_came };
@@ -158,7 +158,7 @@ static int take_bytes(struct weft_stream *stream, struct weft_arrival *arrival)
 	    !wl_stream_is_plain(arrival))
 		return -EPROTO;
 	if (unlikely(!give_to_reader(stream, container_of(arrival, struct arrival, seen))))
-		give_to_ring(stream, arrival);
+		to_ring(stream, arrival);
 	return 0;
 }
 

@@ -45,6 +45,9 @@ mock_ignores := MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,NEW_TYPEDE
 $(B)/checkpatch/selftests/host/sim/%.h.ok: user_ignores := \
 	$(user_ignores),$(mock_ignores),UNCOMMENTED_DEFINITION
 
+# A loop's macro names its variables more than once.
+$(B)/checkpatch/kernel/wire/proto.h.ok: kernel_ignores := --ignore MACRO_ARG_REUSE
+
 # A macro names a field twice, and the linker's __real_ symbols are in no header.
 $(B)/checkpatch/selftests/abi-layout.c.ok: user_ignores := $(user_ignores),MACRO_ARG_REUSE
 $(B)/checkpatch/selftests/support/alloc.c.ok: user_ignores := $(user_ignores),AVOID_EXTERNS
@@ -56,7 +59,8 @@ $(B)/checkpatch/%.ok: % tools/mk/lint.mk | $(B)/kselftest
 	$(call say,PATCH,$<)
 	$(Q)GIT_DIR=/nonexistent $(B)/kselftest/../scripts/checkpatch.pl --no-tree --strict \
 		--terse --show-types --no-summary \
-		$(if $(filter kernel/%,$<),,--ignore $(user_ignores)) --file $<
+		$(if $(filter kernel/%,$<),$(kernel_ignores),--ignore $(user_ignores)) \
+		--file $<
 	@touch $@
 
 # sparse and W=1. Neither fails on a warning, so look for any that is not about

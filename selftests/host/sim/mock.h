@@ -131,7 +131,7 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define page_address(page)	((void *)(page)->bytes)
 #define get_page(page)		refcount_inc(&(page)->ref)
 #define kzalloc(size, gfp)	kmalloc(size, __GFP_ZERO)
-#define call_rcu(head, func)	(func)(head)
+#define call_rcu(head, func)	((func)(head))
 #define access_ok(from, n)			true
 #define iov_iter_init(iter, way, iov, count, n)	((iter)->at = (iov)->iov_base)
 #define _copy_from_iter(to, n, iter)		(memcpy(to, (iter)->at, n), (iter)->at += (n), (n))
