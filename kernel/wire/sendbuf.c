@@ -406,6 +406,7 @@ struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_pl
 
 	skb = weft_skb_alloc(WEFT_HEADER + plan->len, 0);
 	if (likely(skb)) {
+		header->seq = cpu_to_be32(plan->seq);
 		memcpy(skb->data, header, WEFT_HEADER);
 		memcpy(skb->data + WEFT_HEADER, chunk->flat + offset, plan->len);
 	}
