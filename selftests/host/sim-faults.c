@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* One fault at a time, in the simulator, from host 0 to host 1. */
-#include <kselftest_harness.h>
+#include "harness.h"
 
 #include "sim/sim.h"
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* How the protocol performs in the simulator: crowds, congestion and loss. */
-#include <kselftest_harness.h>
+#include "harness.h"
 
 #include "sim/sim.h"
 

@@ -2,7 +2,7 @@
 /* The module's integer floating point must match this machine's FPU bit for bit. */
 #include <stdint.h>
 
-#include <kselftest_harness.h>
+#include "harness.h"
 
 #include "kernel/softfloat.c"	/* NOLINT(bugprone-suspicious-include) */
 
