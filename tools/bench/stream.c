@@ -119,7 +119,7 @@ static int by_value(const void *a, const void *b)
 static double median_round_trip(double seconds)
 {
 	static int64_t samples[SAMPLES_MAX];
-	int64_t last = now_ns(), end = last + (int64_t)(seconds * 1e9);
+	int64_t last = now_ns(), end = last + (int64_t)(seconds * 1e9), median;
 	size_t count = 0;
 
 	buf[0] = NEXT_SAME;
@@ -132,7 +132,8 @@ static double median_round_trip(double seconds)
 		move(try_recv, SMALL);
 	} while (count < 2 || (last < end && count < SAMPLES_MAX));
 	qsort(samples + 1, count - 1, sizeof(*samples), by_value);
-	return (double)samples[(count + 1) / 2] / 1e9;
+	median = samples[(count + 1) / 2];
+	return (double)median / 1e9;
 }
 
 /* The clock stops when the server has had every byte. */
