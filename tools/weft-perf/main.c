@@ -13,7 +13,7 @@
 
 #include "perf.h"
 
-#define PROTOCOL	0x77706601	/* "wpf", and a version */
+#define PROTOCOL	0x77706602	/* "wpf", and a version */
 #define LIST_MAX	64
 #define ARRAY_SIZE(a)	(sizeof(a) / sizeof((a)[0]))
 
