@@ -484,7 +484,7 @@ TEST_F(region, a_busy_poll_takes_in_packets_and_softirq_does_again_after_it)
 	run_on(0);
 	ASSERT_EQ(0, raw_register(&self->b, target, WEFT_RMA_MAX, RW, &self->key));
 	ASSERT_EQ(0, pthread_create(&thread, NULL, lend_cpu, &lender));
-	while (test_node_stat(&net.node[1], WEFT_STAT_ATTENDED) < before + 8) {
+	while (test_node_stat(&net.node[1], WEFT_STAT_ATTENDED) < before + 40) {
 		ASSERT_TRUE(there_and_back(&self->near, self->key, buf));
 		sent += 2 * (WEFT_RMA_MAX + 64);
 		ASSERT_GT(1U << 30, sent);
