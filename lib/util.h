@@ -25,7 +25,6 @@
 #define load_acquire(p)		__atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define store_relaxed(p, v)	__atomic_store_n(p, v, __ATOMIC_RELAXED)
 #define store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
-#define compiler_barrier()	__asm__ volatile("" ::: "memory")
 #define full_barrier()		__atomic_thread_fence(__ATOMIC_SEQ_CST)
 
 static inline size_t min_size(size_t a, size_t b)

@@ -155,8 +155,7 @@ static void xmit4(struct weft_node *node, const struct weft_ends *ends, struct s
 		.ihl = sizeof(*ip) / 4,
 		.id = htons(__this_cpu_add_return(next_ip_id, segments) - segments),
 		.frag_off = htons(IP_DF),
-		.ttl = dst_metric_raw(skb_dst(skb), RTAX_HOPLIMIT) ?:
-		       READ_ONCE(node->net->ipv4.sysctl_ip_default_ttl),
+		.ttl = ip4_dst_hoplimit(skb_dst(skb)),
 		.protocol = IPPROTO_UDP,
 	};
 	ip->saddr = from;

@@ -91,7 +91,8 @@ static bool is_clear(struct weft_socket *s, struct sock *sk)
 {
 	if (pending(sk))
 		return false;
-	smp_rmb(); /* a drainer sets the bit, fully ordered, before it dequeues */
+	/* Pairs with test_and_set_bit() in drain_socket() and weft_socket_attend(). */
+	smp_rmb();
 	return !test_bit(0, &s->draining);
 }
 
