@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * usage: stream weft|tcp PORT [HOST [SECONDS]]
+ * usage: stream PORT [HOST [TURNS]]
  *
- * Measures a weft stream or a TCP socket. With no HOST it serves one client. The
- * client spends SECONDS (default 1) on each of two figures, and prints them:
+ * Measures a weft stream beside a TCP socket. With no HOST it serves one client. The
+ * two take TURNS (default 10) brief turns each, and the client prints a line for each:
  *
- *	rtt_us N	the median round trip of 64 bytes
- *	mb_per_s N	millions of bytes a second, one way, in writes of 64 KiB
+ *	weft|tcp rtt_us N	the median round trip of 64 bytes
+ *	weft|tcp mb_per_s N	millions of bytes a second, one way, in writes of 64 KiB
  *
  * Both ends poll and never block, which is also where TCP is at its best.
  */
@@ -15,6 +15,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,7 +26,8 @@
 #define SMALL		64
 #define BLOCK		(64U << 10)
 #define SAMPLES_MAX	(1U << 20)
-#define WARM_UP_SHARE	0.1
+#define TURN_NS		40000000
+#define TURNS_MAX	1000
 #define SPINS		1024	/* empty polls before a peer on the same CPU gets a turn */
 #define CONNECT_TRIES	100
 #define CONNECT_GAP_US	100000
@@ -33,14 +35,13 @@
 /* The first byte of each message says what comes next. */
 enum next {
 	NEXT_SAME,
-	NEXT_ANSWER,	/* after a block: the server answers, and blocks go on */
-	NEXT_PHASE,	/* it answers, and this kind of message is over */
+	NEXT_TURN,	/* the server answers, and it is the other's turn */
+	NEXT_PHASE,	/* that, and this kind of message is over */
 };
 
-/* One of the two is in use. */
 static struct weft_stream *stream;
 static int sock = -1;
-
+static bool on_weft = true;
 static char buf[BLOCK];
 
 static ssize_t check(ssize_t result, const char *what)
@@ -57,14 +58,14 @@ static ssize_t or_errno(ssize_t result)
 
 static ssize_t try_send(char *bytes, size_t len)
 {
-	return stream ? weft_stream_send(stream, bytes, len, WEFT_STREAM_DONTWAIT) :
-			or_errno(send(sock, bytes, len, MSG_DONTWAIT | MSG_NOSIGNAL));
+	return on_weft ? weft_stream_send(stream, bytes, len, WEFT_STREAM_DONTWAIT) :
+			 or_errno(send(sock, bytes, len, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 static ssize_t try_recv(char *bytes, size_t len)
 {
-	return stream ? weft_stream_recv(stream, bytes, len, WEFT_STREAM_DONTWAIT) :
-			or_errno(recv(sock, bytes, len, MSG_DONTWAIT));
+	return on_weft ? weft_stream_recv(stream, bytes, len, WEFT_STREAM_DONTWAIT) :
+			 or_errno(recv(sock, bytes, len, MSG_DONTWAIT));
 }
 
 static void move(ssize_t (*attempt)(char *bytes, size_t len), size_t len)
@@ -89,24 +90,23 @@ static int64_t now_ns(void)
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static void serve(void)
+static void serve(size_t len)
 {
 	do {
-		move(try_recv, SMALL);
-		move(try_send, SMALL);
-	} while (buf[0] != NEXT_PHASE);
-	do {
-		move(try_recv, BLOCK);
-		if (buf[0] != NEXT_SAME)
+		move(try_recv, len);
+		if (len == SMALL || buf[0] != NEXT_SAME)
 			move(try_send, SMALL);
+		if (buf[0] != NEXT_SAME)
+			on_weft = !on_weft;
 	} while (buf[0] != NEXT_PHASE);
 }
 
-static void ask(size_t len, enum next next)
+static void end_turn(size_t len, enum next next)
 {
 	buf[0] = next;
 	move(try_send, len);
 	move(try_recv, SMALL);
+	on_weft = !on_weft;
 }
 
 static int by_value(const void *a, const void *b)
@@ -116,10 +116,10 @@ static int by_value(const void *a, const void *b)
 }
 
 /* The clock is read while the bytes are on their way. The first sample is only a start. */
-static double median_round_trip(double seconds)
+static double round_trip_us(enum next next)
 {
 	static int64_t samples[SAMPLES_MAX];
-	int64_t last = now_ns(), end = last + (int64_t)(seconds * 1e9), median;
+	int64_t last = now_ns(), end = last + TURN_NS, median;
 	size_t count = 0;
 
 	buf[0] = NEXT_SAME;
@@ -131,32 +131,35 @@ static double median_round_trip(double seconds)
 		samples[count++] = last - start;
 		move(try_recv, SMALL);
 	} while (count < 2 || (last < end && count < SAMPLES_MAX));
+	end_turn(SMALL, next);
 	qsort(samples + 1, count - 1, sizeof(*samples), by_value);
 	median = samples[(count + 1) / 2];
-	return (double)median / 1e9;
+	return (double)median / 1e3;
 }
 
 /* The clock stops when the server has had every byte. */
-static double bandwidth(double seconds, enum next next)
+static double mb_per_s(enum next next)
 {
-	int64_t start = now_ns(), end = start + (int64_t)(seconds * 1e9), bytes = BLOCK;
+	int64_t start = now_ns(), end = start + TURN_NS, bytes = BLOCK;
 
 	buf[0] = NEXT_SAME;
 	while (now_ns() < end) {
 		move(try_send, BLOCK);
 		bytes += BLOCK;
 	}
-	ask(BLOCK, next);
-	return (double)bytes * 1e9 / (double)(now_ns() - start);
+	end_turn(BLOCK, next);
+	return (double)bytes * 1e3 / (double)(now_ns() - start);
 }
 
-static void measure(double seconds)
+/* The first turn of each is for warming up. */
+static void measure(const char *name, double (*turn)(enum next next), unsigned long turns)
 {
-	median_round_trip(seconds * WARM_UP_SHARE);
-	printf("rtt_us %.2f\n", median_round_trip(seconds) * 1e6);
-	ask(SMALL, NEXT_PHASE);
-	bandwidth(seconds * WARM_UP_SHARE, NEXT_ANSWER);
-	printf("mb_per_s %.1f\n", bandwidth(seconds, NEXT_PHASE) / 1e6);
+	turn(NEXT_TURN);
+	turn(NEXT_TURN);
+	while (turns--) {
+		printf("weft %s %.2f\n", name, turn(NEXT_TURN));
+		printf("tcp %s %.2f\n", name, turn(turns ? NEXT_TURN : NEXT_PHASE));
+	}
 }
 
 static void accept_weft(struct weft_domain *domain, uint16_t port)
@@ -228,32 +231,33 @@ static void connect_to(struct weft_domain *domain, const char *host, uint16_t po
 
 int main(int argc, char **argv)
 {
-	char *port_end = "", *seconds_end = "";
-	unsigned long port = argc > 2 ? strtoul(argv[2], &port_end, 10) : 0;
-	double seconds = argc > 4 ? strtod(argv[4], &seconds_end) : 1;
+	char *port_end = "", *turns_end = "";
+	unsigned long port = argc > 1 ? strtoul(argv[1], &port_end, 10) : 0;
+	unsigned long turns = argc > 3 ? strtoul(argv[3], &turns_end, 10) : 10;
 	struct weft_domain_attr attr = { .flags = WEFT_DOMAIN_UNLOCKED };
-	struct weft_domain *domain = NULL;
+	struct weft_domain *domain;
 
-	if (argc > 5 || !port || port > UINT16_MAX || *port_end || !(seconds > 0) || *seconds_end ||
-	    (strcmp(argv[1], "weft") && strcmp(argv[1], "tcp")))
-		error(2, 0, "usage: stream weft|tcp PORT [HOST [SECONDS]]");
-	if (!strcmp(argv[1], "weft"))
-		check(weft_domain_open(&attr, &domain), "/dev/weft");
+	if (argc > 4 || !port || port > UINT16_MAX || *port_end || !turns || turns > TURNS_MAX ||
+	    *turns_end)
+		error(2, 0, "usage: stream PORT [HOST [TURNS]]");
+	check(weft_domain_open(&attr, &domain), "/dev/weft");
 
-	if (argc > 3)
-		connect_to(domain, argv[3], port);
-	else if (domain)
+	if (argc > 2) {
+		connect_to(domain, argv[2], port);
+		connect_to(NULL, argv[2], port);
+	} else {
 		accept_weft(domain, port);
-	else
 		accept_tcp(port);
-	if (!domain)
-		set_option(sock, IPPROTO_TCP, TCP_NODELAY, 1);
+	}
+	set_option(sock, IPPROTO_TCP, TCP_NODELAY, 1);
 
-	if (argc > 3)
-		measure(seconds);
-	else
-		serve();
-	if (domain)
-		weft_stream_close(stream);
+	if (argc > 2) {
+		measure("rtt_us", round_trip_us, turns);
+		measure("mb_per_s", mb_per_s, turns);
+	} else {
+		serve(SMALL);
+		serve(BLOCK);
+	}
+	weft_stream_close(stream);
 	return 0;
 }
