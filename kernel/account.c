@@ -149,10 +149,7 @@ void weft_payer_release(struct weft_payer *payer)
 	mem_cgroup_put(payer->memcg);
 }
 
-/*
- * Counts against WEFT_QUOTA_BYTES. Returns an ERR_PTR. What has no payer is not
- * billed to whichever task happens to be running.
- */
+/* Counts against WEFT_QUOTA_BYTES. Returns an ERR_PTR. */
 void *weft_payer_alloc(const struct weft_payer *payer, size_t size, gfp_t gfp)
 {
 	struct mem_cgroup *old;
@@ -162,7 +159,7 @@ void *weft_payer_alloc(const struct weft_payer *payer, size_t size, gfp_t gfp)
 		return ERR_PTR(-EDQUOT);
 
 	old = set_active_memcg(payer->memcg);
-	object = kmalloc(size, payer->memcg ? gfp : gfp & ~__GFP_ACCOUNT);
+	object = kmalloc(size, weft_payer_gfp(payer, gfp));
 	set_active_memcg(old);
 	if (object)
 		return object;

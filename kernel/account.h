@@ -52,6 +52,12 @@ static inline struct weft_account *weft_account_get(struct weft_account *account
 	return account;
 }
 
+/* What has no payer is not billed to whichever task happens to be running. */
+static inline gfp_t weft_payer_gfp(const struct weft_payer *payer, gfp_t gfp)
+{
+	return payer->memcg ? gfp : gfp & ~__GFP_ACCOUNT;
+}
+
 /* The module's own traffic has no account. */
 static inline void weft_uncharge(struct weft_account *account, unsigned int quota, u64 amount)
 {

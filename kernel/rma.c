@@ -8,7 +8,7 @@ int weft_rma_check(const struct weft_rma *rma)
 	int size;
 
 	if (rma->op < WEFT_RMA_PUT || rma->op > WEFT_RMA_FETCH || rma->reserved ||
-	    (rma->flags & ~(WEFT_RMA_COUNT | WEFT_RMA_NOTIFY)) ||
+	    (rma->flags & ~WEFT_RMA_FLAGS) ||
 	    ((rma->flags & WEFT_RMA_NOTIFY) && rma->op != WEFT_RMA_PUT) ||
 	    rma->offset > rma->span || rma->len > rma->span - rma->offset)
 		return -EINVAL;

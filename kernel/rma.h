@@ -37,6 +37,7 @@ struct weft_rma_state {
 	struct weft_target target;
 };
 
+#define WEFT_RMA_FLAGS		(WEFT_RMA_COUNT | WEFT_RMA_NOTIFY | WEFT_RMA_MORE)
 #define WEFT_OPERANDS_ROOM	(2 * WEFT_OPERANDS_MAX)
 
 /* rma.c */

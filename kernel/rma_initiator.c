@@ -55,7 +55,7 @@ void weft_rma_responses(struct weft_vc *vc, struct weft_span *span)
 		in->done = 0;
 		complete_op(vc, op, status);
 		/* Nothing may follow, and the target's quota and window are held meanwhile. */
-		if (len >= WEFT_ACK_EVERY && list_empty(&in->ops))
+		if (len >= SZ_16K && list_empty(&in->ops))
 			vc->chan.conn.ack_now = true;
 	}
 }
@@ -69,8 +69,10 @@ static int admit(struct weft_vc *vc, u32 len)
 	return err;
 }
 
-static int submit(struct weft_vc *vc, struct op *op, struct weft_draft *draft)
+static int submit(struct weft_vc *vc, struct op *op, struct weft_draft *draft, bool more)
 {
+	struct weft_conn *conn = &vc->chan.conn;
+	u64 now = weft_now();
 	int err;
 
 	spin_lock_bh(&vc->chan.lock);
@@ -81,13 +83,18 @@ static int submit(struct weft_vc *vc, struct op *op, struct weft_draft *draft)
 		vc->wire.rma->initiator.bytes += op->len;
 		list_add_tail(&op->list, &vc->wire.rma->initiator.ops);
 		weft_chan_splice(&vc->chan, WEFT_LANE_REQUEST, draft);
-		weft_chan_pump(&vc->chan, weft_now());
+		if (more)
+			weft_conn_cork(conn, now);
+		else
+			weft_conn_uncork(conn);
+		weft_chan_pump(&vc->chan, now);
 	}
 	spin_unlock_bh(&vc->chan.lock);
 	return err;
 }
 
-static int send_request(struct weft_vc *vc, struct op *op, const struct weft_rma *rma)
+static int send_request(struct weft_vc *vc, struct op *op, const struct weft_rma *rma,
+			struct weft_layout layout)
 {
 	struct weft_request request = {
 		.op = rma->op,
@@ -103,8 +110,8 @@ static int send_request(struct weft_vc *vc, struct op *op, const struct weft_rma
 	};
 	u32 payload = weft_rma_payload(rma);
 	struct weft_draft draft;
-	int err = weft_draft_alloc(&draft, &vc->chan.payer, sizeof(request) + payload,
-				   weft_vc_mss(vc), WEFT_GFP_USER);
+	int err = weft_draft_alloc(&draft, &vc->chan.payer, sizeof(request) + payload, layout,
+				   WEFT_GFP_USER);
 
 	if (err)
 		return err;
@@ -115,12 +122,13 @@ static int send_request(struct weft_vc *vc, struct op *op, const struct weft_rma
 	if (!err && payload > rma->len)
 		err = weft_draft_write_user(&draft, u64_to_user_ptr(rma->compare), rma->len);
 	if (!err)
-		err = submit(vc, op, &draft);
+		err = submit(vc, op, &draft, rma->flags & WEFT_RMA_MORE);
 	weft_draft_free(&draft, &vc->chan.payer);
 	return err;
 }
 
-static int issue(struct weft_vc *vc, const struct weft_rma *rma, struct weft_pin *result)
+static int issue(struct weft_vc *vc, const struct weft_rma *rma, struct weft_pin *result,
+		 struct weft_layout layout)
 {
 	struct op *op = weft_payer_alloc(&vc->chan.payer, sizeof(*op), WEFT_GFP_USER);
 	int err;
@@ -129,7 +137,7 @@ static int issue(struct weft_vc *vc, const struct weft_rma *rma, struct weft_pin
 		return PTR_ERR(op);
 
 	*op = (struct op){ .cookie = rma->cookie, .len = rma->len, .result = result };
-	err = send_request(vc, op, rma);
+	err = send_request(vc, op, rma, layout);
 	if (err)
 		weft_payer_free(&vc->chan.payer, op, sizeof(*op));
 	return err;
@@ -139,13 +147,17 @@ int weft_rma_issue(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_r
 {
 	struct weft_iov iov = { .base = rma->result, .len = rma->len };
 	struct weft_pin *result = NULL;
+	struct weft_layout layout;
 	bool busy;
 	int err;
 
 	/* Asked again later; this only saves pinning and copying in vain. */
 	spin_lock_bh(&vc->chan.lock);
 	err = admit(vc, rma->len);
-	busy = !err && !list_empty(&vc->wire.rma->initiator.ops);
+	if (!err) {
+		busy = !list_empty(&vc->wire.rma->initiator.ops);
+		layout = weft_chan_layout(&vc->chan, WEFT_LANE_REQUEST);
+	}
 	spin_unlock_bh(&vc->chan.lock);
 	if (err)
 		return weft_cdm_blame(cdm, WEFT_QUOTA_BYTES, err);
@@ -156,7 +168,7 @@ int weft_rma_issue(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_r
 	if (IS_ERR(result)) {
 		err = PTR_ERR(result);
 	} else {
-		err = weft_cdm_blame(cdm, WEFT_QUOTA_BYTES, issue(vc, rma, result));
+		err = weft_cdm_blame(cdm, WEFT_QUOTA_BYTES, issue(vc, rma, result, layout));
 		if (err && result)
 			weft_unpin(cdm, result);
 	}

@@ -19,7 +19,7 @@ static int begin(struct weft_vc *vc)
 
 	t->rma = (struct weft_rma){
 		.op = t->header.op,
-		.flags = t->header.flags & (WEFT_RMA_COUNT | WEFT_RMA_NOTIFY),
+		.flags = t->header.flags & WEFT_RMA_FLAGS,
 		.atomic = t->header.atomic,
 		.type = t->header.type,
 		.len = be32_to_cpu(t->header.len),
@@ -77,8 +77,8 @@ static int respond_get(struct weft_vc *vc, const struct weft_pin *pin, u64 offse
 
 	if (!listening(vc))
 		return 0;
-	err = weft_draft_alloc(&draft, &vc->chan.payer, sizeof(response) + len, weft_vc_mss(vc),
-			       WEFT_GFP_ATOMIC);
+	err = weft_draft_alloc(&draft, &vc->chan.payer, sizeof(response) + len,
+			       weft_chan_layout(&vc->chan, WEFT_LANE_RESPONSE), WEFT_GFP_ATOMIC);
 	if (err)
 		return err;
 
@@ -102,6 +102,9 @@ static int finish(struct weft_vc *vc, const struct weft_pin *pin, u64 offset)
 	struct weft_target *t = &vc->wire.rma->target;
 	const struct weft_rma *rma = &t->rma;
 	u32 len = rma->op == WEFT_RMA_FETCH ? rma->len : 0;
+	struct weft_conn *conn = &vc->chan.conn;
+	/* An earlier response may be awaited, even if this one is not. */
+	bool cork = (rma->flags & WEFT_RMA_MORE) && weft_conn_idle(conn);
 	int status = t->status, err;
 	void *to;
 
@@ -124,6 +127,10 @@ static int finish(struct weft_vc *vc, const struct weft_pin *pin, u64 offset)
 		respond(vc, to, status, t->operands, status ? 0 : len);
 	}
 
+	if (cork)
+		weft_conn_cork(conn, weft_now());
+	else
+		weft_conn_uncork(conn);
 	if (!status)
 		weft_rx_count(vc, rma, weft_mr_count(vc->cdm, pin, rma));
 	t->have = 0;

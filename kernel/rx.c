@@ -10,7 +10,8 @@
 
 #include "rma.h"
 
-#define PIECE_MAX	SZ_16K	/* the reader can start on one while the next is written */
+/* The reader can start on one while the next is written. This is 8 KiB and a header. */
+#define PIECE_MAX	(WEFT_SQE_MAX / 2)
 #define DELAY_MIN	100U
 #define DELAY_MAX	8000U
 

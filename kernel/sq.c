@@ -7,7 +7,8 @@
 #include "stream.h"
 #include "vc.h"
 
-#define BUDGET		256	/* entries for one hold of the lock */
+#define BUDGET		256	/* entries for one hold of the lock, */
+#define BUDGET_BYTES	SZ_1M	/* and what they may add up to */
 #define BATCH_MAX	8
 #define RETRY_MIN	1000U
 #define RETRY_MAX	64000U
@@ -112,8 +113,8 @@ static bool take_entry(struct weft_cdm *cdm, struct weft_vc *vc, const struct we
 		       const void *bytes, u64 now)
 {
 	/* A dying CDM reads no completions, so a full CQ must not cost it its last sends. */
-	bool signal = (sqe->flags & WEFT_SEND_SIGNAL) && !cdm->sq.closed;
-	int err = weft_stream_write(vc, bytes, sqe->len, signal, sqe->cookie);
+	u16 flags = cdm->sq.closed ? 0 : sqe->flags;
+	int err = weft_stream_write(vc, bytes, sqe->len, flags, sqe->cookie);
 
 	if (likely(!err))
 		return true;
@@ -121,7 +122,7 @@ static bool take_entry(struct weft_cdm *cdm, struct weft_vc *vc, const struct we
 	case -EAGAIN:
 		return false;
 	case -EPIPE:
-		if (!signal && vc->state != WEFT_VC_CONNECTING)
+		if (!(flags & WEFT_SEND_SIGNAL) && vc->state != WEFT_VC_CONNECTING)
 			return true;
 		break;
 	case -EDQUOT:
@@ -156,7 +157,7 @@ static u32 drain_one(struct weft_cdm *cdm, struct batch *batch, u32 ready, u64 n
 
 	if (unlikely(ready > sq->size || step > ready))
 		return refuse(cdm, &sqe, -EINVAL) ? ready : 0;
-	if (unlikely(sqe.len > WEFT_SQE_MAX || (sqe.flags & ~WEFT_SEND_SIGNAL)))
+	if (unlikely(sqe.len > WEFT_SQE_MAX || (sqe.flags & ~WEFT_SEND_FLAGS)))
 		return refuse(cdm, &sqe, -EINVAL) ? step : 0;
 
 	vc = batch_enter(batch, cdm, sqe.vc, now);
@@ -182,8 +183,8 @@ static u64 retry_delay(struct weft_sq *sq, u64 now)
 /* Returns how many entries it took. The timer comes back for any that it leaves. */
 static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 {
-	u32 ready = backlog(cdm), step = 0;
 	struct weft_sq *sq = &cdm->sq;
+	u32 ready = backlog(cdm), start = sq->head, step = 0;
 	unsigned int taken;
 	struct batch batch;
 
@@ -192,7 +193,7 @@ static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 
 	batch.locked = NULL;
 	batch.count = 0;
-	for (taken = 0; ready && taken < BUDGET; taken++) {
+	for (taken = 0; ready && taken < BUDGET && sq->head - start < BUDGET_BYTES; taken++) {
 		step = drain_one(cdm, &batch, ready, now);
 		if (unlikely(!step))
 			break;
@@ -257,7 +258,6 @@ int weft_sq_close(struct weft_cdm *cdm)
 __flatten int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
 {
 	struct weft_sq *sq = &cdm->sq;
-	unsigned int taken = 0;
 	u64 now = weft_now();
 
 	if (flags & ~(unsigned long)WEFT_KICK_WATCH)
@@ -271,13 +271,13 @@ __flatten int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
 			weft_timer_arm(&sq->timer, now + WEFT_WATCH_US);
 			set_flags(cdm, sq->flags | WEFT_SQ_WATCHED);
 		}
-		taken = drain(cdm, now);
+		drain(cdm, now);
 		weft_poller_kicked(cdm, now);
 	}
 	spin_unlock_bh(&sq->lock);
 	weft_skb_prepare();
 	weft_rx_nudge(cdm);
-	if (taken == BUDGET)
+	if (unlikely(backlog(cdm)))
 		weft_sq_flush(cdm);
 	return 0;
 }

@@ -60,13 +60,12 @@ void weft_stream_fail(struct weft_vc *vc, int error)
 }
 
 /* Puts it at the end of the stream. */
-static noinline void signal_submit(struct weft_vc *vc, struct signal *signal)
+static noinline void signal_submit(struct weft_vc *vc, struct signal *signal, u16 flags)
 {
 	struct weft_lane *lane = &vc->chan.first.lane;
 
 	signal->seq = lane->end;
-	/* So few bytes would be acknowledged only after a delay. */
-	vc->chan.conn.ping |= lane->end != lane->una && lane->end - lane->una < WEFT_ACK_EVERY;
+	vc->chan.conn.ping |= lane->end != lane->una && !(flags & WEFT_SEND_LAZY);
 	list_add_tail(&signal->list, &vc->wire.signals);
 	weft_stream_acked(vc, lane->una);
 }
@@ -80,34 +79,58 @@ static int admit(const struct weft_vc *vc, u32 len)
 	return err;
 }
 
-/* Adds all of a small send, or none. EAGAIN: the CQ is full. ENOBUFS: the window is. */
-int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, bool signalled, u64 cookie)
+static noinline int write_pages(struct weft_chan *chan, const void *bytes, u32 len)
 {
-	struct signal *signal = NULL;
-	int err = admit(vc, len);
-	void *to;
+	struct weft_draft draft;
+	int err = weft_draft_alloc(&draft, &chan->payer, len,
+				   weft_chan_layout(chan, WEFT_LANE_MESSAGE), WEFT_GFP_ATOMIC);
 
 	if (err)
 		return err;
-	if (unlikely(signalled)) {
+	weft_draft_write(&draft, bytes, len);
+	weft_chan_splice(chan, WEFT_LANE_MESSAGE, &draft);
+	return 0;
+}
+
+static int write_bytes(struct weft_chan *chan, const void *bytes, u32 len)
+{
+	void *to;
+
+	if (unlikely(!len)) {
+		weft_conn_uncork(&chan->conn);
+		return 0;
+	}
+	if (unlikely(len > WEFT_FLAT_MAX))
+		return write_pages(chan, bytes, len);
+
+	to = weft_chan_reserve(chan, WEFT_LANE_MESSAGE, len);
+	if (IS_ERR(to))
+		return PTR_ERR(to);
+	memcpy(to, bytes, len);
+	weft_chan_commit(chan, WEFT_LANE_MESSAGE, len);
+	return 0;
+}
+
+/* Adds all of a queued send, or none. EAGAIN: the CQ is full. ENOBUFS: the window is. */
+int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, u16 flags, u64 cookie)
+{
+	struct signal *signal = NULL;
+	int err = admit(vc, len);
+
+	if (err)
+		return err;
+	if (unlikely(flags & WEFT_SEND_SIGNAL)) {
 		signal = signal_reserve(vc, cookie);
 		if (IS_ERR(signal))
 			return weft_cdm_blame(vc->cdm, WEFT_QUOTA_BYTES, PTR_ERR(signal));
 	}
 
-	if (likely(len)) {
-		to = weft_chan_reserve(&vc->chan, WEFT_LANE_MESSAGE, len);
-		if (IS_ERR(to)) {
-			if (signal)
-				signal_cancel(vc, signal);
-			return weft_cdm_blame(vc->cdm, WEFT_QUOTA_BYTES, PTR_ERR(to));
-		}
-		memcpy(to, bytes, len);
-		weft_chan_commit(&vc->chan, WEFT_LANE_MESSAGE, len);
-	}
-	if (unlikely(signal))
-		signal_submit(vc, signal);
-	return 0;
+	err = write_bytes(&vc->chan, bytes, len);
+	if (unlikely(signal) && err)
+		signal_cancel(vc, signal);
+	else if (unlikely(signal))
+		signal_submit(vc, signal, flags);
+	return weft_cdm_blame(vc->cdm, WEFT_QUOTA_BYTES, err);
 }
 
 static int splice(struct weft_vc *vc, struct weft_draft *draft, const struct weft_vc_send *args)
@@ -124,7 +147,7 @@ static int splice(struct weft_vc *vc, struct weft_draft *draft, const struct wef
 	if (!err) {
 		weft_chan_splice(&vc->chan, WEFT_LANE_MESSAGE, draft);
 		if (signal)
-			signal_submit(vc, signal);
+			signal_submit(vc, signal, args->flags);
 		weft_chan_pump(&vc->chan, weft_now());
 	}
 	spin_unlock_bh(&vc->chan.lock);
@@ -134,6 +157,7 @@ static int splice(struct weft_vc *vc, struct weft_draft *draft, const struct wef
 static int send_bulk(struct weft_vc *vc, const struct weft_vc_send *args,
 		     const struct weft_iov *iov, u32 len)
 {
+	struct weft_layout layout;
 	struct weft_draft draft;
 	unsigned int i;
 	int err;
@@ -141,10 +165,11 @@ static int send_bulk(struct weft_vc *vc, const struct weft_vc_send *args,
 	/* Asked again later; this only saves copying in vain. */
 	spin_lock_bh(&vc->chan.lock);
 	err = admit(vc, len);
+	if (!err)
+		layout = weft_chan_layout(&vc->chan, WEFT_LANE_MESSAGE);
 	spin_unlock_bh(&vc->chan.lock);
 	if (!err)
-		err = weft_draft_alloc(&draft, &vc->chan.payer, len, weft_vc_mss(vc),
-				       WEFT_GFP_USER);
+		err = weft_draft_alloc(&draft, &vc->chan.payer, len, layout, WEFT_GFP_USER);
 	if (err)
 		return err;
 
@@ -164,7 +189,7 @@ int weft_stream_send(struct weft_cdm *cdm, const struct weft_vc_send *args)
 	u32 len = 0;
 	int err;
 
-	if ((args->flags & ~WEFT_SEND_SIGNAL) || args->iov_count > WEFT_IOV_MAX)
+	if ((args->flags & ~WEFT_SEND_FLAGS) || args->iov_count > WEFT_IOV_MAX)
 		return -EINVAL;
 	if (copy_from_user(iov, u64_to_user_ptr(args->iov), args->iov_count * sizeof(iov[0])))
 		return -EFAULT;

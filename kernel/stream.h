@@ -4,10 +4,12 @@
 
 #include "vc.h"
 
+#define WEFT_SEND_FLAGS	(WEFT_SEND_SIGNAL | WEFT_SEND_LAZY)
+
 int weft_stream_send(struct weft_cdm *cdm, const struct weft_vc_send *args);
 
 /* These need the VC's lock. */
-int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, bool signal, u64 cookie);
+int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, u16 flags, u64 cookie);
 void weft_stream_acked(struct weft_vc *vc, u32 ack);
 void weft_stream_fail(struct weft_vc *vc, int error);
 

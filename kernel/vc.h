@@ -102,11 +102,4 @@ static inline int weft_vc_usable(const struct weft_vc *vc)
 	return likely(vc->state == WEFT_VC_OPEN && !vc->chan.error) ? 0 : -EPIPE;
 }
 
-/* The segment size to lay bulk data out for. The VC has been open. */
-static inline u32 weft_vc_mss(const struct weft_vc *vc)
-{
-	/* A stale one costs a copy, and nothing else. */
-	return data_race(weft_path_mss(&vc->chan.link->path));
-}
-
 #endif /* _WEFT_VC_H */

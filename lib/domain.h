@@ -91,6 +91,8 @@ struct weft_domain {
 	uint32_t sq_tail;
 	uint32_t cq_head;
 	uint32_t remote_seen;
+	uint32_t corked;	/* the VC for which the send queue last got an empty entry, */
+	uint32_t corked_at;	/* and where that ends */
 
 	struct conn **conns;	/* by the index of their handles */
 	uint32_t conn_slots;

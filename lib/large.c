@@ -48,6 +48,8 @@ void wl_window_close(struct op *op)
 		wl_unpin(op->ep->domain, op->window.key);
 	op->registration = NULL;
 	op->ep->domain->window_bytes -= op->window.len;
+	/* The peer is at work on the others. */
+	wl_wire_expect(op->conn, op->ep->domain->window_bytes);
 	op->window = (struct weft_span){};
 	wl_wire_arrived(op->ep->domain);
 }

@@ -189,7 +189,9 @@ int wl_step_ack(struct op *op);
 
 /* send.c */
 
-#define SEND_SMALL_MAX	(WEFT_SQE_MAX - sizeof(struct frame))
+/* What goes straight from the caller into any path, and into the wire path */
+#define SEND_SMALL_MAX	(3968 - sizeof(struct frame))
+#define SEND_WIRE_MAX	(WEFT_SQE_MAX - sizeof(struct frame))
 
 /* weft_sendv(), unchecked. An inject may be as long as SEND_SMALL_MAX. */
 int wl_send(struct weft_peer *peer, const struct weft_op *op, size_t len);

@@ -48,6 +48,8 @@ int wl_piece_post(struct op *op, struct weft_rma *piece)
 	if (err)
 		return err;
 
+	if (piece->flags & WEFT_RMA_MORE)
+		wl_wire_corked(conn);
 	if (piece->op == WEFT_RMA_GET)
 		wl_wire_expect(conn, piece->len);
 	domain->worked = true;
@@ -116,6 +118,9 @@ static void cut_piece(struct op *op, struct weft_rma *piece)
 		piece->flags = WEFT_RMA_COUNT | (op->flags & WEFT_OP_DATA ? WEFT_RMA_NOTIFY : 0);
 		piece->data = op->result.data;
 	}
+	if (op->conn->via == WEFT_VIA_WIRE &&
+	    ((op->flags & WEFT_OP_MORE) || (rma->op == WEFT_RMA_PUT && op->moved + len < op->len)))
+		piece->flags |= WEFT_RMA_MORE;
 }
 
 int wl_step_rma(struct op *op)

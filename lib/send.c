@@ -18,6 +18,12 @@ static wl_inline void count_message(const struct conn *conn, size_t len)
 	traffic->tx_bytes += len;
 }
 
+static wl_inline bool is_small(const struct conn *conn, size_t len)
+{
+	return likely(len <= SEND_SMALL_MAX) ||
+	       (conn->via == WEFT_VIA_WIRE && len <= SEND_WIRE_MAX);
+}
+
 static wl_inline bool must_offer(const struct conn *conn, uint32_t flags, size_t len)
 {
 	return unlikely(conn->throttled) && len > TINY_MAX && !(flags & WEFT_OP_INJECT);
@@ -39,7 +45,7 @@ static wl_inline void submit(struct conn *conn, uint8_t via, uint32_t size, uint
 	else if (via == WEFT_VIA_VERBS)
 		wl_verbs_submit(conn, size, flags);
 	else
-		wl_wire_submit(conn, size, false, flags);
+		wl_wire_submit(conn, size, 0, flags);
 }
 
 /* Returns whether there was room. */
@@ -128,7 +134,7 @@ static wl_inline int send_message(struct weft_peer *peer, const struct weft_op *
 	peer = wl_canonical(peer);
 	conn = peer->conn;
 	if (unlikely(!conn || conn->state != CONN_OPEN || conn->queue.first ||
-		     len > SEND_SMALL_MAX || (op->flags & SLOW_FLAGS) ||
+		     !is_small(conn, len) || (op->flags & SLOW_FLAGS) ||
 		     must_offer(conn, op->flags, len)))
 		return send_later(peer, op, len);
 

@@ -5,6 +5,7 @@
 
 /* Each holds a slot of the module's CQ for as long as the peer likes. */
 #define SIGNALS_MAX	32
+#define BURST_MIN	4	/* the timer costs as much as a few kicks */
 #define AWAIT_MIN	(32U << 10)
 #define AWAITS_MAX	16
 
@@ -52,8 +53,8 @@ int wl_wire_await(struct weft_domain *domain)
 }
 
 /*
- * A lone send goes at once. A second with no poll between starts the module's
- * timer, and those that follow wait for that or for the next idle poll.
+ * A few sends with no poll between go at once. More start the module's timer, and while
+ * that runs all but the first wait for it, or for the next idle poll.
  */
 static wl_noinline void ring_unpolled(struct weft_domain *domain, uint32_t sq_flags, uint32_t flags)
 {
@@ -63,13 +64,13 @@ static wl_noinline void ring_unpolled(struct weft_domain *domain, uint32_t sq_fl
 	} else if (!domain->burst++) {
 		kick(domain, 0);
 	} else if (!(sq_flags & WEFT_SQ_WATCHED)) {
-		kick(domain, WEFT_KICK_WATCH);
+		kick(domain, domain->burst > BURST_MIN ? WEFT_KICK_WATCH : 0);
 	} else {
 		domain->kick = KICK_IDLE;
 	}
 }
 
-static wl_inline void count_sent(struct conn *conn, uint32_t len, bool signal)
+static wl_inline void count_sent(struct conn *conn, uint32_t len, uint16_t signal)
 {
 	conn->wire.sent += len;
 	if (signal) {
@@ -78,22 +79,29 @@ static wl_inline void count_sent(struct conn *conn, uint32_t len, bool signal)
 	}
 }
 
-void wl_wire_submit(struct conn *conn, uint32_t len, bool signal, uint32_t flags)
+static wl_inline void enqueue(struct conn *conn, uint32_t len, uint16_t signal)
 {
 	struct weft_domain *domain = conn->ep->domain;
-	struct weft_ctl *ctl = domain->device.ctl;
-	uint32_t sq_flags;
 
 	count_sent(conn, len, signal);
 	*wl_sqe_next(domain) = (struct weft_sqe){
 		.vc = conn->vc,
-		.flags = signal ? WEFT_SEND_SIGNAL : 0,
+		.flags = signal,
 		.len = len,
 		.cookie = COOKIE_STREAM | conn->wire.sent,
 	};
 	domain->sq_tail += wl_sqe_size(len);
-	store_release(&ctl->sq_tail, domain->sq_tail);	/* B */
-	full_barrier();					/* E */
+	store_release(&domain->device.ctl->sq_tail, domain->sq_tail);	/* B */
+}
+
+void wl_wire_submit(struct conn *conn, uint32_t len, uint16_t signal, uint32_t flags)
+{
+	struct weft_domain *domain = conn->ep->domain;
+	const struct weft_ctl *ctl = domain->device.ctl;
+	uint32_t sq_flags;
+
+	enqueue(conn, len, signal);
+	full_barrier();	/* E */
 	sq_flags = load_relaxed(&ctl->sq_flags);
 	if (sq_flags & WEFT_SQ_NEED_KICK)
 		ring_unpolled(domain, sq_flags, flags);
@@ -104,7 +112,23 @@ static bool sq_has_room_now(struct weft_domain *domain, size_t len)
 	return sq_is_drained(domain) || wl_sq_has_room(domain, len);
 }
 
-static int write_small(struct conn *conn, const struct iovec *iov, size_t len, bool signal,
+/* An empty entry takes the cork out. If there is no room for one, the module's timer does. */
+void wl_wire_corked(struct conn *conn)
+{
+	struct weft_domain *domain = conn->ep->domain;
+
+	if (sq_is_drained(domain) || domain->corked != conn->vc ||
+	    domain->corked_at != domain->sq_tail) {
+		if (!wl_sq_has_room(domain, 0))
+			return;
+		enqueue(conn, 0, 0);
+		domain->corked = conn->vc;
+		domain->corked_at = domain->sq_tail;
+	}
+	domain->kick = domain->kick ?: KICK_IDLE;
+}
+
+static int write_small(struct conn *conn, const struct iovec *iov, size_t len, uint16_t signal,
 		       uint32_t flags)
 {
 	struct weft_domain *domain = conn->ep->domain;
@@ -120,12 +144,12 @@ static int write_small(struct conn *conn, const struct iovec *iov, size_t len, b
 }
 
 static int write_bulk(struct conn *conn, const struct iovec *iov, unsigned int count, size_t len,
-		      bool signal)
+		      uint16_t signal)
 {
 	struct weft_iov vector[WEFT_IOV_MAX];
 	struct weft_vc_send args = {
 		.vc = conn->vc,
-		.flags = signal ? WEFT_SEND_SIGNAL : 0,
+		.flags = signal,
 		.iov_count = count,
 		.iov = (uintptr_t)vector,
 		.cookie = COOKIE_STREAM | (uint32_t)(conn->wire.sent + len),
@@ -147,9 +171,10 @@ static int write_bulk(struct conn *conn, const struct iovec *iov, unsigned int c
 static int wire_write(struct conn *conn, const struct iovec *iov, unsigned int count, size_t len,
 		      uint32_t flags)
 {
-	bool signal = wl_wire_crosses_stride(conn, len) ||
-		      ((flags & WEFT_OP_TRANSMITTED) && conn->signals < SIGNALS_MAX);
+	uint16_t signal = wl_wire_crosses_stride(conn, len) ? WEFT_SEND_SIGNAL | WEFT_SEND_LAZY : 0;
 
+	if ((flags & WEFT_OP_TRANSMITTED) && (signal || conn->signals < SIGNALS_MAX))
+		signal = WEFT_SEND_SIGNAL;
 	if (!wl_wire_has_room(conn, len))
 		return WAIT_EVENT;
 	if (len <= WEFT_SQE_MAX)
@@ -169,7 +194,7 @@ static void ask_for_rest(struct conn *conn)
 	const struct op *last = container_of(conn->unconfirmed.first->prev, struct op, link);
 
 	if ((int32_t)(last->mark - conn->wire.asked) > 0 && conn->signals < SIGNALS_MAX &&
-	    write_small(conn, NULL, 0, true, 0))
+	    write_small(conn, NULL, 0, WEFT_SEND_SIGNAL, 0))
 		wl_conn_retry(conn);
 }
 

@@ -13,6 +13,8 @@
 
 /* Does the kick that has been put off, if it is still needed. */
 void wl_kick_pending(struct weft_domain *domain);
+/* A piece has gone with WEFT_RMA_MORE. Has the rest of it sent by the next idle poll. */
+void wl_wire_corked(struct conn *conn);
 /* Says that about @len bytes are likely to move soon, by one-sided operations. */
 void wl_wire_expect(struct conn *conn, size_t len);
 /* For one who would only wait: helps the module with them. Needs no lock. Returns 0 or -EINTR. */
@@ -27,6 +29,14 @@ static inline void wl_wire_arrived(struct weft_domain *domain)
 {
 	if (!domain->window_bytes && !domain->pieces)
 		store_relaxed(&domain->awaits, 0);
+}
+
+/* Whether it has a piece in flight, even if all that has not been polled for is its own */
+static inline bool wl_wire_is_busy(const struct conn *conn)
+{
+	const struct weft_domain *domain = conn->ep->domain;
+
+	return conn->pieces > load_relaxed(&domain->device.ctl->cq_tail) - domain->cq_head;
 }
 
 static wl_inline bool wl_wire_awaits(const struct weft_domain *domain)
@@ -80,6 +90,7 @@ static wl_inline void *wl_wire_reserve(struct conn *conn, uint32_t len)
 	return wl_sqe_next(domain) + 1;
 }
 
-void wl_wire_submit(struct conn *conn, uint32_t len, bool signal, uint32_t flags);
+/* @signal is WEFT_SEND_*, and @flags are the operation's. */
+void wl_wire_submit(struct conn *conn, uint32_t len, uint16_t signal, uint32_t flags);
 
 #endif /* LIB_WIRE_H */

@@ -294,7 +294,7 @@ TEST_F(args, sending)
 
 	iov[1] = (struct weft_iov){ (uintptr_t)data, UINT64_MAX };
 	EXPECT_EQ(-EBADF, spoilt(fd, VC_SEND, good, bad.vc = 0));
-	EXPECT_EQ(-EINVAL, spoilt(fd, VC_SEND, good, bad.flags = 2));
+	EXPECT_EQ(-EINVAL, spoilt(fd, VC_SEND, good, bad.flags = 4));
 	EXPECT_EQ(-EINVAL, spoilt(fd, VC_SEND, good, bad.iov_count = WEFT_IOV_MAX + 1));
 	EXPECT_EQ(-EMSGSIZE, spoilt(fd, VC_SEND, good, bad.iov_count = 2));
 	EXPECT_EQ(-EFAULT, spoilt(fd, VC_SEND, good, bad.iov = RAW_UNMAPPED));
@@ -343,7 +343,7 @@ static void spoil_operations(struct __test_metadata *_metadata, int fd, struct w
 	EXPECT_EQ(-EBADF, spoilt(fd, RMA, good, bad.vc = 0));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.op = 0));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.op = WEFT_RMA_FETCH + 1));
-	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.flags = 4));
+	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.flags = 8));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.reserved = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.offset = bad.span - 7));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.offset = UINT64_MAX));

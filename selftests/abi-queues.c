@@ -157,6 +157,41 @@ TEST_F(queues, a_signal_completes_once_the_peers_ring_has_the_bytes)
 	ASSERT_EQ(0, raw_poll(&self->b, 0));
 }
 
+TEST_F(queues, a_lazy_signal_completes_with_no_further_traffic)
+{
+	struct weft_sqe lazy = { .flags = WEFT_SEND_SIGNAL | WEFT_SEND_LAZY, .cookie = 1 };
+
+	ASSERT_EQ(10, raw_write_queued(&self->near, 10));
+	push(&self->near, lazy);
+	ASSERT_TRUE(completes(&self->a, 1, 0));
+	ASSERT_TRUE(raw_read(&self->far));
+	ASSERT_EQ(10, self->far.received);
+}
+
+TEST_F(queues, entries_of_any_size_arrive_alone_and_in_batches)
+{
+	for (size_t len = 1; len <= WEFT_SQE_MAX; len += len / 7 + 1) {
+		for (int batch = 1; batch <= 3; batch += 2) {
+			for (int i = 0; i < batch; i++)
+				ASSERT_LT(0, raw_write_queued(&self->near,
+							      i < 2 ? len : WEFT_SQE_MAX));
+			ASSERT_EQ(0, raw_kick(&self->a, 0));
+			ASSERT_TRUE(raw_read_until(&self->far, self->near.sent));
+		}
+	}
+}
+
+TEST_F(queues, a_lone_entry_that_is_lost_is_sent_again)
+{
+	for (int i = 0; i < 5; i++) {
+		test_node_blackhole(&net.node[1], true);
+		EXPECT_EQ(64, raw_write_queued(&self->near, 64));
+		EXPECT_EQ(0, raw_kick(&self->a, 0));
+		test_node_blackhole(&net.node[1], false);
+		ASSERT_TRUE(raw_read_until(&self->far, self->near.sent));
+	}
+}
+
 TEST_F(queues, a_vector_is_sent_whole_or_not_at_all)
 {
 	struct weft_iov iov[] = { { (uintptr_t)"ab", 2 }, { 0, 0 }, { RAW_UNMAPPED, 3 } };

@@ -187,6 +187,30 @@ TEST_F(rma, operations_in_flight_together_apply_once_and_in_order)
 	ASSERT_EQ(count, *word);
 }
 
+TEST_F(rma, pieces_that_promise_more_are_done_even_if_none_follows)
+{
+	struct weft_rma put = { .op = WEFT_RMA_PUT, .flags = WEFT_RMA_MORE, .key = self->key };
+	bool wire = self->near.path == WEFT_PATH_WIRE;
+	uint64_t random = test_seed();
+
+	put.vc = self->near.handle;
+	for (uint64_t seed = 2; seed < 12; seed++) {
+		unsigned int pieces = 1 + test_below(&random, 6);
+
+		test_fill(self->local, REGION, seed);
+		put.addr = 0;
+		for (unsigned int i = 0; i < pieces; i++, put.addr += put.len) {
+			put.len = 1 + test_below(&random, REGION / pieces >> (seed % 2 ? 1 : 8));
+			put.span = put.len;
+			put.source = (uintptr_t)self->local + put.addr;
+			ASSERT_EQ(0, raw_ioctl(self->a.fd, WEFT_IOC_RMA, &put));
+		}
+		while (wire && pieces--)
+			ASSERT_EQ(0, raw_await_cqe(&self->a).status);
+		ASSERT_TRUE(test_matches(self->region, put.addr, seed));
+	}
+}
+
 TEST_F(rma, the_target_is_told_only_when_the_initiator_asks)
 {
 	struct weft_rma put = { .op = WEFT_RMA_PUT, .addr = 5, .len = 9, .data = 77 };

@@ -8,6 +8,26 @@ PAIR_FIXTURE(rma);
 ON_EVERY_PATH(rma);
 ON_VERBS(rma);
 
+TEST_F(rma, a_put_that_hints_at_more_completes_even_if_none_follows)
+{
+	const size_t len = 5000;
+	struct region region = region_open(&self->b, 3 * len, REMOTE_RW);
+	uint8_t *out = patterned(3 * len, 1);
+
+	for (size_t at = 0; at < 3 * len; at += len) {
+		struct iovec iov = { out + at, len };
+		struct weft_op op = { .iov = &iov, .iov_count = 1, .flags = WEFT_OP_MORE };
+		struct weft_span span = { .addr = at, .len = len, .key = region.key };
+
+		ASSERT_EQ(0, weft_putv(self->a.peer, &op, &span, 1));
+	}
+	for (int i = 0; i < 3; i++)
+		ASSERT_EQ(0, next(&self->a).status);
+	ASSERT_TRUE(test_matches(region.bytes, 3 * len, 1));
+	free(out);
+	region_close(&region);
+}
+
 TEST_F(rma, any_length_and_alignment_moves_just_those_bytes)
 {
 	const size_t lens[] = { 0, 1, 7, 8, 4095, 4097, 65537, MIB + 3 }, size = MIB + 64;

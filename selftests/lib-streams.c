@@ -215,6 +215,26 @@ TEST_F(stream, requests_that_are_rejected_or_beyond_the_backlog_are_refused)
 	ASSERT_EQ(0, weft_stream_close(listener));
 }
 
+TEST_F(stream, large_writes_in_a_row_arrive_with_no_further_call_from_the_sender)
+{
+	struct ends ends = join(&self->a, NULL, &self->b, NULL);
+	struct transfer all = { ends.client, ends.server, .seed = 4 };
+	uint8_t *buf = patterned(400 * KIB, all.seed);
+
+	for (int i = 0; i < 6; i++) {
+		ssize_t sent = weft_stream_send(ends.client, buf + all.sent, 64 * KIB - i, NOW);
+
+		all.sent += sent > 0 ? sent : 0;
+	}
+	all.sent = mirrored(all.sent);
+	all.total = all.sent;
+	ASSERT_GT(all.total, 0);
+	for (uint64_t deadline = test_deadline(RAW_PATIENCE_MS); !has_ended(&all);)
+		ASSERT_TRUE(pull(&all, 50000, 0) || !test_expired(deadline));
+	free(buf);
+	part(ends);
+}
+
 TEST_F(stream, after_a_close_the_remaining_bytes_are_read_and_then_the_end)
 {
 	struct ends ends = join(&self->a, NULL, &self->b, NULL);

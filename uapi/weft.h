@@ -239,6 +239,7 @@ struct weft_vc_map {
 #define WEFT_IOV_MAX		16
 
 #define WEFT_SEND_SIGNAL	(1U << 0)	/* complete once the peer's ring has the bytes */
+#define WEFT_SEND_LAZY		(1U << 1)	/* that may wait for a delayed acknowledgement */
 
 struct weft_iov {
 	__aligned_u64 base;
@@ -332,6 +333,12 @@ struct weft_mr_counter {
 
 #define WEFT_RMA_COUNT		(1U << 0)	/* advance the target id's counter */
 #define WEFT_RMA_NOTIFY		(1U << 1)	/* a put: raise WEFT_RX_WRITE at the target */
+/*
+ * More is likely to follow, so bytes that would not fill an aggregate may wait for it.
+ * They go with the VC's next piece that does not say so, with its next entry in the
+ * send queue, which may be empty, and in any case after about a millisecond.
+ */
+#define WEFT_RMA_MORE		(1U << 2)
 
 #define WEFT_RMA_MAX		(256U << 10)	/* bytes in one put or get */
 #define WEFT_OPERANDS_MAX	1024U		/* bytes of operands in one atomic */

@@ -112,7 +112,7 @@ struct weft_bell {
 };
 
 #define WEFT_SQE_ALIGN		16U
-#define WEFT_SQE_MAX		3968U	/* bytes that may follow one entry */
+#define WEFT_SQE_MAX		16512U	/* bytes that may follow one entry: 16 KiB and a header */
 
 /*
  * Adds the @len bytes that follow to a wire VC's stream; the next entry is at

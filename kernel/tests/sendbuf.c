@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <kunit/test.h>
 
+#include "../wire/chunk.c"
 #include "../wire/sendbuf.c"
 #include "../wire/skb.c"
 #include "../wire/span.h"
@@ -15,6 +16,8 @@ struct lane {
 	struct weft_stock stock;
 	struct weft_sendbuf buf;
 	u32 len;
+	u32 gone;		/* how much of that has been sent */
+	u32 packets;
 	u8 bytes[2 * BULK];	/* what it is given */
 	u8 sent[2 * BULK];
 };
@@ -66,8 +69,9 @@ static void add_small(struct kunit *test, u32 len)
 
 static int add_bulk(struct lane *lane, u32 len)
 {
+	struct weft_layout layout = weft_sendbuf_layout(&lane->buf, FIRST + lane->gone, MSS);
 	struct weft_draft draft;
-	int err = weft_draft_alloc(&draft, &lane->payer, len, MSS, GFP_KERNEL);
+	int err = weft_draft_alloc(&draft, &lane->payer, len, layout, GFP_KERNEL);
 
 	if (err)
 		return err;
@@ -115,7 +119,9 @@ static u32 send_from(struct kunit *test, u32 offset, u32 mss, bool fresh)
 					  weft_sendbuf_copy(&lane->buf, &plan, &header, mss),
 			    &plan, mss);
 		shared += share ? plan.len : 0;
+		lane->packets++;
 	}
+	lane->gone = lane->len;
 	KUNIT_EXPECT_EQ(test, memcmp(lane->sent + offset, lane->bytes + offset,
 				     lane->len - offset), 0);
 	return shared;
@@ -133,6 +139,42 @@ static void sharing_resumes_at_the_next_segment(struct kunit *test)
 {
 	KUNIT_ASSERT_EQ(test, add_bulk(test->priv, BULK), 0);
 	KUNIT_EXPECT_EQ(test, send_from(test, 100, MSS, true), BULK - MSS);
+}
+
+static void unsent_drafts_of_any_length_share_an_aggregate(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	for (u32 len = 3 * MSS - 2; len < 7 * MSS; len += (len + 2) % MSS < 4 ? 1 : MSS / 2 - 2) {
+		u32 packets = lane->packets;
+
+		weft_sendbuf_purge(&lane->buf, &lane->payer);
+		lane->len = 0;
+		for (int i = 0; i < 4; i++)
+			KUNIT_ASSERT_EQ(test, add_bulk(lane, len), 0);
+		KUNIT_ASSERT_EQ(test, send_from(test, 0, MSS, true), 4 * len);
+		KUNIT_ASSERT_EQ(test, lane->packets, packets + 1);
+		send_from(test, 1, MSS, false);
+	}
+}
+
+static void a_draft_begins_a_segment_if_the_last_has_left(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, 10 * MSS + 100), 0);
+	send_from(test, 0, MSS, true);
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, 10 * MSS), 0);
+	KUNIT_EXPECT_EQ(test, send_from(test, lane->gone, MSS, true), 10 * MSS);
+}
+
+static void a_draft_whose_segment_left_without_it_copies_only_the_rest_of_that(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, 10 * MSS + 100), 0);
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, BULK), 0);
+	KUNIT_EXPECT_EQ(test, send_from(test, 10 * MSS + 100, MSS, true), BULK - (MSS - 100));
 }
 
 static void a_second_transmission_or_another_mtu_copies(struct kunit *test)
@@ -185,39 +227,82 @@ static void a_conversation_keeps_one_chunk(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, send_from(test, lane->len - BULK, MSS, true), BULK);
 }
 
-static void a_block_is_used_again_unless_a_packet_still_has_it(struct kunit *test)
+static struct weft_chunk *last_chunk(struct lane *lane)
 {
-	struct weft_plan plan = { .seq = FIRST + BULK / 2, .len = MSS, .fresh = true };
+	return list_last_entry(&lane->buf.chunks, struct weft_chunk, list);
+}
+
+static void a_chunk_of_any_size_is_used_again(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	for (u32 len = 1; len < 31000; len += len / 2 + 1) {
+		const struct weft_chunk *chunk;
+
+		lane->len = 0;
+		KUNIT_ASSERT_EQ(test, add_bulk(lane, len), 0);
+		chunk = last_chunk(lane);
+		weft_sendbuf_purge(&lane->buf, &lane->payer);
+		KUNIT_ASSERT_GE(test, lane->stock.bytes, len);
+		KUNIT_ASSERT_EQ(test, add_bulk(lane, len), 0);
+		KUNIT_EXPECT_TRUE(test, last_chunk(lane) == chunk);
+		send_from(test, len, MSS, true);
+		weft_sendbuf_purge(&lane->buf, &lane->payer);
+	}
+}
+
+static void a_chunk_is_not_used_again_while_a_packet_has_it(struct kunit *test)
+{
+	struct weft_plan plan = { .seq = FIRST, .len = MSS, .fresh = true };
 	struct weft_header header = {};
 	struct lane *lane = test->priv;
+	const struct page *page;
 	struct sk_buff *skb;
 
 	KUNIT_ASSERT_EQ(test, add_bulk(lane, BULK / 2), 0);
-	acknowledge_all(lane);
-	KUNIT_EXPECT_EQ(test, lane->stock.count, 1);
-	KUNIT_ASSERT_EQ(test, add_bulk(lane, BULK / 2), 0);
-	KUNIT_EXPECT_EQ(test, lane->stock.count, 0);
-
+	page = last_chunk(lane)->page;
 	KUNIT_ASSERT_TRUE(test, weft_sendbuf_fit(&lane->buf, &plan, MSS));
 	skb = weft_sendbuf_share(&lane->buf, &plan, &header, MSS);
 	acknowledge_all(lane);
-	KUNIT_EXPECT_EQ(test, lane->stock.count, 0);
+
+	KUNIT_EXPECT_EQ(test, add_bulk(lane, BULK / 2), 0);
+	KUNIT_EXPECT_TRUE(test, last_chunk(lane)->page != page);
 	kfree_skb(skb);
+}
+
+static void the_stock_has_a_limit(struct kunit *test)
+{
+	struct lane *lane = test->priv;
+
+	lane->payer.account->limit[WEFT_QUOTA_BYTES] = 4 * WEFT_STOCK_MAX;
+	while (charged(lane) < 2 * WEFT_STOCK_MAX) {
+		lane->len = 0;
+		KUNIT_ASSERT_EQ(test, add_bulk(lane, BULK), 0);
+	}
+	weft_sendbuf_purge(&lane->buf, &lane->payer);
+	KUNIT_EXPECT_LE(test, lane->stock.bytes, WEFT_STOCK_MAX);
+	KUNIT_EXPECT_GT(test, lane->stock.bytes, 0);
 }
 
 static void the_stock_shrinks_to_what_is_in_use(struct kunit *test)
 {
 	struct lane *lane = test->priv;
+	struct weft_chunk *chunk;
 
-	KUNIT_ASSERT_EQ(test, add_bulk(lane, 2 * BULK - 30000), 0);
+	KUNIT_ASSERT_EQ(test, add_bulk(lane, 2 * BULK), 0);
 	acknowledge_all(lane);
-	for (int i = 0; i < 2; i++) {
-		weft_stock_give(&lane->stock, weft_stock_take(&lane->stock));
-		flush_delayed_work(&lane->stock.trim);
-	}
-	KUNIT_EXPECT_EQ(test, lane->stock.count, 1);
+	chunk = weft_stock_take(&lane->stock, WEFT_CHUNK_MAX, true);
+	KUNIT_ASSERT_NOT_NULL(test, chunk);
+	KUNIT_EXPECT_GT(test, lane->stock.bytes, 0);
+
+	schedule_timeout_uninterruptible(TRIM_DELAY);
+	weft_stock_give(&lane->stock, chunk);
 	flush_delayed_work(&lane->stock.trim);
-	KUNIT_EXPECT_EQ(test, lane->stock.count, 0);
+	KUNIT_EXPECT_EQ(test, lane->stock.bytes, WEFT_CHUNK_MAX);
+
+	schedule_timeout_uninterruptible(TRIM_DELAY);
+	flush_delayed_work(&lane->stock.trim);
+	KUNIT_EXPECT_EQ(test, lane->stock.bytes, 0);
 }
 
 static void a_draft_beyond_the_quota_takes_nothing(struct kunit *test)
@@ -232,11 +317,16 @@ static void a_draft_beyond_the_quota_takes_nothing(struct kunit *test)
 static struct kunit_case sendbuf_tests[] = {
 	KUNIT_CASE(bulk_data_among_small_sends_goes_out_without_a_copy),
 	KUNIT_CASE(sharing_resumes_at_the_next_segment),
+	KUNIT_CASE(unsent_drafts_of_any_length_share_an_aggregate),
+	KUNIT_CASE(a_draft_begins_a_segment_if_the_last_has_left),
+	KUNIT_CASE(a_draft_whose_segment_left_without_it_copies_only_the_rest_of_that),
 	KUNIT_CASE(a_second_transmission_or_another_mtu_copies),
 	KUNIT_CASE(small_sends_share_their_memory),
 	KUNIT_CASE(bytes_are_kept_until_they_are_acknowledged),
 	KUNIT_CASE(a_conversation_keeps_one_chunk),
-	KUNIT_CASE(a_block_is_used_again_unless_a_packet_still_has_it),
+	KUNIT_CASE(a_chunk_of_any_size_is_used_again),
+	KUNIT_CASE(a_chunk_is_not_used_again_while_a_packet_has_it),
+	KUNIT_CASE(the_stock_has_a_limit),
 	KUNIT_CASE(the_stock_shrinks_to_what_is_in_use),
 	KUNIT_CASE(a_draft_beyond_the_quota_takes_nothing),
 	{}

@@ -100,6 +100,7 @@ void weft_chan_put(struct weft_chan *chan);
 void weft_chan_finish(struct weft_chan *chan, u64 now) __releases(&chan->lock);
 
 /* output.c: bytes out */
+struct weft_layout weft_chan_layout(struct weft_chan *chan, unsigned int lane);
 void *weft_chan_reserve(struct weft_chan *chan, unsigned int lane, u32 len);
 void weft_chan_commit(struct weft_chan *chan, unsigned int lane, u32 len);
 void weft_chan_splice(struct weft_chan *chan, unsigned int lane, struct weft_draft *draft);

@@ -19,7 +19,16 @@ struct packet {
 	u16 port;
 };
 
-/* These three add to a lane of a running channel, under its lock. */
+/* These four are for adding to a lane of a running channel, under its lock. */
+
+struct weft_layout weft_chan_layout(struct weft_chan *chan, unsigned int lane)
+{
+	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+	/* A stale one costs a copy, and nothing else. */
+	u32 mss = data_race(weft_path_mss(&chan->link->path));
+
+	return weft_sendbuf_layout(&pipe->out, pipe->lane.high, mss);
+}
 
 void *weft_chan_reserve(struct weft_chan *chan, unsigned int lane, u32 len)
 {
@@ -165,6 +174,8 @@ static void await_answer(struct weft_chan *chan, u64 now)
 	/* Even if the answer has come already, the timer has a send buffer to free. */
 	if (!due && list_empty(&chan->first.out.chunks))
 		return;
+	if (unlikely(chan->conn.corked) && due == chan->conn.ack_due)
+		due += WEFT_ACK_SLACK;
 	due = weft_sooner(due, now + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
 	if (chan->timer.due && chan->timer.due < now + WEFT_ACK_SLACK &&
 	    due > now + WEFT_ACK_DELAY && !chan->unsettled)

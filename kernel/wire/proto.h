@@ -27,8 +27,9 @@
 #define WEFT_LANE_WINDOW	(8U << 20)	/* the most that is sent or held ahead */
 #define WEFT_ACK_DELAY		700U
 #define WEFT_ACK_SLACK		400U	/* more, if that saves moving a timer */
-#define WEFT_ACK_EVERY		(16U << 10)
-#define WEFT_ACK_EVERY_RMA	(256U << 10)	/* no completion waits for these */
+#define WEFT_ACK_EVERY		(128U << 10)	/* a sender that waits for one sooner asks */
+#define WEFT_ACK_EVERY_RMA	(256U << 10)	/* these have a wider window */
+#define WEFT_CORK_MAX		(32U << 10)	/* half an aggregate is worth sending */
 #define WEFT_RTO_MIN		1200U
 #define WEFT_BACKOFF_MAX	1000000U
 
@@ -157,6 +158,7 @@ struct weft_conn {
 	bool ack_now:1;
 	bool ping:1;		/* ask for an ACK, data or not */
 	bool stamped:1;
+	bool corked:1;		/* one-sided bytes may wait for more */
 };
 
 /* Most connections have only the first. */
@@ -205,6 +207,19 @@ static inline void weft_lane_start(struct weft_lane *lane, u32 first_out, u32 fi
 	};
 }
 
+/* Whether the cork is in lane @n. Any packet that has to go may as well carry data. */
+static inline bool weft_conn_corks(const struct weft_conn *conn, unsigned int n)
+{
+	return n != WEFT_LANE_MESSAGE && conn->corked && !conn->ack_now && !conn->ping;
+}
+
+static inline bool weft_conn_has_unsent(const struct weft_conn *conn, unsigned int n)
+{
+	u32 unsent = conn->lane[n]->end - conn->lane[n]->nxt;
+
+	return unsent && (unsent >= WEFT_CORK_MAX || !weft_conn_corks(conn, n));
+}
+
 /* Whether it certainly has nothing to send. This much can be told without the path. */
 static inline bool weft_conn_idle(const struct weft_conn *conn)
 {
@@ -212,9 +227,24 @@ static inline bool weft_conn_idle(const struct weft_conn *conn)
 	unsigned int n;
 
 	weft_for_each_lane(conn, n, lane)
-		if (lane->nxt != lane->end || lane->rtx != lane->lost || lane->probe)
+		if (weft_conn_has_unsent(conn, n) || lane->rtx != lane->lost || lane->probe)
 			return false;
 	return !conn->ack_now && !conn->ping;
+}
+
+/*
+ * Lets the last requests and responses wait for more, as an ACK waits for data: until
+ * the connection sends anything else, or for WEFT_ACK_DELAY.
+ */
+static inline void weft_conn_cork(struct weft_conn *conn, u64 now)
+{
+	conn->corked = true;
+	conn->ack_due = conn->ack_due ?: now + WEFT_ACK_DELAY;
+}
+
+static inline void weft_conn_uncork(struct weft_conn *conn)
+{
+	conn->corked = false;
 }
 
 /* Sending: proto_send.c */

@@ -136,6 +136,7 @@ void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 no
 	}
 	conn->unacked = 0;
 	conn->ack_due = 0;
+	conn->corked = false;
 	if (likely(!(header->flags & WEFT_F_GAPS)))
 		conn->ack_now = false;
 }

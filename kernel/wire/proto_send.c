@@ -85,6 +85,10 @@ enum weft_next weft_conn_plan(const struct weft_conn *conn, struct weft_path *pa
 			     !plan_lane(conn->lane[n], weft_path_mss(path), plan)))
 			continue;
 
+		if (unlikely(conn->corked) && plan->fresh && !plan->probe &&
+		    !weft_conn_has_unsent(conn, n))
+			continue;
+
 		plan->lane = n;
 		if (likely(!plan->probe))
 			plan->len = likely(turn) ? weft_path_room(path, plan->len) : 0;
@@ -109,9 +113,12 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 {
 	struct weft_lane *lane = conn->lane[plan->lane];
 	u32 end = plan->seq + plan->len;
+	bool cork = weft_conn_corks(conn, plan->lane) && plan->fresh && end != lane->end;
 	unsigned int next = plan->lane + 1;
 
 	weft_conn_header(conn, header, now);
+	if (cork)
+		weft_conn_cork(conn, now);
 	header->type = WEFT_PKT_DATA + plan->lane;
 	header->seq = cpu_to_be32(plan->seq);
 
@@ -141,6 +148,10 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 	}
 	if (unlikely(!plan->fresh))
 		header->flags |= WEFT_F_ACK_NOW;
+	if (unlikely(conn->ping) && plan->lane == WEFT_LANE_MESSAGE && end == lane->end) {
+		conn->ping = false;
+		header->flags |= WEFT_F_ACK_NOW;
+	}
 }
 
 static void restart_timer(struct weft_lane *lane, const struct weft_path *path, u64 now)

@@ -1,133 +1,43 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * A lane's unacknowledged bytes, in chunks of two kinds.
+ * A lane's unacknowledged bytes, and the packets that are made of them.
  *
- * Small sends share flat chunks, and are copied into each packet. Bulk data is
- * laid out in pages as it will travel, with a gap before each segment:
- *
- *	| header | mss bytes | header | mss bytes | header | rest |
- *
- * Its first transmission fills in the gaps and hands the pages to the device.
- * Any other copies, because the first may still be reading them and because the
- * MTU may have changed.
+ * The first transmission of a paged chunk fills in its gaps and hands the pages to
+ * the device. Any other copies, because the first may still be reading them and
+ * because the MTU may have changed. Flat chunks are always copied.
  */
-#include <linux/sched/mm.h>
-#include <linux/sizes.h>
 #include <linux/uaccess.h>
 #include <linux/uio.h>
 
 #include "compat.h"
 #include "sendbuf.h"
 #include "skb.h"
-#include "stock.h"
 
-#define FIRST_SIZE	256U
 #define LINEAR_MAX	2048U
-
-struct weft_chunk {
-	struct list_head list;
-	struct page *page;	/* NULL if flat */
-	u32 seq;
-	u32 len;
-	u32 room;		/* what @len may grow to */
-	u32 size;		/* of the allocation that holds the bytes */
-	u32 born;		/* in jiffies */
-	u32 mss;
-	u8 flat[];
-};
-
-static_assert(sizeof(struct weft_chunk) + WEFT_FLAT_MAX <= SZ_4K);
-static_assert(WEFT_SQE_MAX <= WEFT_FLAT_MAX);
-
-static noinline struct weft_chunk *chunk_flat(const struct weft_payer *payer, u32 len, gfp_t gfp)
-{
-	u32 size = max_t(u32, roundup_pow_of_two(sizeof(struct weft_chunk) + len), FIRST_SIZE);
-	struct weft_chunk *chunk = weft_payer_alloc(payer, size, gfp);
-
-	if (!IS_ERR(chunk))
-		*chunk = (struct weft_chunk){ .room = size - sizeof(*chunk), .size = size };
-	return chunk;
-}
-
-/* Returns NULL if such pages are not to be had cheaply; flat chunks will do then. */
-static struct weft_chunk *chunk_paged(const struct weft_payer *payer, u32 len, u32 mss, gfp_t gfp)
-{
-	struct weft_stock *stock = READ_ONCE(payer->stock);
-	u32 size = min_t(u32, DIV_ROUND_UP(len, mss) * (WEFT_HEADER + mss), WEFT_BLOCK_SIZE);
-	unsigned int order = get_order(size);
-	struct weft_chunk *chunk;
-	struct mem_cgroup *old;
-
-	size = PAGE_SIZE << order;
-	if (!weft_charge(payer->account, WEFT_QUOTA_BYTES, size))
-		return NULL;
-
-	old = set_active_memcg(payer->memcg);
-	chunk = kzalloc(sizeof(*chunk), gfp);
-	if (chunk && stock && size == WEFT_BLOCK_SIZE)
-		chunk->page = weft_stock_take(stock);
-	if (chunk && !chunk->page)
-		chunk->page = alloc_pages(gfp | __GFP_COMP | __GFP_NORETRY, order);
-	set_active_memcg(old);
-	if (!chunk || !chunk->page) {
-		kfree(chunk);
-		weft_uncharge(payer->account, WEFT_QUOTA_BYTES, size);
-		return NULL;
-	}
-	chunk->room = size / (WEFT_HEADER + mss) * mss;
-	chunk->size = size;
-	chunk->mss = mss;
-	return chunk;
-}
-
-static noinline void chunk_free(struct weft_chunk *chunk, const struct weft_payer *payer)
-{
-	struct weft_stock *stock = READ_ONCE(payer->stock);
-
-	list_del(&chunk->list);
-	if (chunk->page && stock && chunk->size == WEFT_BLOCK_SIZE)
-		weft_stock_give(stock, chunk->page);
-	else if (chunk->page)
-		put_page(chunk->page);
-	weft_payer_free(payer, chunk, chunk->size);
-}
-
-/* The address of the byte at @offset. Cuts *len to what is contiguous there. */
-static void *chunk_at(struct weft_chunk *chunk, u32 offset, u32 *len)
-{
-	u32 segment;
-
-	if (!chunk->page)
-		return chunk->flat + offset;
-
-	segment = offset / chunk->mss;
-	*len = min(*len, (segment + 1) * chunk->mss - offset);
-	return page_address(chunk->page) + (segment + 1) * WEFT_HEADER + offset;
-}
 
 void weft_draft_free(struct weft_draft *draft, const struct weft_payer *payer)
 {
 	struct weft_chunk *chunk, *next;
 
 	list_for_each_entry_safe(chunk, next, &draft->chunks, list)
-		chunk_free(chunk, payer);
+		weft_chunk_free(chunk, payer);
 }
 
-int weft_draft_alloc(struct weft_draft *draft, const struct weft_payer *payer, u32 len, u32 mss,
-		     gfp_t gfp)
+int weft_draft_alloc(struct weft_draft *draft, const struct weft_payer *payer, u32 len,
+		     struct weft_layout layout, gfp_t gfp)
 {
-	u32 bulk = len > WEFT_BLOCK_SIZE ? len : 0;
 	bool paged = len > WEFT_FLAT_MAX;
 
 	INIT_LIST_HEAD(&draft->chunks);
 	draft->len = 0;
 	while (len) {
-		/* What spills over from blocks takes another, which need not be cleared. */
-		struct weft_chunk *chunk = paged ? chunk_paged(payer, bulk ?: len, mss, gfp) : NULL;
+		struct weft_chunk *chunk = NULL;
 
+		if (paged)
+			chunk = weft_chunk_paged(payer, len, layout.mss, layout.skew, gfp);
 		if (!chunk) {
 			paged = false;
-			chunk = chunk_flat(payer, min(len, WEFT_FLAT_MAX), gfp);
+			chunk = weft_chunk_flat(payer, min(len, WEFT_FLAT_MAX), gfp);
 		}
 		if (IS_ERR(chunk)) {
 			weft_draft_free(draft, payer);
@@ -135,6 +45,7 @@ int weft_draft_alloc(struct weft_draft *draft, const struct weft_payer *payer, u
 		}
 		list_add_tail(&chunk->list, &draft->chunks);
 		len -= min(len, chunk->room);
+		layout.skew = 0;
 	}
 	draft->at = list_first_entry_or_null(&draft->chunks, struct weft_chunk, list);
 	return 0;
@@ -151,7 +62,7 @@ void *weft_draft_next(struct weft_draft *draft, u32 *len)
 		draft->at = chunk;
 	}
 	*len = min(*len, chunk->room - chunk->len);
-	to = chunk_at(chunk, chunk->len, len);
+	to = weft_chunk_at(chunk, chunk->len, len);
 	chunk->len += *len;
 	draft->len += *len;
 	return to;
@@ -189,6 +100,23 @@ __flatten int weft_draft_write_user(struct weft_draft *draft, const void __user 
 	return 0;
 }
 
+/*
+ * How to lay out a draft so that it can share packets with the bytes from @nxt on, which
+ * are unsent. If they leave first after all, its first segment costs a packet of its own.
+ */
+struct weft_layout weft_sendbuf_layout(const struct weft_sendbuf *buf, u32 nxt, u32 mss)
+{
+	struct weft_layout layout = { .mss = mss };
+	const struct weft_chunk *last;
+
+	if (list_empty(&buf->chunks))
+		return layout;
+	last = list_last_entry(&buf->chunks, struct weft_chunk, list);
+	if (last->mss == mss && nxt != last->seq + last->len)
+		layout.skew = weft_chunk_phase(last, last->len);
+	return layout;
+}
+
 /* Moves a filled draft to the end of the buffer, which is at @seq. */
 void weft_sendbuf_splice(struct weft_sendbuf *buf, struct weft_draft *draft, u32 seq)
 {
@@ -217,7 +145,7 @@ void *weft_sendbuf_reserve(struct weft_sendbuf *buf, const struct weft_payer *pa
 			len = WEFT_FLAT_MAX;
 	}
 
-	chunk = chunk_flat(payer, len, WEFT_GFP_ATOMIC);
+	chunk = weft_chunk_flat(payer, len, WEFT_GFP_ATOMIC);
 	if (IS_ERR(chunk))
 		return chunk;
 	chunk->seq = seq;
@@ -249,7 +177,7 @@ void weft_sendbuf_release(struct weft_sendbuf *buf, const struct weft_payer *pay
 		}
 		if (buf->hint == chunk)
 			buf->hint = NULL;
-		chunk_free(chunk, payer);
+		weft_chunk_free(chunk, payer);
 	}
 }
 
@@ -259,7 +187,7 @@ noinline void weft_sendbuf_purge(struct weft_sendbuf *buf, const struct weft_pay
 
 	buf->hint = NULL;
 	list_for_each_entry_safe(chunk, next, &buf->chunks, list)
-		chunk_free(chunk, payer);
+		weft_chunk_free(chunk, payer);
 }
 
 unsigned int weft_sendbuf_age_ms(struct weft_sendbuf *buf)
@@ -297,15 +225,16 @@ bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss)
 
 	if (likely(!plan->fresh || (!share && plan->len <= mss)))
 		return false;
-	if (share && offset % mss) {
-		plan->len = min3(plan->len, len, mss - offset % mss);
+	if (share && weft_chunk_phase(chunk, offset)) {
+		plan->len = min3(plan->len, len, mss - weft_chunk_phase(chunk, offset));
 		return false;
 	}
 
 	while (len < plan->len) {
 		chunk = list_next_entry(chunk, list);
-		if (share ? chunk->mss != mss || len % mss || ++frags > MAX_SKB_FRAGS :
-			    chunk->mss == mss)
+		if (share != (chunk->mss == mss))
+			break;
+		if (share && (chunk->skew != len % mss || ++frags > MAX_SKB_FRAGS))
 			break;
 		len += chunk->len;
 	}
@@ -325,27 +254,25 @@ static void next_segment(struct weft_header *header, u8 flags, u32 seq, u32 end,
 
 /* Both builders follow weft_sendbuf_fit(), and advance @header from segment to segment. */
 noinline struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_plan *plan,
-				   struct weft_header *header, u32 mss)
+					    struct weft_header *header, u32 mss)
 {
+	u32 seq = plan->seq, end = seq + plan->len, segment = seq;
 	struct sk_buff *skb = weft_skb_alloc(0, 0);
 	struct weft_chunk *chunk = buf->hint;
-	u32 seq = plan->seq, end = seq + plan->len;
 	u8 flags = header->flags;
 
 	for (; skb && seq != end; chunk = list_next_entry(chunk, list)) {
-		u32 start = (seq - chunk->seq) / mss * (WEFT_HEADER + mss), at = start;
+		u32 from = seq - chunk->seq, to = min(end - chunk->seq, chunk->len);
+		u32 start = weft_chunk_cut(chunk, from), size = weft_chunk_cut(chunk, to) - start;
+		void *gap = page_address(chunk->page) + start + (segment - seq);
 
-		while (seq != end && seq - chunk->seq < chunk->len) {
-			u32 n = min(mss, end - seq);
-
-			next_segment(header, flags, seq, end, mss);
-			memcpy(page_address(chunk->page) + at, header, WEFT_HEADER);
-			at += WEFT_HEADER + n;
-			seq += n;
+		for (seq += to - from; weft_before(segment, seq); segment += mss) {
+			next_segment(header, flags, segment, end, mss);
+			memcpy(gap, header, WEFT_HEADER);
+			gap += WEFT_HEADER + mss;
 		}
 		get_page(chunk->page);
-		skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, chunk->page, start, at - start,
-				at - start);
+		skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, chunk->page, start, size, size);
 	}
 	return skb;
 }
@@ -384,7 +311,7 @@ static noinline __flatten struct sk_buff *gather(struct weft_sendbuf *buf,
 			left = min(mss, end - seq);
 		}
 		n = min(left, chunk->len - offset);
-		from = chunk_at(chunk, offset, &n);
+		from = weft_chunk_at(chunk, offset, &n);
 		store(skb, at, from, n);
 		at += n;
 		seq += n;

@@ -4,13 +4,8 @@
 
 #include <linux/skbuff.h>
 
-#include "account.h"
+#include "chunk.h"
 #include "proto.h"
-
-/* The most that weft_sendbuf_reserve() gives. */
-#define WEFT_FLAT_MAX	4032U
-
-struct weft_chunk;
 
 /* The bytes of a lane, from when they are accepted until they are acknowledged. */
 struct weft_sendbuf {
@@ -25,13 +20,20 @@ struct weft_draft {
 	u32 len;		/* filled so far */
 };
 
-int weft_draft_alloc(struct weft_draft *draft, const struct weft_payer *payer, u32 len, u32 mss,
-		     gfp_t gfp);
+/* For a draft's first chunk */
+struct weft_layout {
+	u32 mss;
+	u32 skew;
+};
+
+int weft_draft_alloc(struct weft_draft *draft, const struct weft_payer *payer, u32 len,
+		     struct weft_layout layout, gfp_t gfp);
 void weft_draft_free(struct weft_draft *draft, const struct weft_payer *payer);
 void *weft_draft_next(struct weft_draft *draft, u32 *len);
 void weft_draft_write(struct weft_draft *draft, const void *from, u32 len);
 int weft_draft_write_user(struct weft_draft *draft, const void __user *from, u32 len);
 
+struct weft_layout weft_sendbuf_layout(const struct weft_sendbuf *buf, u32 nxt, u32 mss);
 void weft_sendbuf_splice(struct weft_sendbuf *buf, struct weft_draft *draft, u32 seq);
 void *weft_sendbuf_reserve(struct weft_sendbuf *buf, const struct weft_payer *payer, u32 seq,
 			   u32 len);

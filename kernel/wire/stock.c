@@ -1,72 +1,112 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Blocks of pages that a CDM's bulk data has finished with, kept for its next. A new
- * one has to be charged to a cgroup and, on most distributions, cleared, which costs
- * as much as filling it. They stay charged to it, and go once they lie unused.
+ * Chunks that a CDM's sends have finished with, kept for its next. A new one has to
+ * be charged to a cgroup and, on most distributions, cleared, which costs as much
+ * as filling it. They stay charged to it, and go once they lie unused.
  */
-#include <linux/mm.h>
-
 #include "stock.h"
 
 #define TRIM_DELAY	(HZ / 10)
 
-/* Returns NULL if there is none. */
-struct page *weft_stock_take(struct weft_stock *stock)
+static struct list_head *shelf_for(struct weft_stock *stock, u32 size, bool paged)
 {
-	struct page *block = NULL;
-
-	spin_lock_bh(&stock->lock);
-	if (stock->count)
-		block = stock->block[--stock->count];
-	stock->unused = min(stock->unused, stock->count);
-	spin_unlock_bh(&stock->lock);
-	return block;
+	return &stock->shelf[paged ? WEFT_FLAT_SIZES + get_order(size) :
+				     ilog2(size / WEFT_CHUNK_MIN)];
 }
 
-/* Takes over the caller's reference. A block that a packet still shares is of no use. */
-void weft_stock_give(struct weft_stock *stock, struct page *block)
+/* An acknowledgement can come before the device has let go of the packet. */
+static bool in_a_packet(const struct weft_chunk *chunk)
+{
+	return chunk->page && page_ref_count(chunk->page) != 1;
+}
+
+static void unshelve(struct weft_stock *stock, struct weft_chunk *chunk)
+{
+	list_del(&chunk->list);
+	stock->bytes -= chunk->size;
+}
+
+/* Returns NULL if there is none. */
+struct weft_chunk *weft_stock_take(struct weft_stock *stock, u32 size, bool paged)
+{
+	struct list_head *shelf = shelf_for(stock, size, paged);
+	struct weft_chunk *chunk;
+
+	spin_lock_bh(&stock->lock);
+	chunk = list_first_entry_or_null(shelf, struct weft_chunk, list);
+	if (chunk && in_a_packet(chunk)) {
+		chunk = list_last_entry(shelf, struct weft_chunk, list);
+		if (in_a_packet(chunk))
+			chunk = NULL;
+	}
+	if (chunk)
+		unshelve(stock, chunk);
+	spin_unlock_bh(&stock->lock);
+	return chunk;
+}
+
+/* Returns whether it was kept. */
+bool weft_stock_give(struct weft_stock *stock, struct weft_chunk *chunk)
 {
 	bool kept;
 
-	spin_lock_bh(&stock->lock);
-	kept = stock->count < WEFT_STOCK_BLOCKS && page_ref_count(block) == 1 &&
-	       !page_is_pfmemalloc(block);
-	if (kept)
-		stock->block[stock->count++] = block;
-	spin_unlock_bh(&stock->lock);
+	if (chunk->page && page_is_pfmemalloc(chunk->page))
+		return false;
 
-	if (!kept)
-		put_page(block);
-	else if (!delayed_work_pending(&stock->trim))
-		schedule_delayed_work(&stock->trim, TRIM_DELAY);
+	spin_lock_bh(&stock->lock);
+	kept = stock->bytes + chunk->size <= WEFT_STOCK_MAX;
+	if (kept) {
+		chunk->born = jiffies;
+		list_add(&chunk->list, shelf_for(stock, chunk->size, chunk->page));
+		stock->bytes += chunk->size;
+		if (!delayed_work_pending(&stock->trim))
+			schedule_delayed_work(&stock->trim, TRIM_DELAY);
+	}
+	spin_unlock_bh(&stock->lock);
+	return kept;
 }
 
-static void drop(struct weft_stock *stock, unsigned int count)
+/* Frees those that have lain there for @age jiffies. */
+static void drop(struct weft_stock *stock, u32 age)
 {
-	while (count--)
-		put_page(stock->block[--stock->count]);
+	struct weft_chunk *chunk, *next;
+	LIST_HEAD(old);
+	unsigned int i;
+
+	spin_lock_bh(&stock->lock);
+	for (i = 0; i < ARRAY_SIZE(stock->shelf); i++) {
+		list_for_each_entry_safe_reverse(chunk, next, &stock->shelf[i], list) {
+			if ((u32)jiffies - chunk->born < age)
+				break;
+			unshelve(stock, chunk);
+			list_add(&chunk->list, &old);
+		}
+	}
+	if (stock->bytes)
+		schedule_delayed_work(&stock->trim, TRIM_DELAY);
+	spin_unlock_bh(&stock->lock);
+
+	list_for_each_entry_safe(chunk, next, &old, list)
+		weft_chunk_destroy(chunk);
 }
 
 static void trim(struct work_struct *work)
 {
-	struct weft_stock *stock = container_of(work, struct weft_stock, trim.work);
-
-	spin_lock_bh(&stock->lock);
-	drop(stock, stock->unused);
-	stock->unused = stock->count;
-	if (stock->count)
-		schedule_delayed_work(&stock->trim, TRIM_DELAY);
-	spin_unlock_bh(&stock->lock);
+	drop(container_of(work, struct weft_stock, trim.work), TRIM_DELAY);
 }
 
 void weft_stock_init(struct weft_stock *stock)
 {
+	unsigned int i;
+
 	spin_lock_init(&stock->lock);
 	INIT_DELAYED_WORK(&stock->trim, trim);
+	for (i = 0; i < ARRAY_SIZE(stock->shelf); i++)
+		INIT_LIST_HEAD(&stock->shelf[i]);
 }
 
 void weft_stock_exit(struct weft_stock *stock)
 {
 	cancel_delayed_work_sync(&stock->trim);
-	drop(stock, stock->count);
+	drop(stock, 0);
 }

@@ -121,8 +121,8 @@ TEST(a_receiver_with_gro_heeds_a_request_at_the_end_of_an_aggregate)
 	sim.gro = 8 * US;
 	bulk(1, 0, 256 << 10);
 	ASSERT_TRUE(sim_finish(SECOND));
-	printf("# in %llu us\n", sim.now / US);
-	EXPECT_LT(sim.now, MS / 2);
+	printf("# the last byte came after %llu us\n", sim.progress / US);
+	EXPECT_LT(sim.progress, MS / 2);
 	sim_stop();
 }
 
@@ -158,6 +158,45 @@ TEST(ping_pong_pays_one_timeout_for_a_loss)
 	       sim.packets / 40000.0);
 	EXPECT_TRUE(one_way < 10 + 1.2 * WEFT_RTO_MIN / 100);
 	EXPECT_LT(sim.packets, 40000 * 11 / 10);
+	sim_stop();
+}
+
+/* Connects two hosts, and returns the packets that the flow then takes to finish. */
+static u64 packets_to_finish(void)
+{
+	u64 before;
+
+	sim.jitter = 0;
+	while (!sim_flow_received(sim.flows, 1))
+		sim_check(sim_step(SECOND));
+	before = sim.packets;
+	sim_check(sim_finish(SECOND));
+	return sim.packets - before;
+}
+
+TEST(a_conversation_in_16_kib_messages_needs_no_acknowledgements_of_their_own)
+{
+	const struct sim_stream stream = { 1000 << 14, 1 << 14, 0 };
+	u64 segments;
+
+	sim_start(1, 2, 1);
+	sim_flow(0, 1)->ping_pong = true;
+	sim.flows->stream[0][WEFT_LANE_MESSAGE] = stream;
+	sim.flows->stream[1][WEFT_LANE_MESSAGE] = stream;
+	segments = DIV_ROUND_UP(stream.piece, sim.hosts[0].mtu - WEFT_HEADER);
+	EXPECT_LT(packets_to_finish(), 2000 * segments + 20);
+	sim_stop();
+}
+
+TEST(corked_writes_share_packets_and_the_last_leaves_by_itself)
+{
+	const struct sim_stream stream = { 200000, 100, 5 * US };
+
+	sim_start(1, 2, 1);
+	sim_flow(0, 1)->corks = 1;
+	sim.flows->stream[0][WEFT_LANE_REQUEST] = stream;
+	EXPECT_LT(packets_to_finish(), stream.bytes / stream.piece / 8);
+	EXPECT_LT(sim.progress, 13 * MS);
 	sim_stop();
 }
 

@@ -60,7 +60,7 @@ $(sanitized_provider): $(call objects,sanitized,$(lib_sources) lib/fabric/*.c)
 
 # The simulator runs these files of the module on selftests/host/sim/mock.h.
 wire_sources := $(wildcard $(patsubst %,kernel/wire/%.c, \
-		  chan control greeting input link output probe sendbuf))
+		  chan chunk control greeting input link output probe sendbuf))
 wire_objects := $(foreach flavour,host fuzz,$(call objects,$(flavour),$(wire_sources)))
 sim_sources := $(wire_sources) kernel/wire/proto*.c selftests/host/sim/*.c
 

@@ -96,12 +96,23 @@ static bool write_bytes(struct weft_chan *chan, unsigned int n, const u8 *from, 
 		memcpy(to, from, len);
 		weft_chan_commit(chan, n, len);
 	} else {
-		if (weft_draft_alloc(&draft, &chan->payer, len,
-				     weft_path_mss(&chan->link->path), 0))
+		if (weft_draft_alloc(&draft, &chan->payer, len, weft_chan_layout(chan, n), 0))
 			return false;
 		weft_draft_write(&draft, from, len);
 		weft_chan_splice(chan, n, &draft);
 	}
+	return true;
+}
+
+static bool send_bytes(struct sim_vc *vc, unsigned int n, const u8 *from, u32 len)
+{
+	struct weft_chan *chan = &vc->chan;
+
+	if (!write_bytes(chan, n, from, len))
+		return false;
+	if (sim_chance(vc->flow->corks))
+		weft_conn_cork(&chan->conn, weft_now());
+	weft_chan_pump(chan, weft_now());
 	return true;
 }
 
@@ -128,11 +139,10 @@ static u64 write_lane(struct sim_vc *vc, unsigned int n)
 
 		if (sim.now < due)
 			return due;
-		if (!write_bytes(&vc->chan, n, pattern(vc->flow, vc->side, n, vc->sent[n]), len))
+		if (!send_bytes(vc, n, pattern(vc->flow, vc->side, n, vc->sent[n]), len))
 			return sim.now + MS;
 		vc->sent[n] += len;
 		vc->next_write[n] = sim.now + vc->flow->stream[vc->side][n].gap;
-		weft_chan_pump(&vc->chan, weft_now());
 	}
 	return 0;
 }

@@ -44,14 +44,14 @@ void put_page(struct page *page)
 		kfree(page);
 }
 
-struct page *weft_stock_take(struct weft_stock *stock)
+struct weft_chunk *weft_stock_take(struct weft_stock *stock, u32 size, bool paged)
 {
 	return NULL;
 }
 
-void weft_stock_give(struct weft_stock *stock, struct page *block)
+bool weft_stock_give(struct weft_stock *stock, struct weft_chunk *chunk)
 {
-	put_page(block);
+	return false;
 }
 
 /* A packet with the headers of @like. With no @data, its bytes are the caller's to fill. */

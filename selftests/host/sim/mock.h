@@ -33,6 +33,8 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define __user
 #define __flatten
 #define noinline
+#define ____cacheline_aligned_in_smp
+#define data_race(x)		(x)
 #define static_assert(x)	_Static_assert(x, #x)
 #define READ_ONCE(x)		(x)
 #define WRITE_ONCE(x, value)	((x) = (value))
@@ -42,6 +44,7 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define DIV_ROUND_UP(n, d)	(((n) + (d) - 1) / (d))
 #define ALIGN(n, unit)		(DIV_ROUND_UP(n, unit) * (unit))
 #define min3(a, b, c)		min(min(a, b), c)
+#define ilog2(n)		(31 - __builtin_clz(n))
 #define roundup_pow_of_two(n)	(1U << (32 - __builtin_clz((n) - 1)))
 #define struct_size(p, member, n) (sizeof(*(p)) + (n) * sizeof((p)->member[0]))
 #define ERR_PTR(error)		((void *)(long)(error))
@@ -139,6 +142,7 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define weft_charge(account, quota, amount)	true
 #define weft_uncharge(account, quota, amount)	((void)0)
 #define weft_payer_copy(payer, from)		((void)0)
+#define weft_payer_gfp(payer, gfp)		(gfp)
 #define weft_payer_release(payer)		((void)0)
 #define weft_payer_alloc(payer, size, gfp) \
 	((void)(payer), kmalloc(size, gfp) ?: ERR_PTR(-ENOMEM))

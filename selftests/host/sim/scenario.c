@@ -85,6 +85,7 @@ static void choose_flow(void)
 			if (sim_chance(0.5))
 				choose_stream(&flow->stream[side][n]);
 	flow->records = any_size(128) - 1;
+	flow->corks = (double)sim_below(3) / 2;
 	if (sim_chance(0.5))
 		flow->first_seq = one_of(0, 1U << 31) - any_size(128 << 10);
 	if (sim_chance(0.3)) {

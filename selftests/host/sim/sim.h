@@ -55,6 +55,7 @@ struct sim_flow {
 	u32 first_seq;
 	u32 ring;		/* bytes that an end takes before it is not ready, unless 0 */
 	u64 read_delay;		/* and how long that lasts */
+	double corks;		/* the chance that a write does */
 	bool ping_pong;		/* on the message lane, in whole pieces */
 
 	struct sim_vc *vc[2];
