@@ -20,11 +20,17 @@ static u32 entry_size(u32 len)
 	return ALIGN(sizeof(struct weft_rxe) + len, WEFT_RXE_ALIGN);
 }
 
+static u32 known_room(const struct weft_rx *rx)
+{
+	u32 used = rx->tail - rx->head;
+
+	return used < rx->size ? ALIGN_DOWN(rx->size - used, WEFT_RXE_ALIGN) : 0;
+}
+
 static u32 room(struct weft_cdm *cdm)
 {
-	u32 used = cdm->rx.tail - smp_load_acquire(&cdm->ctl->rx_head); /* A, pairs with D */
-
-	return used < cdm->rx.size ? ALIGN_DOWN(cdm->rx.size - used, WEFT_RXE_ALIGN) : 0;
+	cdm->rx.head = smp_load_acquire(&cdm->ctl->rx_head); /* A, pairs with D */
+	return known_room(&cdm->rx);
 }
 
 /* Returns where the @len bytes go. The caller has checked the room. */
@@ -124,11 +130,15 @@ void weft_rx_data(struct weft_vc *vc, struct weft_span *span)
 
 	spin_lock(&cdm->rx.lock);
 	while (span->len && post_events(vc)) {
-		u32 len = room(cdm);
+		u32 len = min(span->len, PIECE_MAX);
 
-		if (len <= sizeof(struct weft_rxe))
-			break;
-		len = min3(len - (u32)sizeof(struct weft_rxe), span->len, (u32)PIECE_MAX);
+		if (unlikely(known_room(&cdm->rx) < entry_size(len))) {
+			u32 left = room(cdm);
+
+			if (left <= sizeof(struct weft_rxe))
+				break;
+			len = min_t(u32, len, left - sizeof(struct weft_rxe));
+		}
 		weft_span_read(span, reserve(vc, WEFT_RX_DATA, len), len);
 		submit(cdm, len);
 	}

@@ -14,10 +14,11 @@ struct weft_rx {
 	void *ring;
 	u32 size;
 	u32 tail;
+	u32 head;		/* when it was last read */
 	u32 remote_events;
 	u32 delay;		/* us until the waiters are looked at again */
-	struct list_head waiters;	/* VCs, for room */
 	struct weft_timer timer;
+	struct list_head waiters;	/* VCs, for room. Senders read it, so it is far from @lock. */
 };
 
 void weft_rx_init(struct weft_rx *rx, void *ring, u32 size);

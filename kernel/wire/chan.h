@@ -42,8 +42,6 @@ struct weft_pipe {
 };
 
 struct weft_chan {
-	spinlock_t lock;	/* guards all that is not constant, unless noted */
-	refcount_t ref;
 	const struct weft_chan_ops *ops;
 	struct weft_node *node;
 	struct weft_link *link;	/* set once, when it starts, and held */
@@ -54,6 +52,11 @@ struct weft_chan {
 	struct list_head waiting;	/* for the window; under link->lock */
 	struct weft_timer timer;
 	u64 expires;		/* fails with ETIMEDOUT then, unless 0 */
+
+	/* What each packet changes lies together, from the end of @conn to the start of @first. */
+	struct weft_conn conn;
+	spinlock_t lock;	/* guards all that is not constant, unless noted */
+	refcount_t ref;
 	s16 error;		/* it cannot go on; settle() is to end it */
 	u8 socket;		/* at which its latest packet came in */
 	bool turn;		/* at the window; under link->lock */
@@ -61,7 +64,6 @@ struct weft_chan {
 	bool running;
 	bool pumping;
 	bool unsettled;
-	struct weft_conn conn;
 	struct weft_pipe first;
 };
 

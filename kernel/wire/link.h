@@ -35,7 +35,7 @@ struct weft_link {
 	struct weft_ends ends;
 	struct rcu_head rcu;
 
-	spinlock_t lock;	/* guards this group */
+	spinlock_t lock ____cacheline_aligned_in_smp;	/* guards this group */
 	struct weft_path path;
 	struct weft_route route;
 	u64 routed;		/* when that was last checked */

@@ -122,6 +122,8 @@ static inline u32 weft_path_mss(const struct weft_path *path)
  * Bytes in @sacked count as none of these. Only "not ready" takes bytes back.
  */
 struct weft_lane {
+	u64 timeout;
+	u64 progress;		/* when the peer last reacted */
 	u32 una;
 	u32 rtx;
 	u32 lost;
@@ -129,20 +131,19 @@ struct weft_lane {
 	u32 high;
 	u32 end;
 	u32 paid;		/* losses below it have shrunk the window already */
-	u32 mark;		/* all below it was last sent by @mark_stamp */
-	u32 mark_stamp;
-	struct weft_ranges sacked;
+	u32 expect;		/* the next byte to receive */
 	u8 backoff;
 	u8 unanswered;		/* timeouts since the peer last reacted */
 	bool marked:1;
 	bool paused:1;		/* the peer is not ready */
 	bool probe:1;		/* a timeout owes one segment */
 	bool not_ready:1;	/* this end is not */
-	u64 timeout;
-	u64 progress;		/* when the peer last reacted */
 
-	u32 expect;		/* the next byte to receive */
-	struct weft_ranges held;
+	/* These change only with loss. */
+	u32 mark;		/* all below it was last sent by @mark_stamp */
+	u32 mark_stamp;
+	struct weft_ranges sacked;
+	struct weft_ranges held;	/* received beyond @expect */
 };
 
 /* A zeroed one is ready once it has its first lane. The others may be added later, in order. */

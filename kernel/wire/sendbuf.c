@@ -208,7 +208,8 @@ static struct weft_chunk *seek(struct weft_sendbuf *buf, u32 seq)
 		chunk = list_first_entry(&buf->chunks, struct weft_chunk, list);
 	while (seq - chunk->seq >= chunk->len)
 		chunk = list_next_entry(chunk, list);
-	buf->hint = chunk;
+	if (buf->hint != chunk)
+		buf->hint = chunk;
 	return chunk;
 }
 
