@@ -54,14 +54,12 @@ static void batch_send(struct batch *batch, u64 now)
 	batch->count = 0;
 }
 
-/* As weft_vc_get(). Most entries are for the VC of the one before. */
-static struct weft_vc *get_vc(struct weft_cdm *cdm, u32 handle)
+/* Returns it with no reference, or NULL. Most entries are for the VC of the one before. */
+static struct weft_vc *find_vc(struct weft_cdm *cdm, u32 handle)
 {
 	struct weft_vc *vc = rcu_dereference_bh(cdm->sq.recent);
 
-	if (likely(vc && vc->handle == handle && refcount_inc_not_zero(&vc->chan.ref)))
-		return vc;
-	return weft_vc_get(cdm, handle);
+	return likely(vc && vc->handle == handle) ? vc : weft_vc_find(cdm, handle);
 }
 
 /* Under the lock of @vc, which is about to lose its CDM. */
@@ -83,8 +81,8 @@ static struct weft_vc *batch_enter(struct batch *batch, struct weft_cdm *cdm, u3
 	for (i = 0; i < batch->count && batch->vc[i]->handle != handle; i++)
 		;
 	if (i == batch->count) {
-		vc = get_vc(cdm, handle);
-		if (unlikely(!vc))
+		vc = find_vc(cdm, handle);
+		if (unlikely(!vc || !refcount_inc_not_zero(&vc->chan.ref)))
 			return NULL;
 		if (unlikely(batch->count == BATCH_MAX))
 			batch_send(batch, now);
@@ -141,18 +139,35 @@ static bool take_entry(struct weft_cdm *cdm, struct weft_vc *vc, const struct we
 	return refuse(cdm, sqe, err);
 }
 
+static const struct weft_sqe *first_entry(const struct weft_sq *sq)
+{
+	return sq->ring + (sq->head & (sq->size - 1));
+}
+
+static u32 sqe_size(u32 len)
+{
+	return ALIGN(sizeof(struct weft_sqe) + len, WEFT_SQE_ALIGN);
+}
+
+static void step_over(struct weft_sq *sq, u32 step)
+{
+	WRITE_ONCE(sq->head, sq->head + step);
+	sq->starved = 0;
+	sq->stuck = 0;
+}
+
 /* Returns the bytes to step over, or 0. Nothing that the caller wrote is read twice. */
 static u32 drain_one(struct weft_cdm *cdm, struct batch *batch, u32 ready, u64 now)
 {
 	struct weft_sq *sq = &cdm->sq;
-	const struct weft_sqe *shared = sq->ring + (sq->head & (sq->size - 1));
+	const struct weft_sqe *shared = first_entry(sq);
 	struct weft_sqe sqe = {
 		.vc = READ_ONCE(shared->vc),
 		.flags = READ_ONCE(shared->flags),
 		.len = READ_ONCE(shared->len),
 		.cookie = READ_ONCE(shared->cookie),
 	};
-	u32 step = ALIGN(sizeof(sqe) + sqe.len, WEFT_SQE_ALIGN);
+	u32 step = sqe_size(sqe.len);
 	struct weft_vc *vc;
 
 	if (unlikely(ready > sq->size || step > ready))
@@ -180,16 +195,12 @@ static u64 retry_delay(struct weft_sq *sq, u64 now)
 	return clamp_t(s64, (s64)(now - sq->stuck) >> 2, RETRY_MIN, RETRY_MAX);
 }
 
-/* Returns how many entries it took. The timer comes back for any that it leaves. */
-static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
+static noinline __flatten unsigned int drain_batch(struct weft_cdm *cdm, u32 ready, u64 now)
 {
 	struct weft_sq *sq = &cdm->sq;
-	u32 ready = backlog(cdm), start = sq->head, step = 0;
+	u32 start = sq->head, step = 0;
 	unsigned int taken;
 	struct batch batch;
-
-	if (!ready)
-		return 0;
 
 	batch.locked = NULL;
 	batch.count = 0;
@@ -197,9 +208,7 @@ static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 		step = drain_one(cdm, &batch, ready, now);
 		if (unlikely(!step))
 			break;
-		WRITE_ONCE(sq->head, sq->head + step);
-		sq->starved = 0;
-		sq->stuck = 0;
+		step_over(sq, step);
 		ready -= step;
 	}
 	smp_store_release(&cdm->ctl->sq_head, sq->head); /* D, pairs with A */
@@ -208,6 +217,43 @@ static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 	if (unlikely(ready && !sq->closed))
 		weft_timer_arm(&sq->timer, now + (step ? WEFT_WATCH_US : retry_delay(sq, now)));
 	return taken;
+}
+
+/* One who waits for each answer has one entry at a time, and every instruction delays it. */
+static bool drain_lone(struct weft_cdm *cdm, u32 ready, u64 now)
+{
+	struct weft_sq *sq = &cdm->sq;
+	const struct weft_sqe *shared = first_entry(sq);
+	u32 len = READ_ONCE(shared->len);
+	struct weft_vc *vc;
+
+	if (unlikely(sqe_size(len) != ready || READ_ONCE(shared->flags)))
+		return false;
+	vc = find_vc(cdm, READ_ONCE(shared->vc));
+	if (unlikely(!vc))
+		return false;
+
+	spin_lock(&vc->chan.lock);
+	if (unlikely(weft_stream_admit(vc, len))) {
+		spin_unlock(&vc->chan.lock);
+		return false;
+	}
+	RCU_INIT_POINTER(sq->recent, vc);
+	if (unlikely(!weft_chan_send_lone(&vc->chan, shared + 1, len, now)))
+		return false;
+	step_over(sq, ready);
+	smp_store_release(&cdm->ctl->sq_head, sq->head); /* D, pairs with A */
+	return true;
+}
+
+/* Returns how many entries it took. The timer comes back for any that it leaves. */
+static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
+{
+	u32 ready = backlog(cdm);
+
+	if (unlikely(!ready))
+		return 0;
+	return likely(drain_lone(cdm, ready, now)) ? 1 : drain_batch(cdm, ready, now);
 }
 
 static void set_flags(struct weft_cdm *cdm, u32 flags)

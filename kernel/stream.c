@@ -70,7 +70,7 @@ static noinline void signal_submit(struct weft_vc *vc, struct signal *signal, u1
 	weft_stream_acked(vc, lane->una);
 }
 
-static int admit(const struct weft_vc *vc, u32 len)
+int weft_stream_admit(const struct weft_vc *vc, u32 len)
 {
 	int err = weft_vc_usable(vc);
 
@@ -115,7 +115,7 @@ static int write_bytes(struct weft_chan *chan, const void *bytes, u32 len)
 int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, u16 flags, u64 cookie)
 {
 	struct signal *signal = NULL;
-	int err = admit(vc, len);
+	int err = weft_stream_admit(vc, len);
 
 	if (err)
 		return err;
@@ -139,7 +139,7 @@ static int splice(struct weft_vc *vc, struct weft_draft *draft, const struct wef
 	int err;
 
 	spin_lock_bh(&vc->chan.lock);
-	err = admit(vc, draft->len);
+	err = weft_stream_admit(vc, draft->len);
 	if (!err && (args->flags & WEFT_SEND_SIGNAL)) {
 		signal = signal_reserve(vc, args->cookie);
 		err = PTR_ERR_OR_ZERO(signal);
@@ -164,7 +164,7 @@ static int send_bulk(struct weft_vc *vc, const struct weft_vc_send *args,
 
 	/* Asked again later; this only saves copying in vain. */
 	spin_lock_bh(&vc->chan.lock);
-	err = admit(vc, len);
+	err = weft_stream_admit(vc, len);
 	if (!err)
 		layout = weft_chan_layout(&vc->chan, WEFT_LANE_MESSAGE);
 	spin_unlock_bh(&vc->chan.lock);

@@ -9,6 +9,7 @@
 int weft_stream_send(struct weft_cdm *cdm, const struct weft_vc_send *args);
 
 /* These need the VC's lock. */
+int weft_stream_admit(const struct weft_vc *vc, u32 len);
 int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, u16 flags, u64 cookie);
 void weft_stream_acked(struct weft_vc *vc, u32 ack);
 void weft_stream_fail(struct weft_vc *vc, int error);

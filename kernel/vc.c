@@ -158,13 +158,21 @@ struct weft_vc *weft_vc_create(struct weft_id *id, u8 path, const struct in6_add
 }
 
 /* Returns it with a reference, or NULL. Under its lock it may turn out to be closed. */
+/* Under RCU. It may be in the middle of being closed. */
+struct weft_vc *weft_vc_find(struct weft_cdm *cdm, u32 handle)
+{
+	struct weft_vc *vc = xa_load(&cdm->vcs, WEFT_VC_INDEX(handle));
+
+	return vc && READ_ONCE(vc->handle) == handle ? vc : NULL;
+}
+
 struct weft_vc *weft_vc_get(struct weft_cdm *cdm, u32 handle)
 {
 	struct weft_vc *vc;
 
 	rcu_read_lock();
-	vc = xa_load(&cdm->vcs, WEFT_VC_INDEX(handle));
-	if (vc && (READ_ONCE(vc->handle) != handle || !refcount_inc_not_zero(&vc->chan.ref)))
+	vc = weft_vc_find(cdm, handle);
+	if (vc && !refcount_inc_not_zero(&vc->chan.ref))
 		vc = NULL;
 	rcu_read_unlock();
 	return vc;

@@ -69,6 +69,7 @@ struct weft_vc {
 
 int weft_vcs_init(void);
 void weft_vcs_exit(void);
+struct weft_vc *weft_vc_find(struct weft_cdm *cdm, u32 handle);
 struct weft_vc *weft_vc_get(struct weft_cdm *cdm, u32 handle);
 int weft_vc_close_handle(struct weft_cdm *cdm, const struct weft_vc_handle *args);
 

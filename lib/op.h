@@ -195,6 +195,8 @@ int wl_step_ack(struct op *op);
 
 /* weft_sendv(), unchecked. An inject may be as long as SEND_SMALL_MAX. */
 int wl_send(struct weft_peer *peer, const struct weft_op *op, size_t len);
+/* The same for an inject with no counter, on an open connection. Returns false if it would wait. */
+bool wl_send_at_once(struct conn *conn, const struct weft_op *op, size_t len);
 
 /* large.c */
 

@@ -164,6 +164,15 @@ int wl_send(struct weft_peer *peer, const struct weft_op *op, size_t len)
 	return send_message(peer, op, len);
 }
 
+bool wl_send_at_once(struct conn *conn, const struct weft_op *op, size_t len)
+{
+	if (unlikely(conn->queue.first))
+		return false;
+	if (likely(conn->via == WEFT_VIA_WIRE))
+		return write_via(conn, WEFT_VIA_WIRE, op, len);
+	return conn->via == WEFT_VIA_LOCAL && write_via(conn, WEFT_VIA_LOCAL, op, len);
+}
+
 int weft_sendv(struct weft_peer *peer, const struct weft_op *op)
 {
 	struct weft_domain *domain;

@@ -311,6 +311,19 @@ static bool put_ended(struct weft_completion *completion)
 	return false;
 }
 
+static struct weft_op next_write(struct weft_stream *stream, const struct iovec *iov)
+{
+	return (struct weft_op){
+		.iov = iov,
+		.iov_count = 1,
+		.flags = WEFT_OP_DATA | WEFT_OP_INJECT | WEFT_OP_SILENT,
+		.kind = STREAM_BYTES,
+		.tag = stream->out.tail,
+		.data = stream->writes,
+		.context = stream,
+	};
+}
+
 /* Returns how many bytes the path took. */
 static int write_some(struct weft_stream *stream, const void *buf, size_t len)
 {
@@ -318,15 +331,7 @@ static int write_some(struct weft_stream *stream, const void *buf, size_t len)
 	struct flow *out = &stream->out;
 	struct iovec iov = { (void *)buf, min_size(len, out->window - (out->tail - out->head)) };
 	struct weft_span span = { .addr = out->tail % theirs->recv_size, .key = theirs->key };
-	struct weft_op op = {
-		.iov = &iov,
-		.iov_count = 1,
-		.flags = WEFT_OP_DATA | WEFT_OP_INJECT | WEFT_OP_SILENT,
-		.kind = STREAM_BYTES,
-		.tag = out->tail,
-		.data = stream->writes,
-		.context = stream,
-	};
+	struct weft_op op = next_write(stream, &iov);
 	int err;
 
 	span.len = min_size(min_size(iov.iov_len, PUT_MAX), theirs->recv_size - span.addr);
@@ -352,8 +357,8 @@ static int write_some(struct weft_stream *stream, const void *buf, size_t len)
 	return (int)iov.iov_len;
 }
 
-static ssize_t send_bytes(struct weft_stream *stream, const uint8_t *buf, size_t len,
-			  int timeout_ms)
+static wl_noinline wl_hot ssize_t send_bytes(struct weft_stream *stream, const uint8_t *buf,
+					     size_t len, int timeout_ms)
 {
 	size_t done = 0;
 	int result;
@@ -374,6 +379,22 @@ static ssize_t send_bytes(struct weft_stream *stream, const uint8_t *buf, size_t
 	return done ? (ssize_t)done : result;
 }
 
+/* The usual small write, for which all is ready */
+static bool send_at_once(struct weft_stream *stream, const void *buf, size_t len)
+{
+	struct iovec iov = { (void *)buf, len };
+	struct weft_op op = next_write(stream, &iov);
+	struct flow *out = &stream->out;
+
+	if (unlikely(!len || len > SEND_SMALL_MAX || out->tail + len - out->head > out->window ||
+		     stream->owing || can_write(stream) ||
+		     !wl_send_at_once(stream->peer->conn, &op, len)))
+		return false;
+	out->tail += len;
+	stream->writes++;
+	return true;
+}
+
 wl_hot ssize_t weft_stream_send(struct weft_stream *stream, const void *buf, size_t len,
 				uint32_t flags)
 {
@@ -382,7 +403,10 @@ wl_hot ssize_t weft_stream_send(struct weft_stream *stream, const void *buf, siz
 	if (!stream || (len && !buf) || len > WEFT_LEN_MAX || (flags & ~WEFT_STREAM_DONTWAIT))
 		return -EINVAL;
 	wl_lock(stream->domain);
-	result = send_bytes(stream, buf, len, flags & WEFT_STREAM_DONTWAIT ? 0 : -1);
+	if (likely(send_at_once(stream, buf, len)))
+		result = (ssize_t)len;
+	else
+		result = send_bytes(stream, buf, len, flags & WEFT_STREAM_DONTWAIT ? 0 : -1);
 	wl_unlock(stream->domain);
 	return result;
 }

@@ -12,7 +12,7 @@
 static void kick(struct weft_domain *domain, unsigned long flags)
 {
 	domain->kick = KICK_NONE;
-	if (flags || !domain->device.syncs || wl_fsync(&domain->device))
+	if (unlikely(flags || !domain->device.syncs || wl_fsync(&domain->device)))
 		ioctl(domain->device.fd, WEFT_IOC_KICK, flags);
 }
 
@@ -56,17 +56,23 @@ int wl_wire_await(struct weft_domain *domain)
  * A few sends with no poll between go at once. More start the module's timer, and while
  * that runs all but the first wait for it, or for the next idle poll.
  */
-static wl_noinline void ring_unpolled(struct weft_domain *domain, uint32_t sq_flags, uint32_t flags)
+static wl_noinline void ring_again(struct weft_domain *domain, uint32_t sq_flags)
 {
-	if (domain->polling || (flags & WEFT_OP_MORE)) {
+	if (sq_flags & WEFT_SQ_WATCHED)
+		domain->kick = KICK_IDLE;
+	else
+		kick(domain, domain->burst > BURST_MIN ? WEFT_KICK_WATCH : 0);
+}
+
+static wl_inline void ring_unpolled(struct weft_domain *domain, uint32_t sq_flags, uint32_t flags)
+{
+	if (unlikely(domain->polling || (flags & WEFT_OP_MORE))) {
 		domain->kick = KICK_SOON;
 		wl_poll_soon(domain);
-	} else if (!domain->burst++) {
+	} else if (likely(!domain->burst++)) {
 		kick(domain, 0);
-	} else if (!(sq_flags & WEFT_SQ_WATCHED)) {
-		kick(domain, domain->burst > BURST_MIN ? WEFT_KICK_WATCH : 0);
 	} else {
-		domain->kick = KICK_IDLE;
+		ring_again(domain, sq_flags);
 	}
 }
 
@@ -103,7 +109,7 @@ void wl_wire_submit(struct conn *conn, uint32_t len, uint16_t signal, uint32_t f
 	enqueue(conn, len, signal);
 	full_barrier();	/* E */
 	sq_flags = load_relaxed(&ctl->sq_flags);
-	if (sq_flags & WEFT_SQ_NEED_KICK)
+	if (likely(sq_flags & WEFT_SQ_NEED_KICK))
 		ring_unpolled(domain, sq_flags, flags);
 }
 

@@ -103,32 +103,42 @@ static noinline void build_ack(struct weft_chan *chan, struct packet *out, u64 n
  * A packet that fits any route need not wait for the check of its own. If that has
  * just gone, the packet is lost like any other.
  */
-static struct dst_entry *recent_route(const struct weft_chan *chan, u64 now)
+static struct dst_entry *recent_route(struct weft_link *link, u32 len, u64 now)
 {
-	struct weft_link *link = chan->link;
-	u32 size = WEFT_HEADER + WEFT_MAC_SIZE;
-	const struct weft_lane *lane;
-	unsigned int n;
-
-	weft_for_each_lane(&chan->conn, n, lane)
-		size += lane->end - lane->una;
-	if (likely(size <= WEFT_MTU_MIN && link->route.dst && now < link->routed + ROUTE_AGE_MAX))
+	if (likely(WEFT_HEADER + len + WEFT_MAC_SIZE <= WEFT_MTU_MIN && link->route.dst &&
+		   now < link->routed + ROUTE_AGE_MAX))
 		return link->route.dst;
 	link->routed = now;
 	return weft_link_route(link);
+}
+
+static u32 total_backlog(const struct weft_chan *chan)
+{
+	const struct weft_lane *lane;
+	unsigned int n;
+	u32 len = 0;
+
+	weft_for_each_lane(&chan->conn, n, lane)
+		len += lane->end - lane->una;
+	return len;
+}
+
+/* Each VC has one of its own, for bonds and receive queues to spread by. */
+static u16 source_port(const struct weft_chan *chan)
+{
+	return PORT_FIRST | chan->token >> 50;
 }
 
 /* Returns false if there is nothing to send. A packet with no skb counts as lost on the way. */
 static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 {
 	struct weft_link *link = chan->link;
-	struct dst_entry *dst = recent_route(chan, now);
+	struct dst_entry *dst = recent_route(link, total_backlog(chan), now);
 	bool turn = chan->turn || list_empty(&link->waiters);
 	struct weft_plan plan;
 	enum weft_next next;
 
-	/* Each VC has a source port of its own, for bonds and receive queues to spread by. */
-	out->port = chan == &link->chan ? weft_port : PORT_FIRST | chan->token >> 50;
+	out->port = chan == &link->chan ? weft_port : source_port(chan);
 	out->segment = link->path.mtu;
 	chan->turn = false;
 
@@ -167,7 +177,7 @@ static u64 next_visit(const struct weft_chan *chan)
  * Sets the timer early enough to acknowledge an answer too, and puts it off when it
  * is about to fire for nothing. So a conversation takes no interrupts.
  */
-static void await_answer(struct weft_chan *chan, u64 now)
+static noinline void await_answer(struct weft_chan *chan, u64 now)
 {
 	u64 due = weft_sooner(weft_conn_deadline(&chan->conn), chan->expires);
 
@@ -225,6 +235,72 @@ void weft_chan_pump(struct weft_chan *chan, u64 now)
 		weft_timer_arm(&chan->timer, next_visit(chan));
 	else
 		send_all(chan, now);
+}
+
+/* Under both locks. Returns the packet, or NULL with nothing changed. */
+static struct sk_buff *build_lone(struct weft_chan *chan, const void *bytes, u32 len, u64 now)
+{
+	struct weft_link *link = chan->link;
+	struct dst_entry *dst = recent_route(link, len, now);
+	struct weft_header *header;
+	struct weft_plan plan;
+	struct sk_buff *skb;
+	void *kept;
+
+	if (unlikely(!dst || !list_empty(&link->waiters) ||
+		     !weft_conn_plan_lone(&chan->conn, &link->path, len, &plan)))
+		return NULL;
+	kept = weft_sendbuf_reserve(&chan->first.out, &chan->payer, plan.seq, len);
+	skb = IS_ERR(kept) ? NULL : weft_skb_alloc(WEFT_HEADER + len, 0);
+	if (unlikely(!skb))
+		return NULL;
+
+	header = (struct weft_header *)skb->data;
+	memcpy(kept, bytes, len);
+	memcpy(header + 1, kept, len);
+	weft_chan_commit(chan, WEFT_LANE_MESSAGE, len);
+	weft_conn_sent(&chan->conn, &link->path, &plan, header, now);
+	header->token = cpu_to_be64(chan->peer_token);
+	skb_dst_set_noref(skb, dst);
+	trace_weft_transmit(chan, WEFT_LANE_MESSAGE, plan.seq, len);
+	return skb;
+}
+
+/* Whether await_answer() would leave the timer as it is, after a lone send */
+static bool timer_suits(const struct weft_chan *chan, u64 now)
+{
+	return chan->timer.due - (now + WEFT_ACK_SLACK) <= WEFT_ACK_DELAY;
+}
+
+/*
+ * A short cut for adding a few bytes to the message lane and pumping, if they would be
+ * all that goes. Called with the lock, which it drops. Returns false if it did nothing.
+ */
+bool weft_chan_send_lone(struct weft_chan *chan, const void *bytes, u32 len, u64 now)
+	__releases(&chan->lock)
+{
+	struct weft_link *link = chan->link;
+	struct sk_buff *skb = NULL;
+	bool timed;
+
+	if (likely(!chan->pumping && len && len <= WEFT_LINEAR_MAX)) {
+		spin_lock(&link->lock);
+		skb = build_lone(chan, bytes, len, now);
+		spin_unlock(&link->lock);
+	}
+	timed = timer_suits(chan, now);
+	spin_unlock(&chan->lock);
+	if (unlikely(!skb))
+		return false;
+
+	weft_xmit(chan->node, &link->ends, skb, source_port(chan), U32_MAX);
+	if (unlikely(!timed)) {
+		spin_lock(&chan->lock);
+		if (chan->running)
+			await_answer(chan, now);
+		spin_unlock(&chan->lock);
+	}
+	return true;
 }
 
 /* Gives the channels that wait for the window one aggregate each, in turn, while it lasts. */

@@ -249,6 +249,8 @@ static inline void weft_conn_uncork(struct weft_conn *conn)
 }
 
 /* Sending: proto_send.c */
+bool weft_conn_plan_lone(const struct weft_conn *conn, const struct weft_path *path, u32 len,
+			 struct weft_plan *plan);
 enum weft_next weft_conn_plan(const struct weft_conn *conn, struct weft_path *path, bool turn,
 			      struct weft_plan *plan);
 void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct weft_plan *plan,

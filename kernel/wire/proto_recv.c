@@ -111,6 +111,7 @@ void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 no
 	u64 delay = now > conn->peer_stamp_at ? now - conn->peer_stamp_at : 0;
 	const struct weft_lane *lane;
 	unsigned int n;
+	u8 flags = 0;
 
 	/* Each packet has a stamp of its own, even if the clock has not moved. */
 	if (conn->stamped && conn->stamp - (u32)now < STAMP_AGE_MAX)
@@ -121,7 +122,6 @@ void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 no
 
 	if (!conn->peer_stamp_at || delay > WEFT_NO_ECHO)
 		delay = WEFT_NO_ECHO;
-	header->flags = 0;
 	header->delay = cpu_to_be16(delay);
 	header->stamp = cpu_to_be32(conn->stamp);
 	header->echo = cpu_to_be32(conn->peer_stamp);
@@ -130,14 +130,15 @@ void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 no
 	weft_for_each_lane(conn, n, lane) {
 		header->ack[n] = cpu_to_be32(lane->expect);
 		if (unlikely(lane->not_ready))
-			header->flags |= WEFT_F_NOT_READY(n);
+			flags |= WEFT_F_NOT_READY(n);
 		if (unlikely(lane->held.count))
-			header->flags |= WEFT_F_GAPS;
+			flags |= WEFT_F_GAPS;
 	}
+	header->flags = flags;
 	conn->unacked = 0;
 	conn->ack_due = 0;
 	conn->corked = false;
-	if (likely(!(header->flags & WEFT_F_GAPS)))
+	if (likely(!(flags & WEFT_F_GAPS)))
 		conn->ack_now = false;
 }
 

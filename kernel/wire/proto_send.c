@@ -100,6 +100,21 @@ enum weft_next weft_conn_plan(const struct weft_conn *conn, struct weft_path *pa
 	return next;
 }
 
+/*
+ * Whether @len more bytes of the message lane would leave at once, as one packet with
+ * nothing before or behind it. Then @plan is what weft_conn_plan() would make of them.
+ */
+bool weft_conn_plan_lone(const struct weft_conn *conn, const struct weft_path *path, u32 len,
+			 struct weft_plan *plan)
+{
+	const struct weft_lane *lane = conn->lane[WEFT_LANE_MESSAGE];
+
+	*plan = (struct weft_plan){ .seq = lane->nxt, .len = len, .fresh = true };
+	return !conn->corked && weft_conn_idle(conn) && !silent(lane) &&
+	       len <= weft_path_mss(path) && path->in_flight + len <= path->cwnd &&
+	       lane->end - lane->una + len <= WEFT_LANE_WINDOW;
+}
+
 static void set_mark(struct weft_lane *lane, u32 mark, u32 stamp)
 {
 	lane->mark = mark;
@@ -138,8 +153,13 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 		lane->progress = now;
 	}
 	conn->turn = next < WEFT_LANES && conn->lane[next] ? next : 0;
-	path->retransmits += !plan->fresh;
-	account(conn, path);
+	if (likely(plan->fresh && !plan->probe)) {
+		conn->in_flight += plan->len;
+		path->in_flight += plan->len;
+	} else {
+		path->retransmits += !plan->fresh;
+		account(conn, path);
+	}
 
 	/* A window that many connections have filled cannot wait for delayed acknowledgements. */
 	if (unlikely(path->in_flight > path->cwnd / 2)) {

@@ -13,8 +13,6 @@
 #include "sendbuf.h"
 #include "skb.h"
 
-#define LINEAR_MAX	2048U
-
 void weft_draft_free(struct weft_draft *draft, const struct weft_payer *payer)
 {
 	struct weft_chunk *chunk, *next;
@@ -291,7 +289,7 @@ static noinline __flatten struct sk_buff *gather(struct weft_sendbuf *buf,
 						 struct weft_header *header, u32 mss)
 {
 	u32 size = plan->len + DIV_ROUND_UP(plan->len, mss) * WEFT_HEADER;
-	u32 linear = size <= LINEAR_MAX ? size : 0;
+	u32 linear = size <= WEFT_LINEAR_MAX ? size : 0;
 	struct sk_buff *skb = weft_skb_alloc(linear, size - linear);
 	u32 seq = plan->seq, end = seq + plan->len, at = 0, left = 0;
 	struct weft_chunk *chunk = buf->hint;
@@ -329,7 +327,7 @@ struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_pl
 	u32 offset = plan->seq - chunk->seq;
 	struct sk_buff *skb;
 
-	if (unlikely(chunk->page || plan->len > min3(mss, chunk->len - offset, LINEAR_MAX)))
+	if (unlikely(chunk->page || plan->len > min3(mss, chunk->len - offset, WEFT_LINEAR_MAX)))
 		return gather(buf, plan, header, mss);
 
 	skb = weft_skb_alloc(WEFT_HEADER + plan->len, 0);

@@ -5,6 +5,8 @@
 
 #include <linux/skbuff.h>
 
+#define WEFT_LINEAR_MAX	2048U	/* larger packets are made of pages */
+
 /* A packet, and its bytes from @start to @end. Reading within those needs no search. */
 struct weft_view {
 	const struct sk_buff *skb;

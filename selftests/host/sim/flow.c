@@ -104,10 +104,18 @@ static bool write_bytes(struct weft_chan *chan, unsigned int n, const u8 *from, 
 	return true;
 }
 
+/* By the short cut, if that takes them, or else the long way */
 static bool send_bytes(struct sim_vc *vc, unsigned int n, const u8 *from, u32 len)
 {
 	struct weft_chan *chan = &vc->chan;
+	bool sent;
 
+	if (n == WEFT_LANE_MESSAGE && sim_chance(0.75)) {
+		sent = weft_chan_send_lone(chan, from, len, weft_now());
+		spin_lock(&chan->lock);
+		if (sent)
+			return true;
+	}
 	if (!write_bytes(chan, n, from, len))
 		return false;
 	if (sim_chance(vc->flow->corks))
