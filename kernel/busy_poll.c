@@ -62,6 +62,7 @@ int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 	if (!vc)
 		return -EBADF;
 
+	weft_unpin_spent(cdm);
 	err = look_at(vc, &before) ?: serve(cdm, before.socket) ?: look_at(vc, &after);
 	if (!err)
 		args->moved = after.bytes - before.bytes;

@@ -170,7 +170,6 @@ int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_pin *args)
 	if (err)
 		return err;
 
-	weft_unpin_spent(cdm);
 	mr = kzalloc(sizeof(*mr), WEFT_GFP_USER);
 	if (mr)
 		mr->pin = weft_pin(cdm, iov, args->iov_count, flags);

@@ -54,7 +54,7 @@ void weft_unpin(struct weft_cdm *cdm, struct weft_pin *pin)
 	kfree(pin);
 }
 
-/* For softirq. The CDM's next one-sided call does it, or else its reaper. */
+/* For softirq. The CDM's next one-sided call or busy poll does it, or else its reaper. */
 void weft_unpin_later(struct weft_cdm *cdm, struct weft_pin *pin)
 {
 	if (llist_add(&pin->spent, &cdm->spent))
@@ -135,6 +135,10 @@ struct weft_pin *weft_pin(struct weft_cdm *cdm, const struct weft_iov *iov, unsi
 		return ERR_PTR(-ENOMEM);
 	pin->flags = flags;
 	err = charge(cdm, pin, pages);
+	if (err == -EDQUOT) {
+		weft_unpin_spent(cdm);
+		err = charge(cdm, pin, pages);
+	}
 	if (!err) {
 		pin->pages = kvmalloc_array(pages, sizeof(*pin->pages), WEFT_GFP_USER);
 		err = pin->pages ? 0 : -ENOMEM;

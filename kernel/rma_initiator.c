@@ -162,7 +162,6 @@ int weft_rma_issue(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_r
 	if (err)
 		return weft_cdm_blame(cdm, WEFT_QUOTA_BYTES, err);
 
-	weft_unpin_spent(cdm);
 	if (weft_rma_fetches(rma) && rma->len)
 		result = weft_pin(cdm, &iov, 1, WEFT_PIN_WRITE | WEFT_PIN_WINDOW | WEFT_PIN_BRIEF);
 	if (IS_ERR(result)) {
@@ -172,6 +171,7 @@ int weft_rma_issue(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_r
 		if (err && result)
 			weft_unpin(cdm, result);
 	}
+	weft_unpin_spent(cdm);
 	/* The operations under way will give some of the quota back. */
 	return err == -EDQUOT && busy ? -EAGAIN : err;
 }

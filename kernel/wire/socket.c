@@ -225,6 +225,8 @@ bool weft_socket_attend(struct weft_node *node, u8 index, u64 now)
 	rcu_read_lock();
 	if (!test_and_set_bit(0, &s->draining)) {
 		take_one(s, sk);
+		/* Answering a get can take longer than the claim lasts. */
+		WRITE_ONCE(s->attended, (u32)weft_now() ?: 1);
 		clear_bit_unlock(0, &s->draining);
 		weft_stat(node, WEFT_STAT_ATTENDED);
 	}
