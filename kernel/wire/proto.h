@@ -80,6 +80,7 @@ struct weft_path {
 	u32 credit;		/* acknowledged bytes not yet turned into window */
 	u32 in_flight;
 	bool limited;		/* the window, not the senders, set the pace */
+	u8 disorder;		/* rises when packets overtake each other, and falls with losses */
 
 	u16 mtu;		/* UDP payload in use */
 	u16 ceiling;		/* what the routes allow */
@@ -99,6 +100,8 @@ void weft_path_init(struct weft_path *path, u32 ceiling, u64 now);
 void weft_path_sample(struct weft_path *path, u32 rtt);
 void weft_path_acked(struct weft_path *path, u32 bytes, u64 sent);
 void weft_path_lost(struct weft_path *path, u64 sent, u64 now);
+void weft_path_reordered(struct weft_path *path);
+u32 weft_path_patience(const struct weft_path *path);
 void weft_path_collapse(struct weft_path *path, u64 now);
 u32 weft_path_rto(const struct weft_path *path, unsigned int backoff);
 u32 weft_path_room(const struct weft_path *path, u32 want);
@@ -159,6 +162,7 @@ struct weft_conn {
 	bool ack_now:1;
 	bool ping:1;		/* ask for an ACK, data or not */
 	bool stamped:1;
+	bool reordered:1;	/* the peer is yet to hear so */
 	bool corked:1;		/* one-sided bytes may wait for more */
 };
 

@@ -13,6 +13,7 @@
 #define CWND_MIN	5744U	/* four Ethernet segments, so a loss seldom needs a timeout */
 #define CWND_INITIAL	(40U << 10)
 #define CWND_MAX	(4U << 20)
+#define DISORDER_MAX	8
 #define RTT_UNKNOWN	2000U
 
 static u32 cwnd_min(const struct weft_path *path)
@@ -74,6 +75,18 @@ void weft_path_lost(struct weft_path *path, u64 sent, u64 now)
 	path->ssthresh = path->cwnd;
 	path->credit = 0;
 	path->reduced = now;
+	path->disorder -= !!path->disorder;
+}
+
+void weft_path_reordered(struct weft_path *path)
+{
+	path->disorder = min(path->disorder + 2, DISORDER_MAX);
+}
+
+/* How far a packet may fall behind one that was sent later, before it counts as lost */
+u32 weft_path_patience(const struct weft_path *path)
+{
+	return path->srtt / 4 * max_t(u32, path->disorder, 1);
 }
 
 /* Nothing is getting through: start slowly again, towards the window that last worked. */

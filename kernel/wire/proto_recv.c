@@ -52,6 +52,8 @@ bool weft_conn_input(struct weft_conn *conn, const struct weft_header *header, b
 	if (likely(*newest)) {
 		conn->peer_stamp = stamp;
 		conn->peer_stamp_at = now;
+	} else if (header->type != WEFT_PKT_ACK) {
+		conn->reordered = true;
 	}
 	if (unlikely(header->flags & WEFT_F_ACK_NOW)) {
 		conn->ack_now = true;
@@ -109,9 +111,9 @@ void weft_conn_consumed(struct weft_conn *conn, unsigned int n, u32 len, bool re
 void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 now)
 {
 	u64 delay = now > conn->peer_stamp_at ? now - conn->peer_stamp_at : 0;
+	u8 flags = conn->reordered ? WEFT_F_REORDERED : 0;
 	const struct weft_lane *lane;
 	unsigned int n;
-	u8 flags = 0;
 
 	/* Each packet has a stamp of its own, even if the clock has not moved. */
 	if (conn->stamped && conn->stamp - (u32)now < STAMP_AGE_MAX)
@@ -137,6 +139,7 @@ void weft_conn_header(struct weft_conn *conn, struct weft_header *header, u64 no
 	header->flags = flags;
 	conn->unacked = 0;
 	conn->ack_due = 0;
+	conn->reordered = false;
 	conn->corked = false;
 	if (likely(!(flags & WEFT_F_GAPS)))
 		conn->ack_now = false;

@@ -225,8 +225,8 @@ static u32 take_sacks(struct weft_lane *lane, unsigned int n, const struct weft_
 }
 
 /*
- * Holes below the highest range are lost if nothing, or enough, has followed
- * them. Otherwise they get a quarter of a round trip to turn up.
+ * On a path that keeps order, holes below the highest range are lost if nothing, or
+ * enough, has followed them. Otherwise they get some time to turn up, as in RFC 8985.
  */
 static void judge_holes(struct weft_lane *lane, const struct weft_path *path, bool echoed, u32 echo)
 {
@@ -235,10 +235,11 @@ static void judge_holes(struct weft_lane *lane, const struct weft_path *path, bo
 
 	if (weft_before(lane->nxt, top->end) || !weft_before(lane->lost, top->start))
 		return;
-	if (top->end == lane->nxt || sacked >= REORDER_SEGMENTS * weft_path_mss(path))
+	if (!path->disorder &&
+	    (top->end == lane->nxt || sacked >= REORDER_SEGMENTS * weft_path_mss(path)))
 		lane->lost = top->start;
 	else if (!lane->marked && echoed)
-		set_mark(lane, top->start, echo + path->srtt / 4);
+		set_mark(lane, top->start, echo + weft_path_patience(path));
 }
 
 /* Returns whether anything is lost that was sent after the lane last said so. */
@@ -314,6 +315,8 @@ void weft_conn_acked(struct weft_conn *conn, struct weft_path *path,
 	unsigned int n;
 
 	path->heard = max(path->heard, sent);
+	if (unlikely(header->flags & WEFT_F_REORDERED))
+		weft_path_reordered(path);
 	weft_for_each_lane(conn, n, lane) {
 		u32 bytes;
 

@@ -223,6 +223,13 @@ TEST(bulk_data_moves_at_one_percent_loss)
 	EXPECT_TRUE(megabytes_a_second(10 * US, (struct sim_faults){ .loss = 0.01 }) > 300);
 }
 
+TEST(packets_that_overtake_each_other_are_not_taken_for_losses)
+{
+	const struct sim_faults faults = { .late = 0.01, .lateness = 40 * US };
+
+	EXPECT_TRUE(megabytes_a_second(20 * US, faults) > 900);
+}
+
 TEST(bulk_data_moves_at_five_percent_loss)
 {
 	EXPECT_TRUE(megabytes_a_second(10 * US, (struct sim_faults){ .loss = 0.05 }) > 150);
