@@ -12,25 +12,19 @@
 #include "rma.h"
 #include "wire/socket.h"
 
-struct sight {
-	u32 bytes;	/* one-sided ones, so far */
-	u8 socket;
-};
-
-static int look_at(struct weft_vc *vc, struct sight *sight)
+/*
+ * One-sided bytes so far. It is only a hint, and to wait for the lock would be to leave
+ * the next packet to the CPU that is copying this one.
+ */
+static u32 bytes_moved(const struct weft_vc *vc)
 {
-	const struct weft_rma_state *rma;
-	int err;
+	/* Pairs with weft_rma_widen(). */
+	const struct weft_rma_state *rma = smp_load_acquire(&vc->wire.rma);
 
-	spin_lock_bh(&vc->chan.lock);
-	err = weft_vc_usable(vc);
-	rma = err ? NULL : vc->wire.rma;
-	*sight = (struct sight){ .socket = vc->chan.socket };
-	if (rma)
-		sight->bytes = rma->request.lane.expect + rma->response.lane.expect +
-			       rma->response.lane.end;
-	spin_unlock_bh(&vc->chan.lock);
-	return err;
+	if (!rma)
+		return 0;
+	return data_race(rma->request.lane.expect + rma->response.lane.expect +
+			 rma->response.lane.end);
 }
 
 static int serve(struct weft_cdm *cdm, u8 socket)
@@ -52,8 +46,8 @@ static int serve(struct weft_cdm *cdm, u8 socket)
 
 int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 {
-	struct sight before, after;
 	struct weft_vc *vc;
+	u32 before;
 	int err;
 
 	if (args->flags || args->reserved)
@@ -63,9 +57,12 @@ int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 		return -EBADF;
 
 	weft_unpin_spent(cdm);
-	err = look_at(vc, &before) ?: serve(cdm, before.socket) ?: look_at(vc, &after);
-	if (!err)
-		args->moved = after.bytes - before.bytes;
+	err = data_race(weft_vc_usable(vc));
+	if (!err) {
+		before = bytes_moved(vc);
+		err = serve(cdm, data_race(vc->chan.socket));
+		args->moved = bytes_moved(vc) - before;
+	}
 	weft_vc_put(vc);
 	return err;
 }

@@ -51,7 +51,7 @@ int weft_rma_widen(struct weft_vc *vc)
 	INIT_LIST_HEAD(&state->initiator.ops);
 	weft_chan_add_lane(&vc->chan, WEFT_LANE_REQUEST, &state->request);
 	weft_chan_add_lane(&vc->chan, WEFT_LANE_RESPONSE, &state->response);
-	vc->wire.rma = state;
+	smp_store_release(&vc->wire.rma, state); /* pairs with bytes_moved() */
 	return 0;
 }
 
