@@ -27,6 +27,12 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #define __flatten __attribute__((__flatten__))
 #endif
 
+#if !defined(__uninitialized) && __has_attribute(__uninitialized__)
+#define __uninitialized __attribute__((__uninitialized__))
+#elif !defined(__uninitialized)
+#define __uninitialized
+#endif
+
 /* The type that kernel_bind() takes its address as. */
 #ifndef HAVE_SOCKADDR_UNSIZED
 #define sockaddr_unsized sockaddr

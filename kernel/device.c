@@ -182,7 +182,7 @@ static noinline int call(struct client *client, const struct command *command, s
 	bool in = _IOC_DIR(command->code) & _IOC_WRITE, out = _IOC_DIR(command->code) & _IOC_READ;
 	struct weft_cdm *cdm = client_cdm(client);
 	size_t ours = _IOC_SIZE(command->code);
-	union args args;
+	union args args __uninitialized;
 	int err = 0;
 
 	if (command->need == NEED_CDM)

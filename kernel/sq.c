@@ -247,7 +247,7 @@ static bool drain_lone(struct weft_cdm *cdm, u32 ready, u64 now)
 }
 
 /* Returns how many entries it took. The timer comes back for any that it leaves. */
-static noinline __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
+static __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 {
 	u32 ready = backlog(cdm);
 
@@ -309,7 +309,6 @@ __flatten int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
 	if (flags & ~(unsigned long)WEFT_KICK_WATCH)
 		return -EINVAL;
 
-	weft_stat(cdm->node, WEFT_STAT_KICKS);
 	spin_lock_bh(&sq->lock);
 	if (!sq->closed) {
 		/* Before the drain, after which the receiver may run on this CPU for a while. */
@@ -321,6 +320,7 @@ __flatten int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
 		weft_poller_kicked(cdm, now);
 	}
 	spin_unlock_bh(&sq->lock);
+	weft_stat(cdm->node, WEFT_STAT_KICKS);
 	weft_skb_prepare();
 	weft_rx_nudge(cdm);
 	if (unlikely(backlog(cdm)))

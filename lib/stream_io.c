@@ -31,6 +31,14 @@ static wl_noinline bool tell(struct weft_stream *stream, enum stream_kind kind, 
 	return !err;
 }
 
+static bool owes_credit(const struct weft_stream *stream)
+{
+	const struct flow *in = &stream->in;
+
+	return in->head - stream->told_head >= in->window / 2 ||
+	       in->passed - stream->told_passed >= in->depth / 2;
+}
+
 void wl_stream_give_credit(struct weft_stream *stream)
 {
 	const struct flow *in = &stream->in;
@@ -38,9 +46,7 @@ void wl_stream_give_credit(struct weft_stream *stream)
 	stream->owing = false;
 	if (unlikely(!stream->peer || stream->state != STREAM_OPEN))
 		return;
-	if (unlikely(in->head - stream->told_head >= in->window / 2 ||
-		     in->passed - stream->told_passed >= in->depth / 2) &&
-	    tell(stream, STREAM_CREDIT, in->head, in->passed)) {
+	if (unlikely(owes_credit(stream)) && tell(stream, STREAM_CREDIT, in->head, in->passed)) {
 		stream->told_head = in->head;
 		stream->told_passed = in->passed;
 	}
@@ -115,6 +121,17 @@ static void ring_span(const struct weft_stream *stream, uint64_t position, size_
 	iov[1] = (struct iovec){ stream->ring, len - iov[0].iov_len };
 }
 
+/* Whether it is the next write, whole, and all before it have been read. Then it is valid too. */
+static bool is_next(const struct weft_stream *stream, const struct arrival *arrival)
+{
+	const struct flow *in = &stream->in;
+	size_t len = arrival->seen.len;
+
+	return arrival->seen.data == in->passed && arrival->seen.tag == in->tail &&
+	       in->head == in->tail && !stream->early && !in->ended && len &&
+	       len <= min_size(in->window, SEND_SMALL_MAX) && arrival->have == len;
+}
+
 /* Returns whether the arrival has been dealt with, if only by leaving it for the next read. */
 static bool give_to_reader(struct weft_stream *stream, struct arrival *arrival)
 {
@@ -122,10 +139,9 @@ static bool give_to_reader(struct weft_stream *stream, struct arrival *arrival)
 	struct flow *in = &stream->in;
 	size_t len = arrival->seen.len;
 
-	if (!reader || in->head != in->tail || stream->early || arrival->seen.data != in->passed ||
-	    arrival->have != len || in->ended)
+	if (unlikely(!reader || !is_next(stream, arrival)))
 		return false;
-	if (len > reader->len - reader->got)
+	if (unlikely(len > reader->len - reader->got))
 		return reader->got && arrival->conn->via == WEFT_VIA_LOCAL;
 
 	copy_bytes(reader->buf + reader->got, arrival->bytes, len);
@@ -134,32 +150,34 @@ static bool give_to_reader(struct weft_stream *stream, struct arrival *arrival)
 	in->tail += len;
 	in->head = in->tail;
 	in->passed++;
-	wl_stream_give_credit(stream);
+	if (unlikely(owes_credit(stream)))
+		wl_stream_give_credit(stream);
 	return true;
 }
 
-static wl_noinline wl_hot void to_ring(struct weft_stream *stream, struct weft_arrival *arrival)
+static wl_noinline wl_hot int to_ring(struct weft_stream *stream, struct weft_arrival *arrival)
 {
+	const struct flow *in = &stream->in;
 	struct iovec iov[2];
 	struct weft_op op = { .iov = iov, .context = stream, .done = bytes_came };
 
+	if (!write_valid(stream, arrival->data, arrival->len) || arrival->len > SEND_SMALL_MAX ||
+	    arrival->tag < in->tail || arrival->tag - in->head > in->window - arrival->len ||
+	    (arrival->data == in->passed && arrival->tag != in->tail))
+		return -EPROTO;
 	ring_span(stream, arrival->tag, arrival->len, iov);
 	op.iov_count = iov[1].iov_len ? 2 : 1;
 	weft_arrival_recv(arrival, &op);
+	return 0;
 }
 
 static int take_bytes(struct weft_stream *stream, struct weft_arrival *arrival)
 {
-	const struct flow *in = &stream->in;
-
-	if (!write_valid(stream, arrival->data, arrival->len) || arrival->len > SEND_SMALL_MAX ||
-	    arrival->tag < in->tail || arrival->tag - in->head > in->window - arrival->len ||
-	    (arrival->data == in->passed && arrival->tag != in->tail) ||
-	    !wl_stream_is_plain(arrival))
+	if (unlikely(!wl_stream_is_plain(arrival)))
 		return -EPROTO;
-	if (unlikely(!give_to_reader(stream, container_of(arrival, struct arrival, seen))))
-		to_ring(stream, arrival);
-	return 0;
+	if (likely(give_to_reader(stream, container_of(arrival, struct arrival, seen))))
+		return 0;
+	return to_ring(stream, arrival);
 }
 
 static wl_noinline int take_notice(struct weft_stream *stream, const struct weft_arrival *arrival)
@@ -249,7 +267,7 @@ static ssize_t receive(struct weft_stream *stream, void *buf, size_t len, uint32
 	result = wl_stream_wait(stream, has_read, &wait, flags & WEFT_STREAM_DONTWAIT ? 0 : -1);
 	if (stream->reader == &wait.reader)
 		stream->reader = NULL;
-	if (wait.reader.got)
+	if (likely(wait.reader.got))
 		return (ssize_t)wait.reader.got;
 	if (stream->state != STREAM_OPEN || result == -EAGAIN)
 		return result;

@@ -363,25 +363,33 @@ static void take_packet(struct weft_node *node, struct run *run)
 	weft_chan_put(chan);
 }
 
+static void take_aggregate(struct weft_node *node, struct run *run)
+{
+	for (; run->offset < run->skb->len; run->offset += run->size) {
+		run->size = min(run->stride, run->skb->len - run->offset);
+		take_packet(node, run);
+	}
+}
+
 /* @skb starts at the UDP payload, and came in at the node's @socket. Softirqs are off. */
 noinline __flatten void weft_input(struct weft_node *node, struct sk_buff *skb, u8 socket)
 {
-	struct run run = {
-		.skb = skb,
-		.socket = socket,
-		.stride = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len,
-	};
+	struct run run __uninitialized;
+	u32 packets = 1;
 
-	weft_stat_add(node, WEFT_STAT_RX_BYTES, skb->len);
+	run.skb = skb;
+	run.offset = 0;
+	run.stride = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len;
+	run.socket = socket;
 	if (unlikely(run.stride < WEFT_HEADER)) {
-		weft_stat(node, WEFT_STAT_RX_PACKETS);
 		weft_stat(node, WEFT_STAT_DROP_MALFORMED);
-		return;
-	}
-
-	weft_stat_add(node, WEFT_STAT_RX_PACKETS, DIV_ROUND_UP(skb->len, run.stride));
-	for (; run.offset < skb->len; run.offset += run.size) {
-		run.size = min(run.stride, skb->len - run.offset);
+	} else if (likely(run.stride == skb->len)) {
+		run.size = run.stride;
 		take_packet(node, &run);
+	} else {
+		take_aggregate(node, &run);
+		packets = DIV_ROUND_UP(skb->len, run.stride);
 	}
+	weft_stat_add(node, WEFT_STAT_RX_PACKETS, packets);
+	weft_stat_add(node, WEFT_STAT_RX_BYTES, skb->len);
 }

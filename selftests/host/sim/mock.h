@@ -32,6 +32,7 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define __init
 #define __user
 #define __flatten
+#define __uninitialized
 #define noinline
 #define ____cacheline_aligned_in_smp
 #define data_race(x)		(x)
