@@ -628,7 +628,7 @@ enum weft_stream_option {
 };
 
 #define WEFT_STREAM_SIZE_MIN		64U
-#define WEFT_STREAM_SIZE_DEFAULT	(512U << 10)
+#define WEFT_STREAM_SIZE_DEFAULT	(1U << 20)
 #define WEFT_STREAM_SIZE_MAX		(64U << 20)
 #define WEFT_STREAM_DEPTH_MIN		4U
 #define WEFT_STREAM_DEPTH_DEFAULT	1024U

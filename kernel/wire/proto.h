@@ -28,7 +28,7 @@
 #define WEFT_ACK_DELAY		700U
 #define WEFT_ACK_SLACK		400U	/* more, if that saves moving a timer */
 #define WEFT_ACK_EVERY		(128U << 10)	/* a sender that waits for one sooner asks */
-#define WEFT_ACK_EVERY_RMA	(256U << 10)	/* these have a wider window */
+#define WEFT_ACK_EVERY_RMA	(512U << 10)	/* these have a wider window */
 #define WEFT_CORK_MAX		(32U << 10)	/* half an aggregate is worth sending */
 #define WEFT_RTO_MIN		1200U
 #define WEFT_BACKOFF_MAX	1000000U
