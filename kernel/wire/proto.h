@@ -100,6 +100,7 @@ void weft_path_init(struct weft_path *path, u32 ceiling, u64 now);
 void weft_path_sample(struct weft_path *path, u32 rtt);
 void weft_path_acked(struct weft_path *path, u32 bytes, u64 sent);
 void weft_path_lost(struct weft_path *path, u64 sent, u64 now);
+void weft_path_ordered(struct weft_path *path);
 void weft_path_reordered(struct weft_path *path);
 u32 weft_path_patience(const struct weft_path *path);
 void weft_path_collapse(struct weft_path *path, u64 now);

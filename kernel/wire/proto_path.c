@@ -75,6 +75,12 @@ void weft_path_lost(struct weft_path *path, u64 sent, u64 now)
 	path->ssthresh = path->cwnd;
 	path->credit = 0;
 	path->reduced = now;
+	weft_path_ordered(path);
+}
+
+/* A gap was waited for in vain. */
+void weft_path_ordered(struct weft_path *path)
+{
 	path->disorder -= !!path->disorder;
 }
 

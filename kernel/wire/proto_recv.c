@@ -34,6 +34,11 @@ bool weft_conn_expects(const struct weft_conn *conn, const struct weft_header *h
 	       weft_before(conn->peer_stamp, be32_to_cpu(header->stamp)) && !foreign(conn, header);
 }
 
+static bool has_gap(const struct weft_conn *conn, unsigned int n)
+{
+	return n < WEFT_LANES && conn->lane[n] && conn->lane[n]->held.count;
+}
+
 /*
  * Takes a packet's stamp and flags, or returns false if it is too old to be believed.
  * Its data and its acknowledgements may then be taken in either order.
@@ -52,7 +57,7 @@ bool weft_conn_input(struct weft_conn *conn, const struct weft_header *header, b
 	if (likely(*newest)) {
 		conn->peer_stamp = stamp;
 		conn->peer_stamp_at = now;
-	} else if (header->type != WEFT_PKT_ACK) {
+	} else if (has_gap(conn, header->type - WEFT_PKT_DATA)) {
 		conn->reordered = true;
 	}
 	if (unlikely(header->flags & WEFT_F_ACK_NOW)) {

@@ -242,6 +242,15 @@ static void judge_holes(struct weft_lane *lane, const struct weft_path *path, bo
 		set_mark(lane, top->start, echo + weft_path_patience(path));
 }
 
+/* If nothing follows a hole that could prove it lost, a probe does, once its time is up. */
+static void time_holes(struct weft_lane *lane, const struct weft_path *path, u64 now)
+{
+	const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
+
+	if (top->end == lane->nxt && weft_before(lane->lost, top->start) && !lane->unanswered)
+		lane->timeout = weft_sooner(lane->timeout, now + weft_path_patience(path));
+}
+
 /* Returns whether anything is lost that was sent after the lane last said so. */
 static bool find_losses(struct weft_lane *lane, const struct weft_path *path, bool echoed, u32 echo)
 {
@@ -332,6 +341,8 @@ void weft_conn_acked(struct weft_conn *conn, struct weft_path *path,
 		}
 		if (bytes || (!lane->paused && lane->una == lane->nxt))
 			restart_timer(lane, path, now);
+		if (unlikely(lane->sacked.count))
+			time_holes(lane, path, now);
 		total += bytes;
 	}
 	if (sent && now - sent > delay && (total || !path->srtt))
@@ -362,6 +373,8 @@ unsigned int weft_conn_tick(struct weft_conn *conn, struct weft_path *path, u64 
 		lane->timeout = now + weft_path_rto(path, lane->backoff / 2);
 		lane->probe = true;
 		timeouts += !lane->paused;
+		if (lane->sacked.count)
+			weft_path_ordered(path);
 		if (!silent(lane) && ++lane->unanswered == SUSPECT_TIMEOUTS) {
 			if (path->heard <= lane->progress)
 				weft_path_collapse(path, now);

@@ -109,6 +109,26 @@ TEST_F(sim, more_holes_than_ranges_are_repaired)
 	EXPECT_EQ(0, counted(WEFT_STAT_TIMEOUTS));
 }
 
+TEST_F(sim, a_path_that_once_reordered_repairs_a_last_hole_soon_and_grows_less_patient)
+{
+	struct sim_flow *flow;
+	u8 disorder;
+
+	flow_of(MSS, MSS, 0);
+	ASSERT_TRUE(sim_finish(SECOND));
+	weft_path_reordered(path());
+	disorder = path()->disorder;
+
+	flow = flow_of(10 * MSS, 10 * MSS, 0);
+	sim.filter = drop_by_mask;
+	drop_mask = 1 << 8;
+	while (drop_mask)
+		ASSERT_TRUE(sim_step(SECOND));
+	sim_run(WEFT_RTO_MIN * US / 4);
+	EXPECT_EQ(10 * MSS, sim_flow_received(flow, 1));
+	EXPECT_LT(path()->disorder, disorder);
+}
+
 static bool drop_first_flow(struct sk_buff *skb)
 {
 	const struct weft_header *header = (void *)skb->data;
