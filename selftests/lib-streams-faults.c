@@ -195,6 +195,30 @@ TEST_F(fault, excess_credit_and_writes_out_of_bounds_fail_only_that_stream)
 	ASSERT_EQ(0, weft_stream_close(listener));
 }
 
+TEST_F(fault, a_bad_write_is_refused_even_if_a_read_waits_for_it)
+{
+	static const struct {
+		uint64_t tag, data;
+		size_t len;
+	} cases[] = { { 0, 0, 0 }, { 1, 0, 1 }, { 0, DEPTH, 1 } };
+	struct weft_stream *listener = listener_in(&self->b, modest, 0);
+	struct weft_name name = name_of(listener);
+	struct weft_peer *peer = peer_named(&self->a, &name);
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct stream_terms terms;
+		struct weft_stream *stream = greet(&self->a, peer, listener, &terms);
+
+		side_pause(&self->b);
+		say(peer, STREAM_BYTES, cases[i].tag, cases[i].data, cases[i].len);
+		ASSERT_EQ(-EPROTO, next_read(stream)) TH_LOG("case %zu", i);
+		side_resume(&self->b);
+		ASSERT_TRUE(hung_up(peer));
+		ASSERT_EQ(0, weft_stream_close(stream));
+	}
+	ASSERT_EQ(0, weft_stream_close(listener));
+}
+
 TEST_F(fault, a_client_that_takes_the_id_of_a_closed_one_gets_a_stream_of_its_own)
 {
 	struct weft_stream *listener = listener_in(&self->b, modest, 0), *old, *new;
