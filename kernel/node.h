@@ -13,6 +13,7 @@
  *	cdm->mr_lock	a CDM's regions; read-held while one is touched
  *	rx->lock, cq->lock
  *			one ring each
+ *	stock->lock	the chunks that a CDM keeps for its next sends
  *
  * No lock is held across a user fault, so a CDM can be killed from wherever its
  * mapping is torn down. When the data plane finds work for the control plane,

@@ -17,6 +17,7 @@ struct weft_initiator {
 	struct weft_response header;
 	u32 have;		/* of @header */
 	u32 done;		/* of the results behind it */
+	bool more;		/* the last of @ops said so */
 };
 
 struct weft_target {
@@ -52,6 +53,7 @@ int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma);
 
 /* rma_initiator.c */
 int weft_rma_issue(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_rma *rma);
+void weft_rma_hurry(struct weft_vc *vc);
 void weft_rma_responses(struct weft_vc *vc, struct weft_span *span);
 void weft_rma_fail(struct weft_vc *vc, int error);
 

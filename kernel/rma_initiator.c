@@ -32,6 +32,17 @@ void weft_rma_fail(struct weft_vc *vc, int error)
 		complete_op(vc, op, error);
 }
 
+/* Nothing more is coming after all. A request for an ACK takes the cork out at both ends. */
+void weft_rma_hurry(struct weft_vc *vc)
+{
+	struct weft_rma_state *state = vc->wire.rma;
+
+	if (!state || !state->initiator.more)
+		return;
+	state->initiator.more = false;
+	vc->chan.conn.ping |= !list_empty(&state->initiator.ops);
+}
+
 void weft_rma_responses(struct weft_vc *vc, struct weft_span *span)
 {
 	struct weft_initiator *in = &vc->wire.rma->initiator;
@@ -82,11 +93,12 @@ static int submit(struct weft_vc *vc, struct op *op, struct weft_draft *draft, b
 	if (!err) {
 		vc->wire.rma->initiator.bytes += op->len;
 		list_add_tail(&op->list, &vc->wire.rma->initiator.ops);
-		weft_chan_splice(&vc->chan, WEFT_LANE_REQUEST, draft);
-		if (more)
+		vc->wire.rma->initiator.more = more;
+		if (more && weft_conn_may_cork(conn))
 			weft_conn_cork(conn, now);
 		else
 			weft_conn_uncork(conn);
+		weft_chan_splice(&vc->chan, WEFT_LANE_REQUEST, draft);
 		weft_chan_pump(&vc->chan, now);
 	}
 	spin_unlock_bh(&vc->chan.lock);

@@ -103,8 +103,7 @@ static int finish(struct weft_vc *vc, const struct weft_pin *pin, u64 offset)
 	const struct weft_rma *rma = &t->rma;
 	u32 len = rma->op == WEFT_RMA_FETCH ? rma->len : 0;
 	struct weft_conn *conn = &vc->chan.conn;
-	/* An earlier response may be awaited, even if this one is not. */
-	bool cork = (rma->flags & WEFT_RMA_MORE) && weft_conn_idle(conn);
+	bool cork = (rma->flags & WEFT_RMA_MORE) && weft_conn_may_cork(conn);
 	int status = t->status, err;
 	void *to;
 

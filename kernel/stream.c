@@ -2,6 +2,7 @@
 /* A wire VC's outgoing stream of bytes, and the completions that wait for points in it. */
 #include <linux/uaccess.h>
 
+#include "rma.h"
 #include "stream.h"
 #include "trace.h"
 
@@ -92,12 +93,13 @@ static noinline int write_pages(struct weft_chan *chan, const void *bytes, u32 l
 	return 0;
 }
 
-static int write_bytes(struct weft_chan *chan, const void *bytes, u32 len)
+static int write_bytes(struct weft_vc *vc, const void *bytes, u32 len)
 {
+	struct weft_chan *chan = &vc->chan;
 	void *to;
 
 	if (unlikely(!len)) {
-		weft_conn_uncork(&chan->conn);
+		weft_rma_hurry(vc);
 		return 0;
 	}
 	if (unlikely(len > WEFT_FLAT_MAX))
@@ -125,7 +127,7 @@ int weft_stream_write(struct weft_vc *vc, const void *bytes, u32 len, u16 flags,
 			return weft_cdm_blame(vc->cdm, WEFT_QUOTA_BYTES, PTR_ERR(signal));
 	}
 
-	err = write_bytes(&vc->chan, bytes, len);
+	err = write_bytes(vc, bytes, len);
 	if (unlikely(signal) && err)
 		signal_cancel(vc, signal);
 	else if (unlikely(signal))

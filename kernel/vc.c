@@ -157,7 +157,6 @@ struct weft_vc *weft_vc_create(struct weft_id *id, u8 path, const struct in6_add
 	return vc;
 }
 
-/* Returns it with a reference, or NULL. Under its lock it may turn out to be closed. */
 /* Under RCU. It may be in the middle of being closed. */
 struct weft_vc *weft_vc_find(struct weft_cdm *cdm, u32 handle)
 {
@@ -166,6 +165,7 @@ struct weft_vc *weft_vc_find(struct weft_cdm *cdm, u32 handle)
 	return vc && READ_ONCE(vc->handle) == handle ? vc : NULL;
 }
 
+/* Returns it with a reference, or NULL. Under its lock it may turn out to be closed. */
 struct weft_vc *weft_vc_get(struct weft_cdm *cdm, u32 handle)
 {
 	struct weft_vc *vc;

@@ -357,7 +357,7 @@ static int write_some(struct weft_stream *stream, const void *buf, size_t len)
 	    stream->peer->conn->via == WEFT_VIA_WIRE) {
 		iov.iov_len = span.len;
 		op.done = put_ended;
-		/* As in Nagle's algorithm, but any wait ends the delay. */
+		/* As in Nagle's algorithm, but a poll that finds nothing ends the delay. */
 		if (span.len < len || wl_wire_is_busy(stream->peer->conn))
 			op.flags |= WEFT_OP_MORE;
 		err = wl_put_now(stream->peer, &op, &span);

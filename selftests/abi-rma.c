@@ -205,6 +205,10 @@ TEST_F(rma, pieces_that_promise_more_are_done_even_if_none_follows)
 			put.source = (uintptr_t)self->local + put.addr;
 			ASSERT_EQ(0, raw_ioctl(self->a.fd, WEFT_IOC_RMA, &put));
 		}
+		if (wire && seed % 3 == 0) {
+			ASSERT_TRUE(raw_sq_push(&self->a, &(struct weft_sqe){ .vc = put.vc }, NULL));
+			ASSERT_EQ(0, raw_kick(&self->a, 0));
+		}
 		while (wire && pieces--)
 			ASSERT_EQ(0, raw_await_cqe(&self->a).status);
 		ASSERT_TRUE(test_matches(self->region, put.addr, seed));

@@ -334,9 +334,9 @@ struct weft_mr_counter {
 #define WEFT_RMA_COUNT		(1U << 0)	/* advance the target id's counter */
 #define WEFT_RMA_NOTIFY		(1U << 1)	/* a put: raise WEFT_RX_WRITE at the target */
 /*
- * More is likely to follow, so bytes that would not fill an aggregate may wait for it.
- * They go with the VC's next piece that does not say so, with its next entry in the
- * send queue, which may be empty, and in any case after about a millisecond.
+ * More is likely to follow, so bytes that would not fill an aggregate may wait for it,
+ * and so may the response. Each waits for about a millisecond at most. The VC's next
+ * piece that does not say so ends both waits, as does an empty entry in the send queue.
  */
 #define WEFT_RMA_MORE		(1U << 2)
 

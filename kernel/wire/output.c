@@ -196,7 +196,7 @@ static noinline void await_answer(struct weft_chan *chan, u64 now)
 /*
  * Sends what the channel can. Called with its lock, which is dropped around each
  * transmission. Whoever arrives meanwhile leaves the sending to the CPU that is
- * at it, so packets leave in order.
+ * at it, so packets leave in order; only a lone send can be overtaken.
  */
 static noinline __flatten void send_all(struct weft_chan *chan, u64 now)
 {

@@ -238,6 +238,12 @@ static inline bool weft_conn_idle(const struct weft_conn *conn)
 	return !conn->ack_now && !conn->ping;
 }
 
+/* Whether no bytes are here that somebody waits for. Asked before more are added. */
+static inline bool weft_conn_may_cork(const struct weft_conn *conn)
+{
+	return conn->corked || weft_conn_idle(conn);
+}
+
 /*
  * Lets the last requests and responses wait for more, as an ACK waits for data: until
  * the connection sends anything else, or for WEFT_ACK_DELAY.

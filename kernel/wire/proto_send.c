@@ -122,6 +122,18 @@ static void set_mark(struct weft_lane *lane, u32 mark, u32 stamp)
 	lane->marked = true;
 }
 
+/* Whether no lane but @n has bytes left to send */
+static bool others_are_sent(const struct weft_conn *conn, unsigned int n)
+{
+	const struct weft_lane *lane;
+	unsigned int i;
+
+	weft_for_each_lane(conn, i, lane)
+		if (i != n && lane->nxt != lane->end)
+			return false;
+	return true;
+}
+
 /* Fills in all of @header but the token. A packet that cannot be built is simply lost. */
 void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct weft_plan *plan,
 		    struct weft_header *header, u64 now)
@@ -132,7 +144,8 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 	unsigned int next = plan->lane + 1;
 
 	weft_conn_header(conn, header, now);
-	if (cork)
+	/* What these leave behind may wait afresh, but not what has waited in another lane. */
+	if (unlikely(cork) && others_are_sent(conn, plan->lane))
 		weft_conn_cork(conn, now);
 	header->type = WEFT_PKT_DATA + plan->lane;
 	header->seq = cpu_to_be32(plan->seq);
@@ -168,7 +181,8 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 	}
 	if (unlikely(!plan->fresh))
 		header->flags |= WEFT_F_ACK_NOW;
-	if (unlikely(conn->ping) && plan->lane == WEFT_LANE_MESSAGE && end == lane->end) {
+	if (unlikely(conn->ping) && end == lane->end &&
+	    (plan->lane == WEFT_LANE_MESSAGE || others_are_sent(conn, plan->lane))) {
 		conn->ping = false;
 		header->flags |= WEFT_F_ACK_NOW;
 	}

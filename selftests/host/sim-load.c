@@ -200,6 +200,60 @@ TEST(corked_writes_share_packets_and_the_last_leaves_by_itself)
 	sim_stop();
 }
 
+/* Starts a flow that corks every write, and returns its sender once that has written. */
+static struct sim_vc *corked_sender(struct sim_stream requests, struct sim_stream responses)
+{
+	struct sim_flow *flow;
+
+	sim_start(1, 2, 1);
+	flow = sim_flow(0, 1);
+	flow->corks = 1;
+	flow->stream[0][WEFT_LANE_REQUEST] = requests;
+	flow->stream[0][WEFT_LANE_RESPONSE] = responses;
+	while (!flow->vc[0] || !flow->vc[0]->sent[WEFT_LANE_REQUEST])
+		sim_check(sim_step(SECOND));
+	return flow->vc[0];
+}
+
+TEST(a_request_for_an_ack_takes_the_cork_out_and_rides_on_the_data)
+{
+	struct sim_vc *vc = corked_sender((struct sim_stream){ 1, 1, 0 }, (struct sim_stream){});
+	u64 before;
+
+	sim_run(WEFT_ACK_DELAY * US / 4);
+	ASSERT_EQ(0, sim_flow_received(vc->flow, 1));
+	before = sim.hosts[0].node.stat[WEFT_STAT_TX_PACKETS];
+	sim.current = sim.hosts;
+	spin_lock(&vc->chan.lock);
+	vc->chan.conn.ping = true;
+	weft_chan_pump(&vc->chan, weft_now());
+	spin_unlock(&vc->chan.lock);
+	sim_run(WEFT_ACK_DELAY * US / 4);
+	EXPECT_EQ(0, weft_chan_backlog(&vc->chan, WEFT_LANE_REQUEST));
+	EXPECT_EQ(before + 1, sim.hosts[0].node.stat[WEFT_STAT_TX_PACKETS]);
+	sim_stop();
+}
+
+TEST(a_busy_lane_does_not_keep_the_cork_in_another)
+{
+	const u32 aggregate = WEFT_AGGREGATE_MAX / SIM_MTU * (SIM_MTU - WEFT_HEADER);
+	struct sim_vc *vc = corked_sender((struct sim_stream){ ENDLESS, aggregate + 1, 500 * US },
+					  (struct sim_stream){ ENDLESS, 1, 3 * MS });
+	u64 written = 0, seen = 0;
+
+	for (u64 end = sim.now + 100 * MS; sim.now < end && sim_step(SECOND);) {
+		const struct weft_lane *lane = vc->chan.conn.lane[WEFT_LANE_RESPONSE];
+
+		if (vc->sent[WEFT_LANE_RESPONSE] != seen)
+			written = sim.now;
+		seen = vc->sent[WEFT_LANE_RESPONSE];
+		if (lane->nxt != lane->end)
+			ASSERT_LE(sim.now - written, (WEFT_ACK_DELAY + WEFT_ACK_SLACK + 10) * US);
+	}
+	EXPECT_GT(seen, 30);
+	sim_stop();
+}
+
 static double megabytes_a_second(u64 delay, struct sim_faults faults)
 {
 	const u64 bytes = 16 << 20;
