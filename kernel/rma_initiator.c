@@ -32,7 +32,7 @@ void weft_rma_fail(struct weft_vc *vc, int error)
 		complete_op(vc, op, error);
 }
 
-/* Nothing more is coming after all. A request for an ACK takes the cork out at both ends. */
+/* Nothing more is coming after all. */
 void weft_rma_hurry(struct weft_vc *vc)
 {
 	struct weft_rma_state *state = vc->wire.rma;
@@ -40,7 +40,8 @@ void weft_rma_hurry(struct weft_vc *vc)
 	if (!state || !state->initiator.more)
 		return;
 	state->initiator.more = false;
-	vc->chan.conn.ping |= !list_empty(&state->initiator.ops);
+	if (!list_empty(&state->initiator.ops))
+		weft_conn_hurry(&vc->chan.conn);
 }
 
 void weft_rma_responses(struct weft_vc *vc, struct weft_span *span)

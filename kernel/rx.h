@@ -18,7 +18,8 @@ struct weft_rx {
 	u32 remote_events;
 	u32 delay;		/* us until the waiters are looked at again */
 	struct weft_timer timer;
-	struct list_head waiters;	/* VCs, for room. Senders read it, so it is far from @lock. */
+	/* VCs that wait for room. Senders read it, so it is far from @lock. */
+	struct list_head waiters;
 };
 
 void weft_rx_init(struct weft_rx *rx, void *ring, u32 size);

@@ -234,13 +234,16 @@ TEST_F(jobs, data_in_transit_stops_at_the_quota_of_bytes)
 TEST_F(jobs, a_queued_send_beyond_the_quota_of_bytes_waits_and_then_ends_its_vc)
 {
 	struct raw_vc near, far;
+	uint64_t start;
 
 	raw_join(&near, &self->a, &far, &self->b);
 	ASSERT_EQ(0, limit(0, WEFT_QUOTA_BYTES, 1));
+	start = test_now_ms();
 	ASSERT_EQ(WEFT_SQE_MAX, raw_write_queued(&near, WEFT_SQE_MAX));
 	ASSERT_EQ(0, raw_kick(&self->a, 0));
 	ASSERT_TRUE(neighbour_runs(self));
 	ASSERT_TRUE(hit(&self->a, raw_await_cqe(&self->a).status, WEFT_QUOTA_BYTES));
+	ASSERT_LE(start + 990, test_now_ms());
 	ASSERT_GT(0, raw_await_close(&near));
 	ASSERT_GT(0, raw_await_close(&far));
 	ASSERT_EQ(0, far.received);

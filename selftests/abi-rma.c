@@ -206,7 +206,9 @@ TEST_F(rma, pieces_that_promise_more_are_done_even_if_none_follows)
 			ASSERT_EQ(0, raw_ioctl(self->a.fd, WEFT_IOC_RMA, &put));
 		}
 		if (wire && seed % 3 == 0) {
-			ASSERT_TRUE(raw_sq_push(&self->a, &(struct weft_sqe){ .vc = put.vc }, NULL));
+			struct weft_sqe empty = { .vc = put.vc };
+
+			ASSERT_TRUE(raw_sq_push(&self->a, &empty, NULL));
 			ASSERT_EQ(0, raw_kick(&self->a, 0));
 		}
 		while (wire && pieces--)

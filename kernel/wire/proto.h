@@ -165,6 +165,7 @@ struct weft_conn {
 	bool stamped:1;
 	bool reordered:1;	/* the peer is yet to hear so */
 	bool corked:1;		/* one-sided bytes may wait for more */
+	bool hurried:1;		/* the last of the requests is to ask for an ACK */
 };
 
 /* Most connections have only the first. */
@@ -257,6 +258,21 @@ static inline void weft_conn_cork(struct weft_conn *conn, u64 now)
 static inline void weft_conn_uncork(struct weft_conn *conn)
 {
 	conn->corked = false;
+}
+
+/*
+ * No request follows after all. Asking for an ACK takes out the peer's cork too, but
+ * only if that does not overtake the requests.
+ */
+static inline void weft_conn_hurry(struct weft_conn *conn)
+{
+	const struct weft_lane *lane = conn->lane[WEFT_LANE_REQUEST];
+
+	weft_conn_uncork(conn);
+	if (lane->nxt == lane->end)
+		conn->ping = true;
+	else
+		conn->hurried = true;
 }
 
 /* Sending: proto_send.c */

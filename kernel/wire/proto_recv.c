@@ -34,9 +34,13 @@ bool weft_conn_expects(const struct weft_conn *conn, const struct weft_header *h
 	       weft_before(conn->peer_stamp, be32_to_cpu(header->stamp)) && !foreign(conn, header);
 }
 
-static bool has_gap(const struct weft_conn *conn, unsigned int n)
+/* Whether a late packet has left a gap in its lane, which may have been repaired since */
+static bool was_missed(const struct weft_conn *conn, const struct weft_header *header)
 {
-	return n < WEFT_LANES && conn->lane[n] && conn->lane[n]->held.count;
+	unsigned int n = header->type - WEFT_PKT_DATA;
+	const struct weft_lane *lane = n < WEFT_LANES ? conn->lane[n] : NULL;
+
+	return lane && (lane->held.count || weft_before(be32_to_cpu(header->seq), lane->expect));
 }
 
 /*
@@ -57,7 +61,7 @@ bool weft_conn_input(struct weft_conn *conn, const struct weft_header *header, b
 	if (likely(*newest)) {
 		conn->peer_stamp = stamp;
 		conn->peer_stamp_at = now;
-	} else if (has_gap(conn, header->type - WEFT_PKT_DATA)) {
+	} else if (was_missed(conn, header)) {
 		conn->reordered = true;
 	}
 	if (unlikely(header->flags & WEFT_F_ACK_NOW)) {

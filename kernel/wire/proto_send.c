@@ -181,9 +181,12 @@ void weft_conn_sent(struct weft_conn *conn, struct weft_path *path, const struct
 	}
 	if (unlikely(!plan->fresh))
 		header->flags |= WEFT_F_ACK_NOW;
-	if (unlikely(conn->ping) && end == lane->end &&
-	    (plan->lane == WEFT_LANE_MESSAGE || others_are_sent(conn, plan->lane))) {
+	if (unlikely(conn->ping) && end == lane->end && plan->lane == WEFT_LANE_MESSAGE) {
 		conn->ping = false;
+		header->flags |= WEFT_F_ACK_NOW;
+	}
+	if (unlikely(conn->hurried) && end == lane->end && plan->lane == WEFT_LANE_REQUEST) {
+		conn->hurried = false;
 		header->flags |= WEFT_F_ACK_NOW;
 	}
 }
@@ -387,7 +390,7 @@ unsigned int weft_conn_tick(struct weft_conn *conn, struct weft_path *path, u64 
 		lane->timeout = now + weft_path_rto(path, lane->backoff / 2);
 		lane->probe = true;
 		timeouts += !lane->paused;
-		if (lane->sacked.count)
+		if (lane->sacked.count && !lane->unanswered)
 			weft_path_ordered(path);
 		if (!silent(lane) && ++lane->unanswered == SUSPECT_TIMEOUTS) {
 			if (path->heard <= lane->progress)

@@ -129,6 +129,25 @@ TEST_F(sim, a_path_that_once_reordered_repairs_a_last_hole_soon_and_grows_less_p
 	EXPECT_LT(path()->disorder, disorder);
 }
 
+static bool keep_first_data(struct sk_buff *skb)
+{
+	if (captured || !is_data(skb))
+		return true;
+	captured = sim_skb(skb, skb->data, skb->len);
+	return false;
+}
+
+TEST_F(sim, a_packet_that_arrives_after_its_repair_makes_the_path_patient)
+{
+	flow_of(10 * MSS, MSS, 0);
+	sim.filter = keep_first_data;
+	ASSERT_TRUE(sim_finish(SECOND));
+	ASSERT_EQ(0, path()->disorder);
+	sim_receive(sim_skb(captured, captured->data, captured->len));
+	sim_run(MS);
+	EXPECT_LT(0, path()->disorder);
+}
+
 static bool drop_first_flow(struct sk_buff *skb)
 {
 	const struct weft_header *header = (void *)skb->data;

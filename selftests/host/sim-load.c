@@ -215,7 +215,17 @@ static struct sim_vc *corked_sender(struct sim_stream requests, struct sim_strea
 	return flow->vc[0];
 }
 
-TEST(a_request_for_an_ack_takes_the_cork_out_and_rides_on_the_data)
+static void hurry(struct sim_vc *vc)
+{
+	sim.current = sim.hosts;
+	spin_lock(&vc->chan.lock);
+	weft_conn_hurry(&vc->chan.conn);
+	weft_chan_pump(&vc->chan, weft_now());
+	spin_unlock(&vc->chan.lock);
+	sim_run(WEFT_ACK_DELAY * US / 4);
+}
+
+TEST(hurried_requests_leave_in_one_packet_that_is_answered_at_once)
 {
 	struct sim_vc *vc = corked_sender((struct sim_stream){ 1, 1, 0 }, (struct sim_stream){});
 	u64 before;
@@ -223,14 +233,38 @@ TEST(a_request_for_an_ack_takes_the_cork_out_and_rides_on_the_data)
 	sim_run(WEFT_ACK_DELAY * US / 4);
 	ASSERT_EQ(0, sim_flow_received(vc->flow, 1));
 	before = sim.hosts[0].node.stat[WEFT_STAT_TX_PACKETS];
-	sim.current = sim.hosts;
-	spin_lock(&vc->chan.lock);
-	vc->chan.conn.ping = true;
-	weft_chan_pump(&vc->chan, weft_now());
-	spin_unlock(&vc->chan.lock);
-	sim_run(WEFT_ACK_DELAY * US / 4);
+	hurry(vc);
 	EXPECT_EQ(0, weft_chan_backlog(&vc->chan, WEFT_LANE_REQUEST));
 	EXPECT_EQ(before + 1, sim.hosts[0].node.stat[WEFT_STAT_TX_PACKETS]);
+	sim_stop();
+}
+
+TEST(hurried_requests_are_answered_at_once_though_other_bytes_leave_first)
+{
+	struct sim_vc *vc = corked_sender((struct sim_stream){ 1, 1, 0 },
+					  (struct sim_stream){ 1, 1, 0 });
+
+	vc->chan.conn.turn = WEFT_LANE_RESPONSE;
+	ASSERT_EQ(0, sim_flow_received(vc->flow, 1));
+	hurry(vc);
+	EXPECT_EQ(2, sim_flow_received(vc->flow, 1));
+	EXPECT_EQ(0, weft_chan_backlog(&vc->chan, WEFT_LANE_REQUEST));
+	sim_stop();
+}
+
+TEST(hurried_requests_are_answered_at_once_though_they_waited_for_the_window)
+{
+	struct sim_vc *vc = corked_sender((struct sim_stream){ 1, 1, 0 }, (struct sim_stream){});
+	struct weft_path *path = &vc->chan.link->path;
+
+	path->in_flight += path->cwnd;
+	hurry(vc);
+	ASSERT_EQ(0, sim_flow_received(vc->flow, 1));
+	path->in_flight -= path->cwnd;
+	sim.current = sim.hosts;
+	weft_link_serve(vc->chan.link, weft_now());
+	sim_run(WEFT_ACK_DELAY * US / 4);
+	EXPECT_EQ(0, weft_chan_backlog(&vc->chan, WEFT_LANE_REQUEST));
 	sim_stop();
 }
 

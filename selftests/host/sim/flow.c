@@ -108,7 +108,7 @@ static bool write_bytes(struct weft_chan *chan, unsigned int n, const u8 *from, 
 static bool send_bytes(struct sim_vc *vc, unsigned int n, const u8 *from, u32 len)
 {
 	struct weft_chan *chan = &vc->chan;
-	bool sent;
+	bool sent, may_cork;
 
 	if (n == WEFT_LANE_MESSAGE && sim_chance(0.75)) {
 		sent = weft_chan_send_lone(chan, from, len, weft_now());
@@ -116,9 +116,10 @@ static bool send_bytes(struct sim_vc *vc, unsigned int n, const u8 *from, u32 le
 		if (sent)
 			return true;
 	}
+	may_cork = weft_conn_may_cork(&chan->conn);
 	if (!write_bytes(chan, n, from, len))
 		return false;
-	if (sim_chance(vc->flow->corks))
+	if (sim_chance(vc->flow->corks) && may_cork)
 		weft_conn_cork(&chan->conn, weft_now());
 	weft_chan_pump(chan, weft_now());
 	return true;
