@@ -12,10 +12,7 @@
 #include "rma.h"
 #include "wire/socket.h"
 
-/*
- * One-sided bytes so far. It is only a hint, and to wait for the lock would be to leave
- * the next packet to the CPU that is copying this one.
- */
+/* One-sided bytes so far */
 static u32 bytes_moved(const struct weft_vc *vc)
 {
 	/* Pairs with weft_rma_widen(). */
@@ -23,6 +20,10 @@ static u32 bytes_moved(const struct weft_vc *vc)
 
 	if (!rma)
 		return 0;
+	/*
+	 * It is only a hint, and to wait for the lock would be to leave the next packet to
+	 * the CPU that is copying this one.
+	 */
 	return data_race(rma->request.lane.expect + rma->response.lane.expect +
 			 rma->response.lane.end);
 }
@@ -57,9 +58,11 @@ int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 		return -EBADF;
 
 	weft_unpin_spent(cdm);
+	/* A VC that has just ended costs one idle wait. */
 	err = data_race(weft_vc_usable(vc));
 	if (!err) {
 		before = bytes_moved(vc);
+		/* Any socket is safe to serve, even one that the VC has just left. */
 		err = serve(cdm, data_race(vc->chan.socket));
 		args->moved = bytes_moved(vc) - before;
 	}

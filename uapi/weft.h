@@ -239,7 +239,7 @@ struct weft_vc_map {
 #define WEFT_IOV_MAX		16
 
 #define WEFT_SEND_SIGNAL	(1U << 0)	/* complete once the peer's ring has the bytes */
-#define WEFT_SEND_LAZY		(1U << 1)	/* that may wait for a delayed acknowledgement */
+#define WEFT_SEND_LAZY		(1U << 1)	/* that may wait for a delayed ACK */
 
 struct weft_iov {
 	__aligned_u64 base;

@@ -231,7 +231,7 @@ bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss)
 
 	while (len < plan->len) {
 		chunk = list_next_entry(chunk, list);
-		if (share != (chunk->mss == mss))
+		if (share ? chunk->mss != mss : chunk->mss == mss)
 			break;
 		if (share && (chunk->skew != len % mss || ++frags > MAX_SKB_FRAGS))
 			break;

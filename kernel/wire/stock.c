@@ -14,7 +14,7 @@ static struct list_head *shelf_for(struct weft_stock *stock, u32 size, bool page
 				     ilog2(size / WEFT_CHUNK_MIN)];
 }
 
-/* An acknowledgement can come before the device has let go of the packet. */
+/* An ACK can come before the device has let go of the packet. */
 static bool in_a_packet(const struct weft_chunk *chunk)
 {
 	return chunk->page && page_ref_count(chunk->page) != 1;

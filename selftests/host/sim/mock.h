@@ -35,7 +35,7 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define __uninitialized
 #define noinline
 #define ____cacheline_aligned_in_smp
-#define data_race(x)		(x)
+#define data_race(x)		(x)	/* there is one thread */
 #define static_assert(x)	_Static_assert(x, #x)
 #define READ_ONCE(x)		(x)
 #define WRITE_ONCE(x, value)	((x) = (value))
