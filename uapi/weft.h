@@ -335,7 +335,7 @@ struct weft_mr_counter {
 #define WEFT_RMA_NOTIFY		(1U << 1)	/* a put: raise WEFT_RX_WRITE at the target */
 /*
  * More is likely to follow, so bytes that would not fill an aggregate may wait for it,
- * and so may the response. Each waits for about a millisecond after the last such piece.
+ * and so may the response. Each waits for about a millisecond at most.
  * One that does not say so ends both waits, as does an empty entry in the send queue.
  */
 #define WEFT_RMA_MORE		(1U << 2)

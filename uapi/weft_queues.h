@@ -122,6 +122,7 @@ struct weft_bell {
  *
  * A bad entry completes with an error even if it is not signalled: EINVAL,
  * EBADF, EOPNOTSUPP or, beyond the window, ENOBUFS, which also ends the VC.
+ * So does EDQUOT or ENOMEM, once it has held up the queue for a second.
  * One for a VC that has ended is dropped or, if signalled, gets EPIPE.
  */
 struct weft_sqe {

@@ -33,7 +33,7 @@
 #define WEFT_F_NOT_READY(lane)	(0x01 << (lane))
 #define WEFT_F_ACK_NOW		0x08
 #define WEFT_F_GAPS		0x10	/* @ack leaves out data that is held */
-#define WEFT_F_REORDERED	0x20	/* data has come late, to a lane with a gap */
+#define WEFT_F_REORDERED	0x20	/* data has come late, in a gap or after its repair */
 
 #define WEFT_NO_ECHO		0xffff
 

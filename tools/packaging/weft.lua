@@ -90,7 +90,7 @@ local close_ends = per_lane("weft.close.end.", "End")
 
 local flags = {}
 for i, name in ipairs({ "message_not_ready", "request_not_ready", "response_not_ready",
-			"ack_now", "gaps" }) do
+			"ack_now", "gaps", "reordered" }) do
 	flags[i] = ProtoField.bool("weft.flags." .. name, (name:gsub("_", " ")), 8, nil, 2 ^ (i - 1))
 	fields[name] = flags[i]
 end
