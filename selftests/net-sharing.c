@@ -20,30 +20,28 @@ struct flow {
 	struct raw_vc out, in;
 };
 
-static unsigned int kilobits(void)
-{
-	return test_on_debug_kernel() ? 600 : 12000;
-}
+static unsigned int link_kilobits;
 
-/* 3,000 frames, or 500 on the debug kernel */
+/* 3,000 frames, or at least 500 on the debug kernel */
 static unsigned int interval_ms(void)
 {
 	return test_on_debug_kernel() ? 10000 : 3000;
 }
 
 /* Gives the port towards node 0 that rate, and a buffer of so many frames. */
-static void throttle(unsigned int frames)
+static void throttle(unsigned int kilobits, unsigned int frames)
 {
 	const struct test_node hub = { .fd = net.hub };
 
 	if (test_node_run(&hub, "tc qdisc replace dev port100 root netem rate %ukbit limit %u",
-			  kilobits(), frames))
+			  kilobits, frames))
 		test_die("limit the rate");
+	link_kilobits = kilobits;
 }
 
 static double link_share(uint64_t bytes, unsigned int payload, uint64_t ms)
 {
-	return (double)bytes / payload * FRAME * 8 / ms / kilobits();
+	return (double)bytes / payload * FRAME * 8 / ms / link_kilobits;
 }
 
 static void flow_open(struct flow *flow, int node)
@@ -71,7 +69,7 @@ TEST(an_incast_of_eight_keeps_80_percent_of_the_link)
 	static struct flow flows[SENDERS];
 	double total = 0, least = 0;
 
-	throttle(80);
+	throttle(test_on_debug_kernel() ? 600 : 12000, 80);
 	for (int i = 0; i < SENDERS; i++)
 		flow_open(&flows[i], 1 + i);
 
@@ -135,7 +133,11 @@ TEST(beside_tcp_each_gets_a_third)
 	struct flow flow;
 	int out, in;
 
-	throttle(test_on_debug_kernel() ? 16 : 32);
+	/* The buffer sets the round trip. Much above 100 ms, CUBIC grows faster than weft. */
+	if (test_on_debug_kernel())
+		throttle(1200, 10);
+	else
+		throttle(12000, 32);
 	flow_open(&flow, 1);
 	tcp_open(&out, &in);
 
