@@ -4,16 +4,19 @@ weft-objects = $(patsubst $(src)/%.c,%.o,$(sort $(wildcard $(addprefix $(src)/,$
 
 obj-m += weft.o
 weft-included := $(shell sed -n 's|^.include "\(.*\)c"|kernel/\1o|p' $(src)/kernel/datapath.c)
-weft-y := $(filter-out $(weft-included),$(call weft-objects,kernel/*.c kernel/wire/*.c))
+weft-y := $(filter-out $(weft-included),$(call weft-objects,kernel/*.c \
+	  $(patsubst %,kernel/%/*.c,base net transport nic)))
 
 ifdef CONFIG_KUNIT
 weft-kunit-y := $(call weft-objects,kernel/tests/*.c)
 obj-m += $(if $(weft-kunit-y),weft-kunit.o)
 endif
 
-ccflags-y += -I$(src) -I$(src)/kernel
+ccflags-y += -I$(src)
+# For <trace/define_trace.h> to find the tracepoints
+CFLAGS_kernel/main.o := -I$(src)/kernel/base
 
-# Feature probes for kernel/compat.h, since version numbers say little about a
+# Feature probes for kernel/base/compat.h, since version numbers say little about a
 # kernel with backports. $(call weft-probe,X,HEADER,REGEX) defines HAVE_X if
 # include/HEADER matches the extended REGEX, in which "." must stand for a
 # comma or a parenthesis.

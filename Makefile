@@ -6,6 +6,7 @@ make deps         install the Debian packages that all of this needs
 make install      also: install-user (only what is under PREFIX), uninstall
 make deb          Debian packages, in the build folder's deb/
 make demo         weft beside TCP, between two guests
+make load         as root: load the module that has been built, and apply /etc/weft
 make check        the tests: on the host, and on Linux 6.1 and 6.12
 make check-clients  NetPIPE and Open MPI, and the tests that need two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
@@ -67,7 +68,8 @@ check:
 	@selftests/run
 
 check-clients:
-	@selftests/run clients/netpipe clients/openmpi $(wildcard selftests/two-guests/*.sh)
+	@selftests/run clients/netpipe clients/openmpi clients/openmpi-loss \
+		clients/openmpi-firewall two-guests
 
 check-debug:
 	@selftests/run --kernel debug

@@ -7,45 +7,23 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "admin.h"
-#include "busy_poll.h"
-#include "connect.h"
 #include "device.h"
-#include "dgram.h"
-#include "job.h"
-#include "local.h"
-#include "mr.h"
-#include "rma.h"
-#include "stream.h"
+#include "nic/admin.h"
+#include "nic/attach.h"
+#include "nic/busy_poll.h"
+#include "nic/close.h"
+#include "nic/dgram.h"
+#include "nic/local.h"
+#include "nic/netns.h"
+#include "nic/rma.h"
+#include "nic/rx.h"
+#include "nic/sq.h"
+#include "nic/wire.h"
 
 struct client {
 	struct weft_node *node;	/* its namespace is held */
 	struct mutex attaching;	/* so that only one thread does */
 	struct weft_cdm *cdm;	/* set once */
-};
-
-union args {
-	struct weft_attach attach;
-	struct weft_id_range range;
-	struct weft_id_enable enable;
-	struct weft_dgram_post post;
-	struct weft_dgram_test test;
-	struct weft_dgram_cancel cancel;
-	struct weft_vc_connect connect;
-	struct weft_vc_handle handle;
-	struct weft_vc_map map;
-	struct weft_vc_send send;
-	struct weft_vc_poll poll;
-	struct weft_mr_pin pin;
-	struct weft_mr_key key;
-	struct weft_mr_counter counter;
-	struct weft_rma rma;
-	struct weft_node_info info;
-	struct weft_list list;
-	struct weft_tunables tunables;
-	struct weft_keys keys;
-	struct weft_job_spec spec;
-	struct weft_job_name job;
 };
 
 enum need {
@@ -54,36 +32,48 @@ enum need {
 	NEED_ADMIN,
 };
 
-#define COMMAND(name, need) \
-	[_IOC_NR(WEFT_IOC_##name)] = { WEFT_IOC_##name, need }
+/* Each ioctl but KICK: who may call it, its handler, what that acts on, and its structure */
+#define COMMANDS(X) \
+	X(ATTACH,       NEED_NOTHING, attach,                client, weft_attach) \
+	X(ID_ALLOC,     NEED_CDM,     weft_id_alloc,         cdm,    weft_id_range) \
+	X(ID_FREE,      NEED_CDM,     weft_close_ids,        cdm,    weft_id_range) \
+	X(ID_ENABLE,    NEED_CDM,     weft_id_enable,        cdm,    weft_id_enable) \
+	X(DGRAM_POST,   NEED_CDM,     weft_dgram_post,       cdm,    weft_dgram_post) \
+	X(DGRAM_TEST,   NEED_CDM,     weft_dgram_test,       cdm,    weft_dgram_test) \
+	X(DGRAM_CANCEL, NEED_CDM,     weft_dgram_cancel,     cdm,    weft_dgram_cancel) \
+	X(VC_CONNECT,   NEED_CDM,     connect_vc,            cdm,    weft_vc_connect) \
+	X(VC_CLOSE,     NEED_CDM,     weft_close_vc,         cdm,    weft_vc_handle) \
+	X(VC_MAP,       NEED_CDM,     weft_local_map,        cdm,    weft_vc_map) \
+	X(VC_PAUSE,     NEED_CDM,     weft_rx_pause,         cdm,    weft_vc_handle) \
+	X(VC_WAKE,      NEED_CDM,     weft_local_wake,       cdm,    weft_vc_handle) \
+	X(VC_SEND,      NEED_CDM,     weft_sq_send,          cdm,    weft_vc_send) \
+	X(VC_POLL,      NEED_CDM,     weft_busy_poll,        cdm,    weft_vc_poll) \
+	X(MR_REG,       NEED_CDM,     weft_mr_register,      cdm,    weft_mr_pin) \
+	X(MR_CLOSE,     NEED_CDM,     weft_mr_close,         cdm,    weft_mr_key) \
+	X(MR_COUNT,     NEED_CDM,     weft_mr_set_counter,   cdm,    weft_mr_counter) \
+	X(RMA,          NEED_CDM,     weft_rma,              cdm,    weft_rma) \
+	X(NODE_INFO,    NEED_NOTHING, weft_admin_info,       node,   weft_node_info) \
+	X(LIST,         NEED_NOTHING, weft_admin_list,       node,   weft_list) \
+	X(NODE_SET,     NEED_ADMIN,   weft_admin_tune,       node,   weft_tunables) \
+	X(KEY_SET,      NEED_ADMIN,   weft_admin_keys,       node,   weft_keys) \
+	X(JOB_ADD,      NEED_ADMIN,   weft_admin_add_job,    node,   weft_job_spec) \
+	X(JOB_DEL,      NEED_ADMIN,   weft_admin_delete_job, node,   weft_job_name)
+
+#define MEMBER(name, need, handler, object, type)	struct type name;
+#define ENTRY(name, need, handler, object, type) \
+	[_IOC_NR(WEFT_IOC_##name)] = { WEFT_IOC_##name, need },
+#define CASE(name, need, handler, object, type) \
+	case WEFT_IOC_##name: return handler(object, &args->name);
+
+union args {
+	COMMANDS(MEMBER)
+};
 
 static const struct command {
 	unsigned int code;
 	enum need need;
 } commands[] = {
-	COMMAND(ATTACH,		NEED_NOTHING),
-	COMMAND(ID_ALLOC,	NEED_CDM),
-	COMMAND(ID_FREE,	NEED_CDM),
-	COMMAND(ID_ENABLE,	NEED_CDM),
-	COMMAND(DGRAM_POST,	NEED_CDM),
-	COMMAND(DGRAM_TEST,	NEED_CDM),
-	COMMAND(DGRAM_CANCEL,	NEED_CDM),
-	COMMAND(VC_CONNECT,	NEED_CDM),
-	COMMAND(VC_CLOSE,	NEED_CDM),
-	COMMAND(VC_MAP,		NEED_CDM),
-	COMMAND(VC_WAKE,	NEED_CDM),
-	COMMAND(VC_SEND,	NEED_CDM),
-	COMMAND(VC_POLL,	NEED_CDM),
-	COMMAND(MR_REG,		NEED_CDM),
-	COMMAND(MR_CLOSE,	NEED_CDM),
-	COMMAND(MR_COUNT,	NEED_CDM),
-	COMMAND(RMA,		NEED_CDM),
-	COMMAND(NODE_INFO,	NEED_NOTHING),
-	COMMAND(LIST,		NEED_NOTHING),
-	COMMAND(NODE_SET,	NEED_ADMIN),
-	COMMAND(KEY_SET,	NEED_ADMIN),
-	COMMAND(JOB_ADD,	NEED_ADMIN),
-	COMMAND(JOB_DEL,	NEED_ADMIN),
+	COMMANDS(ENTRY)
 };
 
 static struct weft_cdm *client_cdm(struct client *client)
@@ -106,6 +96,19 @@ static int attach(struct client *client, struct weft_attach *args)
 	return PTR_ERR_OR_ZERO(cdm);
 }
 
+static int connect_vc(struct weft_cdm *cdm, struct weft_vc_connect *args)
+{
+	struct in6_addr ip;
+
+	if (args->path == WEFT_PATH_VERBS)
+		return -EOPNOTSUPP;
+	if (args->reserved || args->path > WEFT_PATH_WIRE || weft_addr_check(&args->peer, &ip))
+		return -EINVAL;
+	if (args->path != WEFT_PATH_WIRE && weft_route_is_local(cdm->node->transport.udp.net, &ip))
+		return weft_local_connect(cdm, &ip, args);
+	return args->path == WEFT_PATH_LOCAL ? -EXDEV : weft_wire_connect(cdm, &ip, args);
+}
+
 static int may_use(const struct weft_cdm *cdm)
 {
 	if (!cdm)
@@ -115,55 +118,13 @@ static int may_use(const struct weft_cdm *cdm)
 	return READ_ONCE(cdm->dead) ? -ESHUTDOWN : 0;
 }
 
-static int dispatch(struct client *client, struct weft_cdm *cdm, unsigned int code, union args *a)
+static int dispatch(struct client *client, struct weft_cdm *cdm, unsigned int code,
+		    union args *args)
 {
+	struct weft_node *node = client->node;
+
 	switch (code) {
-	case WEFT_IOC_ATTACH:
-		return attach(client, &a->attach);
-	case WEFT_IOC_ID_ALLOC:
-		return weft_id_alloc(cdm, &a->range);
-	case WEFT_IOC_ID_FREE:
-		return weft_id_free(cdm, &a->range);
-	case WEFT_IOC_ID_ENABLE:
-		return weft_id_enable(cdm, &a->enable);
-	case WEFT_IOC_DGRAM_POST:
-		return weft_dgram_post(cdm, &a->post);
-	case WEFT_IOC_DGRAM_TEST:
-		return weft_dgram_test(cdm, &a->test);
-	case WEFT_IOC_DGRAM_CANCEL:
-		return weft_dgram_cancel(cdm, &a->cancel);
-	case WEFT_IOC_VC_CONNECT:
-		return weft_connect(cdm, &a->connect);
-	case WEFT_IOC_VC_CLOSE:
-		return weft_vc_close_handle(cdm, &a->handle);
-	case WEFT_IOC_VC_MAP:
-		return weft_local_map(cdm, &a->map);
-	case WEFT_IOC_VC_WAKE:
-		return weft_local_wake(cdm, &a->handle);
-	case WEFT_IOC_VC_SEND:
-		return weft_stream_send(cdm, &a->send);
-	case WEFT_IOC_VC_POLL:
-		return weft_busy_poll(cdm, &a->poll);
-	case WEFT_IOC_MR_REG:
-		return weft_mr_register(cdm, &a->pin);
-	case WEFT_IOC_MR_CLOSE:
-		return weft_mr_close(cdm, &a->key);
-	case WEFT_IOC_MR_COUNT:
-		return weft_mr_set_counter(cdm, &a->counter);
-	case WEFT_IOC_RMA:
-		return weft_rma(cdm, &a->rma);
-	case WEFT_IOC_NODE_INFO:
-		return weft_admin_info(client->node, &a->info);
-	case WEFT_IOC_LIST:
-		return weft_admin_list(client->node, &a->list);
-	case WEFT_IOC_NODE_SET:
-		return weft_admin_tune(client->node, &a->tunables);
-	case WEFT_IOC_KEY_SET:
-		return weft_admin_keys(client->node, &a->keys);
-	case WEFT_IOC_JOB_ADD:
-		return weft_job_add(client->node, &a->spec);
-	case WEFT_IOC_JOB_DEL:
-		return weft_job_delete(client->node, &a->job);
+	COMMANDS(CASE)
 	}
 	return -ENOTTY;
 }
@@ -206,27 +167,15 @@ static noinline int call(struct client *client, const struct command *command, s
 	return err || !out ? err : copy_out(user, size, &args, ours);
 }
 
-static int kick(struct client *client, unsigned long flags)
-{
-	struct weft_cdm *cdm = client_cdm(client);
-
-	return may_use(cdm) ?: weft_sq_kick(cdm, flags);
-}
-
-/* A shorter way to the same than ioctl(2), which asks every security module first. */
-static int device_fsync(struct file *file, loff_t start, loff_t end, int datasync)
-{
-	return kick(file->private_data, 0);
-}
-
 static long device_ioctl(struct file *file, unsigned int code, unsigned long arg)
 {
 	struct client *client = file->private_data;
+	struct weft_cdm *cdm = client_cdm(client);
 	const struct command *command;
 	unsigned int nr = _IOC_NR(code);
 
 	if (code == WEFT_IOC_KICK)
-		return kick(client, arg);
+		return may_use(cdm) ?: weft_sq_kick(cdm, arg);
 
 	if (nr >= ARRAY_SIZE(commands))
 		return -ENOTTY;
@@ -244,12 +193,12 @@ static __poll_t device_poll(struct file *file, poll_table *table)
 		return EPOLLERR;
 	poll_wait(file, &cdm->wait, table);
 	smp_mb(); /* pairs with wq_has_sleeper() in weft_cdm_wake() */
-	return weft_cdm_poll(cdm);
+	return weft_rx_poll(cdm);
 }
 
 static int device_open(struct inode *inode, struct file *file)
 {
-	struct weft_node *node = weft_node_of(current->nsproxy->net_ns);
+	struct weft_node *node = weft_node_get(current->nsproxy->net_ns);
 	struct client *client;
 
 	if (IS_ERR(node))
@@ -258,7 +207,7 @@ static int device_open(struct inode *inode, struct file *file)
 	if (!client)
 		return -ENOMEM;
 
-	get_net(node->net);
+	get_net(node->transport.udp.net);
 	client->node = node;
 	mutex_init(&client->attaching);
 	file->private_data = client;
@@ -273,7 +222,7 @@ static int device_release(struct inode *inode, struct file *file)
 		weft_cdm_kill(client->cdm);
 		weft_cdm_put(client->cdm);
 	}
-	put_net(client->node->net);
+	put_net(client->node->transport.udp.net);
 	kfree(client);
 	return 0;
 }
@@ -283,7 +232,6 @@ static const struct file_operations device_fops = {
 	.open = device_open,
 	.release = device_release,
 	.poll = device_poll,
-	.fsync = device_fsync,
 	.unlocked_ioctl = device_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
 };

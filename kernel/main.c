@@ -1,19 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * weft, a software NIC. Documentation/architecture.rst is the map; a message's
- * way leads through sq.c, wire/output.c, wire/input.c and rx.c.
+ * weft, a software NIC. Documentation/architecture.rst is the map. A message leaves
+ * through nic/sq.c, transport/output.c and net/udp.c, and arrives through net/udp.c,
+ * transport/input.c and nic/rx.c.
  */
 #include <linux/module.h>
 #include <net/sock.h>
 
 #include "device.h"
-#include "poller.h"
-#include "vc.h"
-#include "wire/skb.h"
-#include "wire/socket.h"
+#include "net/skb.h"
+#include "nic/netns.h"
+#include "nic/poller.h"
+#include "nic/vc.h"
+#include "transport/keys.h"
 
 #define CREATE_TRACE_POINTS
-#include "trace.h"
+#include "base/trace.h"
 
 static int __init weft_init(void)
 {
@@ -25,7 +27,7 @@ static int __init weft_init(void)
 	}
 
 	weft_account_init();
-	err = weft_chans_init();
+	err = weft_keys_init() ?: weft_chans_init();
 	if (err)
 		return err;
 	err = weft_vcs_init();
@@ -34,7 +36,7 @@ static int __init weft_init(void)
 	err = weft_poller_init();
 	if (err)
 		goto vcs;
-	err = weft_node_init();
+	err = weft_nodes_init();
 	if (err)
 		goto poller;
 	err = weft_device_init();
@@ -43,7 +45,7 @@ static int __init weft_init(void)
 	return 0;
 
 node:
-	weft_node_exit();
+	weft_nodes_exit();
 	rcu_barrier();
 	weft_timers_exit();
 poller:
@@ -58,13 +60,14 @@ chans:
 static void __exit weft_exit(void)
 {
 	weft_device_exit();
-	weft_node_exit();
+	weft_nodes_exit();
 	weft_poller_exit();
 	rcu_barrier();
 	weft_timers_exit();
 	weft_skbs_exit();
 	weft_vcs_exit();
 	weft_chans_exit();
+	weft_keys_exit();
 }
 
 module_init(weft_init);

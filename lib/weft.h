@@ -81,7 +81,8 @@ int weft_ifaces(struct weft_iface *list, size_t max);
 
 /*
  * Says whether weft can be used here. ENODEV: the module is not loaded.
- * EACCES: the device is closed to this user. EPROTONOSUPPORT: it is too old.
+ * EACCES: the device is closed to this user. EPROTONOSUPPORT: it is of another
+ * version than this library.
  */
 int weft_probe(void);
 
@@ -107,8 +108,10 @@ struct weft_domain_attr {
 	enum weft_path path;
 	/*
 	 * Bytes of memory in messages that nobody has asked for yet. Above the
-	 * soft cap senders are told to keep their payload until it is wanted. At
-	 * the hard cap nothing more is taken in.
+	 * soft cap their senders are told to keep the payload until it is wanted. At
+	 * the hard cap those senders stop, and no others. If there are several, each
+	 * further one may exceed it by 2 MiB. If an arrival hook goes on holding all
+	 * their messages for 3 s it may need a later one, so more headers are let in.
 	 */
 	size_t held_soft;
 	size_t held_hard;
@@ -173,6 +176,7 @@ int weft_domain_trywait(struct weft_domain *domain);
 #define WEFT_OP_MORE		(1U << 7)	/* a hint that another follows at once */
 #define WEFT_OP_RESERVED	(1U << 8)	/* a receive: use up a weft_cq_reserve() */
 #define WEFT_OP_DELIVERED	(1U << 9)	/* as RECEIVED, but being held whole will do */
+#define WEFT_OP_EXPENDABLE	(1U << 10)	/* a small send whose loss is no gap */
 
 enum weft_event {
 	WEFT_EV_SEND,
@@ -182,13 +186,15 @@ enum weft_event {
 	WEFT_EV_REMOTE_READ,	/* only counted */
 	WEFT_EV_REMOTE_WRITE,	/* an entry, in the receive CQ, for a put with WEFT_OP_DATA */
 	WEFT_EV_MR,		/* an asynchronous registration; @buf is the region */
+	WEFT_EV_SEND_GAP,	/* sends that had ended were lost; see weft_peer_resume() */
+	WEFT_EV_RECV_GAP,	/* messages from the peer were lost, or may have been */
 };
 
 #define WEFT_EP_COUNTERS	6	/* one for each event up to WEFT_EV_REMOTE_WRITE */
 
 struct weft_completion {
-	void *context;		/* the operation's; NULL for WEFT_EV_REMOTE_WRITE */
-	uint64_t user;		/* the operation's; 0 for WEFT_EV_REMOTE_WRITE */
+	void *context;		/* the operation's; NULL for a remote write or a gap */
+	uint64_t user;		/* the operation's; 0 for a remote write or a gap */
 	size_t len;		/* bytes moved */
 	void *buf;		/* a receive's first buffer; a remote write's address */
 	uint64_t data;		/* with WEFT_OP_DATA */
@@ -323,10 +329,8 @@ struct weft_hooks {
 	/*
 	 * Replaces weft_recv(). It sees each peer's messages in the order sent, and
 	 * passes each to weft_arrival_recv(), _hold() or _discard(). If it does
-	 * none of these, or the call fails, the message is offered again later and
-	 * those behind it wait. @arrival is valid until the hook returns. If the
-	 * library is linked statically, a hook named weft_usual_arrival is called
-	 * directly, and so can be inlined.
+	 * none of these, or the call fails, the hook sees the message again later and
+	 * those behind it wait. @arrival is valid until the hook returns.
 	 */
 	void (*arrival)(void *context, struct weft_arrival *arrival);
 	/*
@@ -384,10 +388,18 @@ int weft_ep_enable(struct weft_ep *ep);
 int weft_ep_name(struct weft_ep *ep, struct weft_name *name);
 
 /*
+ * For an endpoint with an arrival hook. @recall is asked whether a held arrival may be
+ * taken back, because its send is being cancelled. If it returns true, the arrival is
+ * gone. Without it, none is.
+ */
+int weft_ep_on_recall(struct weft_ep *ep, bool (*recall)(void *context, struct weft_arrival *held));
+
+/*
  * Frees its peers and held arrivals. Sends that have ended still reach their
  * peers; on the verbs path, a peer that takes nothing in for 2 s may get an error
  * instead of the last injects. Unfinished operations are dropped with no entry,
- * and their buffers are not touched again.
+ * and their buffers are not touched again. If a peer beyond its hard cap has left
+ * the payload of injects here, this waits for it, up to the node's linger time.
  */
 int weft_ep_close(struct weft_ep *ep);
 
@@ -440,6 +452,15 @@ int weft_peer_connect(struct weft_peer *peer);
 /* Unfinished operations end with ECANCELED. Sends that have ended still arrive. */
 int weft_peer_disconnect(struct weft_peer *peer);
 
+/*
+ * A connection that ends with sends or writes undelivered leaves a gap. Unfinished ones
+ * fail. For those that had ended, the send queue and counter get one error,
+ * WEFT_EV_SEND_GAP, and the peer's receive queue and counter WEFT_EV_RECV_GAP. From then
+ * on transfers to that endpoint fail with the same error, though not those to a new one
+ * at its address. This call lets them through again, behind a WEFT_EV_RECV_GAP.
+ */
+int weft_peer_resume(struct weft_peer *peer);
+
 /* Messages */
 
 /*
@@ -451,6 +472,13 @@ int weft_peer_disconnect(struct weft_peer *peer);
  */
 int weft_send(struct weft_peer *peer, const void *buf, size_t len, void *context);
 int weft_sendv(struct weft_peer *peer, const struct weft_op *op);
+
+/*
+ * Ends an unfinished send that has @context with ECANCELED, if no receive has matched it.
+ * Either way it has one completion, for which the peer may have to make progress.
+ * ENOENT: there is none that could be cancelled.
+ */
+int weft_send_cancel(struct weft_ep *ep, void *context);
 
 /* A silent inject. */
 int weft_inject(struct weft_peer *peer, const void *buf, size_t len);
@@ -470,7 +498,7 @@ int weft_recv_cancel(struct weft_ep *ep, void *context);
  * For the arrival that the hook is looking at, or a held one. After recv or
  * discard has returned 0 the arrival is gone; recv's completion may have been
  * written by then. Hold gives a copy that lasts until it is received or
- * discarded; EAGAIN says that the hard cap has been reached.
+ * discarded; EAGAIN says that there is no memory for it.
  */
 int weft_arrival_recv(struct weft_arrival *arrival, const struct weft_op *op);
 int weft_arrival_hold(struct weft_arrival *arrival, struct weft_arrival **held);

@@ -19,7 +19,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define WEFT_ABI_VERSION	1
+#define WEFT_ABI_VERSION	3
 #define WEFT_DEVICE		"/dev/weft"
 #define WEFT_IOC_TYPE		0xd7
 
@@ -44,7 +44,7 @@ struct weft_addr {
  * the file is closed, the mapping goes or the job is deleted. The mapping is
  * not inherited, cannot be split or moved, and is the caller's to munmap.
  *
- * EPROTONOSUPPORT: @abi is newer than the module. ENOENT: no such job.
+ * EPROTONOSUPPORT: @abi is not the module's. ENOENT: no such job.
  * EACCES: the caller is not one of its users. EISCONN: already attached.
  */
 struct weft_attach {
@@ -95,6 +95,8 @@ struct weft_id_enable {
 	__u32 id;
 	__u32 counter;		/* index into weft_ctl.remote, or WEFT_COUNTER_NONE */
 	__u8 name[16];		/* the IP address that the id is known by, or zeros */
+	__u32 credit;		/* told to each peer, and not interpreted */
+	__u32 reserved;
 };
 
 /* Datagrams */
@@ -193,13 +195,17 @@ struct weft_vc_connect {
 };
 
 #define WEFT_CLOSE_ABORT	(1U << 0)	/* VC_CLOSE: the peer hears ECONNRESET */
+#define WEFT_PAUSE_ON		(1U << 0)	/* VC_PAUSE: without it, the VC goes on */
 
 /*
- * Names a VC for VC_CLOSE and VC_WAKE. EBADF: no such handle.
+ * Names a VC for VC_CLOSE, VC_PAUSE and VC_WAKE. EBADF: no such handle.
  *
  * VC_CLOSE frees the handle, and is needed after WEFT_RX_CLOSE too. Bytes that
  * were accepted, in the send queue as well, still reach the peer. Unfinished
  * operations complete with ECANCELED and their buffers are not touched again.
+ *
+ * VC_PAUSE keeps one VC's WEFT_RX_DATA and WEFT_RX_WRITE out of the receive
+ * ring. Its peer waits, as if the ring were full.
  *
  * VC_WAKE wakes whoever polls the CDM at the other end of a local VC or, with
  * handle 0, this CDM.
@@ -248,8 +254,9 @@ struct weft_iov {
 
 /*
  * Drains the send queue, then adds the bytes of @iov, all or none, to the
- * stream. EAGAIN: the queue would not drain, or there is no room in the window
- * or the CQ. EPIPE: the VC is not open. EOPNOTSUPP: it is local.
+ * stream. EAGAIN: the queue would not drain, there is no room in the window or
+ * the CQ, or the VC has its share of scarce memory waiting to leave. EDQUOT and
+ * ENOMEM may pass too. EPIPE: the VC is not open. EOPNOTSUPP: it is local.
  */
 struct weft_vc_send {
 	__u32 vc;
@@ -276,10 +283,7 @@ struct weft_vc_poll {
 	__u32 reserved;
 };
 
-/*
- * KICK drains the send queue. Its argument is these flags, by value. fsync(2) on the
- * device is a KICK with none, and quicker.
- */
+/* KICK drains the send queue. Its argument is these flags, by value. */
 #define WEFT_KICK_WATCH		(1U << 0)	/* see WEFT_SQ_WATCHED */
 
 /* Memory regions */
@@ -333,12 +337,6 @@ struct weft_mr_counter {
 
 #define WEFT_RMA_COUNT		(1U << 0)	/* advance the target id's counter */
 #define WEFT_RMA_NOTIFY		(1U << 1)	/* a put: raise WEFT_RX_WRITE at the target */
-/*
- * More is likely to follow, so bytes that would not fill an aggregate may wait for it,
- * and so may the response. Each waits for about a millisecond at most.
- * One that does not say so ends both waits, as does an empty entry in the send queue.
- */
-#define WEFT_RMA_MORE		(1U << 2)
 
 #define WEFT_RMA_MAX		(256U << 10)	/* bytes in one put or get */
 #define WEFT_OPERANDS_MAX	1024U		/* bytes of operands in one atomic */
@@ -385,8 +383,8 @@ struct weft_mr_counter {
  * On a local VC the call does the work, returns the outcome and writes no
  * completion; EAGAIN says that the target's ring has no room for the notice.
  * On a wire VC a call that succeeds is followed by one completion, once the
- * target has done the work and @result is written; EAGAIN says that the window
- * or the CQ is full. @result is pinned meanwhile, as a window is.
+ * target has done the work and @result is written; EAGAIN is as for VC_SEND.
+ * @result is pinned meanwhile, as a window is.
  *
  * The target's refusals are ENOKEY, EACCES (rights), ERANGE (bounds) and
  * EINVAL (an atomic that is not naturally aligned in memory). They leave the
@@ -429,5 +427,6 @@ struct weft_rma {
 #define WEFT_IOC_RMA		_IOW(WEFT_IOC_TYPE, 0x0f, struct weft_rma)
 #define WEFT_IOC_MR_COUNT	_IOW(WEFT_IOC_TYPE, 0x10, struct weft_mr_counter)
 #define WEFT_IOC_VC_POLL	_IOWR(WEFT_IOC_TYPE, 0x11, struct weft_vc_poll)
+#define WEFT_IOC_VC_PAUSE	_IOW(WEFT_IOC_TYPE, 0x12, struct weft_vc_handle)
 
 #endif /* _UAPI_WEFT_H */

@@ -40,14 +40,13 @@
 #define WEFT_STAT_UNQUEUED	14	/* small packets that passed through no socket queue */
 #define WEFT_STAT_DROP_MALFORMED 15
 #define WEFT_STAT_DROP_CHECKSUM	16
-#define WEFT_STAT_DROP_PORT	17	/* not from a privileged port */
-#define WEFT_STAT_DROP_KEY	18
-#define WEFT_STAT_DROP_TOKEN	19	/* for no known connection */
-#define WEFT_STAT_DROP_STALE	20	/* duplicate, replayed or outside the window */
-#define WEFT_STAT_DROP_MEMORY	21
-#define WEFT_STAT_DROP_ROUTE	22
-#define WEFT_STAT_DROP_RATE	23	/* replies held back by the rate limit */
-#define WEFT_STATS		24
+#define WEFT_STAT_DROP_KEY	17	/* not made with a key that this node holds */
+#define WEFT_STAT_DROP_TOKEN	18	/* for no known connection */
+#define WEFT_STAT_DROP_STALE	19	/* duplicate, replayed or outside the window */
+#define WEFT_STAT_DROP_MEMORY	20
+#define WEFT_STAT_DROP_ROUTE	21
+#define WEFT_STAT_DROP_RATE	22	/* replies held back by the rate limit */
+#define WEFT_STATS		23
 #define WEFT_STAT_SLOTS		32
 
 #define WEFT_IFACE_MAX		64
@@ -60,9 +59,19 @@ struct weft_tunables {
 	__u32 death_ms;		/* a node that is silent for this long is dead */
 	__u32 linger_ms;	/* how long sends outlive their VC's close */
 	char iface[WEFT_IFACE_MAX];	/* the library's default for WEFT_IFACE; ends in NUL */
-	/* The limits of each user's default jobs, summed over all namespaces. */
+	/* The rest is the machine's. The limits of each user's default jobs, in all namespaces: */
 	__aligned_u64 user_limit[WEFT_QUOTA_SLOTS];
+	__u32 user_namespaces;	/* 1: those that unprivileged users made get the cluster keys */
+	__u32 reserved;
 };
+
+#define WEFT_KEY_SIZE		16
+#define WEFT_KEYS_MAX		2
+#define WEFT_FINGERPRINT_SIZE	8
+
+#define WEFT_KEYS_MACHINE	0	/* the initial namespace's, and the machine's own key */
+#define WEFT_KEYS_NAMESPACE	1	/* only those that were set in this namespace */
+#define WEFT_KEYS_WITHHELD	2	/* only the machine's own key; see user_namespaces */
 
 struct weft_node_info {
 	__u32 abi;
@@ -70,20 +79,23 @@ struct weft_node_info {
 	__u16 port;
 	__aligned_u64 features;	/* none is defined */
 	__aligned_u64 node;
-	__u32 keys;		/* cluster keys set: 0 to 2 */
+	__u16 keys;		/* cluster keys in force here */
+	__u16 key_source;	/* WEFT_KEYS_* */
 	__u32 links;
+	__u8 fingerprint[WEFT_KEYS_MAX][WEFT_FINGERPRINT_SIZE];
 	__aligned_u64 stat[WEFT_STAT_SLOTS];
 	struct weft_traffic traffic[WEFT_PATHS];	/* of all CDMs, dead ones too */
 	struct weft_tunables tunables;
 };
 
-#define WEFT_KEY_SIZE		16
-
-/* The first key signs; either is accepted. A count of 0 removes them. */
+/*
+ * Two nodes can make a link if they have any key in common. A caller tries the first one
+ * first. A count of 0 removes them. A link that is in use outlasts its key.
+ */
 struct weft_keys {
 	__u32 count;
 	__u32 reserved;
-	__u8 key[2][WEFT_KEY_SIZE];
+	__u8 key[WEFT_KEYS_MAX][WEFT_KEY_SIZE];
 };
 
 #define WEFT_JOB_USERS_MAX	16
@@ -177,6 +189,8 @@ struct weft_vc_info {
 	__u32 reserved;
 };
 
+#define WEFT_LINK_TRANSLATED	(1U << 0)	/* called through NAT or a user namespace */
+
 /* A link joins one address of this node to one of another node. */
 struct weft_link_info {
 	__u8 local[16];
@@ -189,6 +203,11 @@ struct weft_link_info {
 	__u32 silent_ms;
 	__u32 mtu;		/* in use */
 	__u32 route_mtu;	/* the smaller of what the two ends' routes claim */
+	__u8 flows;		/* that work, from this node's own ports to the peer's */
+	__u8 reverse_flows;	/* that work, and answer the peer's; tried if own ones do not */
+	__u8 dead_flows;	/* own ones that channels were given, and that do not answer */
+	__u8 flags;
+	__u32 reserved;
 };
 
 #define WEFT_IOC_NODE_INFO	_IOR(WEFT_IOC_TYPE, 0x20, struct weft_node_info)

@@ -31,6 +31,8 @@
 
 /* Nobody is polling the send queue, so new entries need WEFT_IOC_KICK. */
 #define WEFT_SQ_NEED_KICK	(1U << 0)
+/* Without a kick they wait until at most this much has come to the receive ring. */
+#define WEFT_COLLECT_BYTES	8192
 /*
  * A timer will drain the queue within WEFT_WATCH_US, so the kick may be put off
  * to let a burst share packets. WEFT_KICK_WATCH starts the timer, which runs
@@ -38,6 +40,11 @@
  */
 #define WEFT_SQ_WATCHED		(1U << 1)
 #define WEFT_WATCH_US		100
+/*
+ * Memory is scarce, by the job's quota or the cgroup's limit. Send small pieces with
+ * VC_SEND, which can refuse one VC's bytes without holding up the others'.
+ */
+#define WEFT_SQ_TIGHT		(1U << 2)
 
 #define WEFT_CTL_COUNTERS	128
 
@@ -56,6 +63,21 @@ struct weft_remote_count {
 	__aligned_u64 reads;
 	__aligned_u64 writes;
 };
+
+/*
+ * What one end of a VC has sent and taken, in units that the ends agree on. When
+ * that end closes or dies the module passes it on, so the other end can tell whether
+ * anything was lost. A new VC's tally is zeroed.
+ *
+ * A handle's tally is at its index. For an index of WEFT_TALLIES or more, VC_CLOSE
+ * takes the tally at 0, and any other close passes on none.
+ */
+struct weft_tally {
+	__u32 sent;
+	__u32 taken;
+};
+
+#define WEFT_TALLIES		512
 
 /* Each group has 128 bytes to itself, and one writer. */
 struct weft_ctl {
@@ -92,6 +114,9 @@ struct weft_ctl {
 
 	/* The module. A slot is never reset. */
 	struct weft_remote_count remote[WEFT_CTL_COUNTERS];
+
+	/* The library. */
+	struct weft_tally tallies[WEFT_TALLIES];
 };
 
 /*
@@ -115,19 +140,24 @@ struct weft_bell {
 #define WEFT_SQE_MAX		16512U	/* bytes that may follow one entry: 16 KiB and a header */
 
 /*
- * Adds the @len bytes that follow to a wire VC's stream; the next entry is at
- * the next multiple of WEFT_SQE_ALIGN. @flags are WEFT_SEND_*, and a signal
- * with no bytes waits for those before it. The queue stops while an entry that
- * needs a completion finds the CQ's slots all filled or reserved.
+ * Adds the bytes to a wire VC's stream. The flags are WEFT_SEND_*, and a signal with no
+ * bytes waits for those before it.
+ */
+#define WEFT_SQE_SEND		1
+
+/*
+ * @len bytes follow; the next entry is at the next multiple of WEFT_SQE_ALIGN. The
+ * queue stops while an entry that needs a completion finds the CQ's slots all filled
+ * or reserved, and while there is no memory for an entry.
  *
  * A bad entry completes with an error even if it is not signalled: EINVAL,
  * EBADF, EOPNOTSUPP or, beyond the window, ENOBUFS, which also ends the VC.
- * So does EDQUOT or ENOMEM, once it has held up the queue for a second.
  * One for a VC that has ended is dropped or, if signalled, gets EPIPE.
  */
 struct weft_sqe {
 	__u32 vc;
-	__u16 flags;
+	__u8 op;		/* WEFT_SQE_* */
+	__u8 flags;
 	__u16 len;
 	__aligned_u64 cookie;
 };
@@ -169,8 +199,12 @@ struct weft_rx_open {
 	struct weft_addr peer;	/* as this node reaches it */
 	__u8 name[16];		/* what the peer gave to ID_ENABLE */
 	__u32 peer_vc;		/* local: the peer's handle; this one, if it is the same id */
+	__u32 epoch;		/* differs between the holders that the peer's id has had */
+	__u32 credit;		/* what the peer gave to ID_ENABLE */
 	__u32 reserved;
 };
+
+#define WEFT_CLOSED_TALLY	(1U << 0)	/* the peer's end has closed, and left @tally */
 
 /*
  * @error is 0 if the peer closed the VC or freed its id; all that it had sent has
@@ -180,8 +214,11 @@ struct weft_rx_open {
  */
 struct weft_rx_close {
 	__u32 error;
-	__u32 reserved;
+	__u32 flags;
 	__aligned_u64 node;	/* the peer's, or 0 if it was never reached */
+	struct weft_tally tally;
+	__u32 acked;		/* on the wire: how much of the stream the peer's ring got */
+	__u32 reserved;
 };
 
 /* A put with WEFT_RMA_NOTIFY has landed. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <kunit/test.h>
 
-#include "../account.c"
+#include "../base/account.c"
 
 static struct weft_account *limited_to(struct kunit *test, u64 bytes)
 {

@@ -4,8 +4,8 @@
 #include <linux/vmalloc.h>
 #include <linux/workqueue.h>
 
-#include "../atomic.c"
-#include "../softfloat.c"
+#include "../nic/atomic.c"
+#include "../nic/softfloat.c"
 
 #define F_ONE		0x3f800000
 #define F_TWO		0x40000000

@@ -2,7 +2,7 @@
 #include <kunit/test.h>
 #include <linux/prandom.h>
 
-#include "../wire/proto_ranges.c"
+#include "../transport/proto_ranges.c"
 
 /* So that every set straddles the wrap of the sequence */
 #define AT(n)	((u32)(n) - 32)

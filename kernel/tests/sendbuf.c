@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include <kunit/test.h>
 
-#include "../wire/chunk.c"
-#include "../wire/sendbuf.c"
-#include "../wire/skb.c"
-#include "../wire/span.h"
-#include "../wire/stock.c"
+#include "../transport/chunk.c"
+#include "../transport/sendbuf.c"
+#include "../net/skb.c"
+#include "../transport/span.h"
+#include "../transport/pool.c"
 
 #define MSS	1436U
 #define BULK	50000U
@@ -13,7 +13,7 @@
 
 struct lane {
 	struct weft_payer payer;
-	struct weft_stock stock;
+	struct weft_pool pool;
 	struct weft_sendbuf buf;
 	u32 len;
 	u32 gone;		/* how much of that has been sent */
@@ -28,8 +28,8 @@ static int lane_init(struct kunit *test)
 
 	KUNIT_ASSERT_NOT_NULL(test, lane);
 	INIT_LIST_HEAD(&lane->buf.chunks);
-	weft_stock_init(&lane->stock);
-	lane->payer.stock = &lane->stock;
+	weft_pool_init(&lane->pool);
+	lane->payer.pool = &lane->pool;
 	test->priv = lane;
 	lane->payer.account = weft_account_create();
 	KUNIT_ASSERT_NOT_NULL(test, lane->payer.account);
@@ -51,7 +51,7 @@ static void lane_exit(struct kunit *test)
 
 	if (lane) {
 		weft_sendbuf_purge(&lane->buf, &lane->payer);
-		weft_stock_exit(&lane->stock);
+		weft_pool_exit(&lane->pool);
 		weft_payer_release(&lane->payer);
 	}
 }
@@ -243,7 +243,7 @@ static void a_chunk_of_any_size_is_used_again(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, add_bulk(lane, len), 0);
 		chunk = last_chunk(lane);
 		weft_sendbuf_purge(&lane->buf, &lane->payer);
-		KUNIT_ASSERT_GE(test, lane->stock.bytes, len);
+		KUNIT_ASSERT_GE(test, lane->pool.bytes, len);
 		KUNIT_ASSERT_EQ(test, add_bulk(lane, len), 0);
 		KUNIT_EXPECT_TRUE(test, last_chunk(lane) == chunk);
 		send_from(test, len, MSS, true);
@@ -270,39 +270,39 @@ static void a_chunk_is_not_used_again_while_a_packet_has_it(struct kunit *test)
 	kfree_skb(skb);
 }
 
-static void the_stock_has_a_limit(struct kunit *test)
+static void the_pool_has_a_limit(struct kunit *test)
 {
 	struct lane *lane = test->priv;
 
-	lane->payer.account->limit[WEFT_QUOTA_BYTES] = 4 * WEFT_STOCK_MAX;
-	while (charged(lane) < 2 * WEFT_STOCK_MAX) {
+	lane->payer.account->limit[WEFT_QUOTA_BYTES] = 4 * WEFT_POOL_MAX;
+	while (charged(lane) < 2 * WEFT_POOL_MAX) {
 		lane->len = 0;
 		KUNIT_ASSERT_EQ(test, add_bulk(lane, BULK), 0);
 	}
 	weft_sendbuf_purge(&lane->buf, &lane->payer);
-	KUNIT_EXPECT_LE(test, lane->stock.bytes, WEFT_STOCK_MAX);
-	KUNIT_EXPECT_GT(test, lane->stock.bytes, 0);
+	KUNIT_EXPECT_LE(test, lane->pool.bytes, WEFT_POOL_MAX);
+	KUNIT_EXPECT_GT(test, lane->pool.bytes, 0);
 }
 
-static void the_stock_shrinks_to_what_is_in_use(struct kunit *test)
+static void the_pool_shrinks_to_what_is_in_use(struct kunit *test)
 {
 	struct lane *lane = test->priv;
 	struct weft_chunk *chunk;
 
 	KUNIT_ASSERT_EQ(test, add_bulk(lane, 2 * BULK), 0);
 	acknowledge_all(lane);
-	chunk = weft_stock_take(&lane->stock, WEFT_CHUNK_MAX, true);
+	chunk = weft_pool_take(&lane->pool, WEFT_CHUNK_MAX, true);
 	KUNIT_ASSERT_NOT_NULL(test, chunk);
-	KUNIT_EXPECT_GT(test, lane->stock.bytes, 0);
+	KUNIT_EXPECT_GT(test, lane->pool.bytes, 0);
 
 	schedule_timeout_uninterruptible(TRIM_DELAY);
-	weft_stock_give(&lane->stock, chunk);
-	flush_delayed_work(&lane->stock.trim);
-	KUNIT_EXPECT_EQ(test, lane->stock.bytes, WEFT_CHUNK_MAX);
+	weft_pool_give(&lane->pool, chunk);
+	flush_delayed_work(&lane->pool.trim);
+	KUNIT_EXPECT_EQ(test, lane->pool.bytes, WEFT_CHUNK_MAX);
 
 	schedule_timeout_uninterruptible(TRIM_DELAY);
-	flush_delayed_work(&lane->stock.trim);
-	KUNIT_EXPECT_EQ(test, lane->stock.bytes, 0);
+	flush_delayed_work(&lane->pool.trim);
+	KUNIT_EXPECT_EQ(test, lane->pool.bytes, 0);
 }
 
 static void a_draft_beyond_the_quota_takes_nothing(struct kunit *test)
@@ -326,8 +326,8 @@ static struct kunit_case sendbuf_tests[] = {
 	KUNIT_CASE(a_conversation_keeps_one_chunk),
 	KUNIT_CASE(a_chunk_of_any_size_is_used_again),
 	KUNIT_CASE(a_chunk_is_not_used_again_while_a_packet_has_it),
-	KUNIT_CASE(the_stock_has_a_limit),
-	KUNIT_CASE(the_stock_shrinks_to_what_is_in_use),
+	KUNIT_CASE(the_pool_has_a_limit),
+	KUNIT_CASE(the_pool_shrinks_to_what_is_in_use),
 	KUNIT_CASE(a_draft_beyond_the_quota_takes_nothing),
 	{}
 };

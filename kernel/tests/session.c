@@ -2,41 +2,31 @@
 #include <kunit/test.h>
 #include <linux/time64.h>
 
-#include "../wire/proto_session.c"
+#include "../transport/proto_session.c"
 
 #define DEATH	(30 * USEC_PER_SEC)
 #define QUIET	(5 * USEC_PER_SEC)
 
-static const struct weft_path path = { .heard = 1 };
-
-static u8 says(const struct weft_session *s)
-{
-	struct weft_greeting g;
-
-	weft_session_greeting(s, &g);
-	return g.type;
-}
+static const struct weft_rail rail = { .heard = 1 };
 
 static void open_to(struct weft_session *s, u64 token, u64 peer_token)
 {
 	weft_session_init(s, token, 1);
-	weft_session_open(s, &(struct weft_greeting){ .token = cpu_to_be64(peer_token) });
+	weft_session_open(s, &(struct weft_terms){ .token = cpu_to_be64(peer_token) });
 }
 
-static void each_phase_has_its_greeting(struct kunit *test)
+static void each_greeting_tries_another_flow(struct kunit *test)
 {
-	struct weft_greeting g = { .cookie = cpu_to_be64(7), .token = cpu_to_be64(2) };
 	struct weft_session s;
+	u32 tried = 0;
 
 	weft_session_init(&s, 1, 1);
-	KUNIT_EXPECT_EQ(test, says(&s), WEFT_PKT_HELLO);
-	KUNIT_EXPECT_TRUE(test, weft_session_challenged(&s, &g, 1));
-	KUNIT_EXPECT_FALSE(test, weft_session_challenged(&s, &g, 1));
-	KUNIT_EXPECT_EQ(test, says(&s), WEFT_PKT_JOIN);
-	weft_session_open(&s, &g);
-	g.cookie = 0;
-	KUNIT_EXPECT_FALSE(test, weft_session_challenged(&s, &g, 1));
-	KUNIT_EXPECT_EQ(test, says(&s), WEFT_PKT_WELCOME);
+	for (int i = 0; i < WEFT_FLOW_PORTS; i++) {
+		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, 0, s.due),
+				WEFT_CHORE_GREET);
+		tried |= BIT(s.flow);
+	}
+	KUNIT_EXPECT_EQ(test, tried, WEFT_OWN_FLOWS);
 }
 
 static void greetings_back_off_to_a_second_and_end_at_the_death_timeout(struct kunit *test)
@@ -46,20 +36,20 @@ static void greetings_back_off_to_a_second_and_end_at_the_death_timeout(struct k
 	u32 random = 0;
 
 	weft_session_init(&s, 1, now);
-	while (now < path.heard + DEATH) {
+	while (now < rail.heard + DEATH) {
 		random += 0x9e3779b9;
-		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, &path, 0, DEATH, random, now),
+		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, random, now),
 				WEFT_CHORE_GREET);
 		KUNIT_ASSERT_GE(test, s.due - now, interval / 2);
 		KUNIT_ASSERT_LE(test, s.due - now, interval);
-		next = weft_session_deadline(&s, &path, 0, DEATH);
-		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, &path, 0, DEATH, random, next - 1),
+		next = weft_session_deadline(&s, &rail, 0, DEATH);
+		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, random, next - 1),
 				WEFT_CHORE_NONE);
 		interval = min_t(u64, 2 * interval, USEC_PER_SEC);
 		now = next;
 	}
-	KUNIT_EXPECT_EQ(test, now, path.heard + DEATH);
-	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &path, 0, DEATH, 0, now), WEFT_CHORE_DEAD);
+	KUNIT_EXPECT_EQ(test, now, rail.heard + DEATH);
+	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, 0, now), WEFT_CHORE_DEAD);
 }
 
 static void an_open_session_pings_only_if_it_is_used(struct kunit *test)
@@ -67,10 +57,10 @@ static void an_open_session_pings_only_if_it_is_used(struct kunit *test)
 	struct weft_session s;
 
 	open_to(&s, 1, 2);
-	KUNIT_EXPECT_EQ(test, weft_session_deadline(&s, &path, 0, DEATH), 1 + DEATH);
-	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &path, 0, DEATH, 0, DEATH), WEFT_CHORE_NONE);
-	KUNIT_EXPECT_EQ(test, weft_session_deadline(&s, &path, QUIET, DEATH), 1 + QUIET);
-	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &path, QUIET, DEATH, 0, 1 + QUIET),
+	KUNIT_EXPECT_EQ(test, weft_session_deadline(&s, &rail, 0, DEATH), 1 + DEATH);
+	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, 0, DEATH), WEFT_CHORE_NONE);
+	KUNIT_EXPECT_EQ(test, weft_session_deadline(&s, &rail, QUIET, DEATH), 1 + QUIET);
+	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &rail, QUIET, DEATH, 0, 1 + QUIET),
 			WEFT_CHORE_PING);
 }
 
@@ -102,7 +92,7 @@ static void versions_must_overlap(struct kunit *test)
 }
 
 static struct kunit_case session_tests[] = {
-	KUNIT_CASE(each_phase_has_its_greeting),
+	KUNIT_CASE(each_greeting_tries_another_flow),
 	KUNIT_CASE(greetings_back_off_to_a_second_and_end_at_the_death_timeout),
 	KUNIT_CASE(an_open_session_pings_only_if_it_is_used),
 	KUNIT_CASE(only_the_two_ends_of_a_session_agree_on_its_first_bytes),

@@ -2,7 +2,7 @@
 #include <kunit/test.h>
 #include <linux/delay.h>
 
-#include "../timer.c"
+#include "../base/timer.c"
 
 #define CROWD		200
 #define ROUNDS		5

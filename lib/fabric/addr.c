@@ -3,22 +3,7 @@
 #include <netdb.h>
 #include <stdio.h>
 
-#include "provider.h"
-
-bool wf_name_is_ipv4(const struct weft_name *name)
-{
-	static const uint8_t mapped[12] = { [10] = 0xff, [11] = 0xff };
-
-	return !memcmp(name->ip, mapped, sizeof(mapped));
-}
-
-bool wf_name_is_any(const struct weft_name *name)
-{
-	static const uint8_t zeros[16];
-
-	return wf_name_is_ipv4(name) ? !memcmp(name->ip + 12, zeros, 4) :
-				       !memcmp(name->ip, zeros, 16);
-}
+#include "fabric/addr.h"
 
 size_t wf_addr_len(const void *addr)
 {
@@ -33,7 +18,6 @@ size_t wf_addr_len(const void *addr)
 /* Callers pack addresses into byte arrays, and round their lengths up. */
 int wf_addr_parse(const void *addr, size_t len, struct weft_name *name)
 {
-	struct sockaddr_in6 aligned;
 	size_t need;
 
 	if (!addr || len < sizeof(struct sockaddr_in))
@@ -41,8 +25,7 @@ int wf_addr_parse(const void *addr, size_t len, struct weft_name *name)
 	need = wf_addr_len(addr);
 	if (!need || len < need)
 		return -FI_EINVAL;
-	memcpy(&aligned, addr, need);
-	return weft_name_from_sockaddr((struct sockaddr *)&aligned, need, name);
+	return weft_name_from_sockaddr(addr, need, name);
 }
 
 int wf_addr_copy_out(const struct weft_name *name, void *addr, size_t *len)
@@ -54,7 +37,7 @@ int wf_addr_copy_out(const struct weft_name *name, void *addr, size_t *len)
 	if (need < 0)
 		return need;
 	if (addr)
-		memcpy(addr, &whole, room < (size_t)need ? room : (size_t)need);
+		memcpy(addr, &whole, min_size(room, need));
 	*len = need;
 	return !addr || room < (size_t)need ? -FI_ETOOSMALL : 0;
 }
@@ -91,7 +74,7 @@ static int look_up(const char *node, const char *service, int family, uint64_t f
 	for (struct addrinfo *at = list; at; at = at->ai_next) {
 		if (weft_name_from_sockaddr(at->ai_addr, at->ai_addrlen, &found))
 			continue;
-		if (err || (wf_name_is_ipv4(&found) && !wf_name_is_ipv4(name)))
+		if (err || (wl_ip_is_v4(found.ip) && !wl_ip_is_v4(name->ip)))
 			*name = found;
 		err = 0;
 	}
@@ -120,16 +103,4 @@ int wf_addr_resolve(const char *node, const char *service, int family, uint64_t 
 	if (service && !port_fits(service))
 		return -FI_ENODATA;
 	return look_up(node, service, family, flags, name);
-}
-
-const char *wf_addr_format(const void *addr, char *buf, size_t *len)
-{
-	char text[WEFT_NAME_STRLEN];
-	struct weft_name name;
-
-	if (wf_addr_parse(addr, SIZE_MAX, &name))
-		return NULL;
-	*len = 1 + snprintf(buf, buf ? *len : 0, "fi_sockaddr_in%s://%s",
-			    wf_name_is_ipv4(&name) ? "" : "6", weft_name_format(&name, text));
-	return buf;
 }

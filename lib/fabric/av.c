@@ -3,7 +3,11 @@
 #include <ctype.h>
 #include <stdio.h>
 
-#include "ep.h"
+#include "fabric/addr.h"
+#include "fabric/av.h"
+#include "fabric/eq.h"
+#include "fabric/peer.h"
+#include "fabric/provider.h"
 
 #define INSERT_FLAGS	(FI_MORE | FI_SYNC_ERR)
 #define RX_CTX_BITS_MAX	32
@@ -51,12 +55,12 @@ static void drop(struct wf_av *av, fi_addr_t addr)
 
 static int add(struct wf_av *av, const struct weft_name *name, fi_addr_t *out)
 {
-	int err = wf_name_is_any(name) ? -FI_EINVAL : find_free(av);
+	int err = wl_ip_is_any(name->ip) ? -FI_EINVAL : find_free(av);
 	fi_addr_t addr = av->first_free;
 
 	if (err)
 		return err;
-	av->entries[addr] = (struct wf_av_entry){ *name, true };
+	av->entries[addr] = (struct wf_av_entry){ .name = *name, .used = true };
 	if (addr == av->count)
 		av->count++;
 	wf_list_for_each(link, &av->eps)
@@ -119,8 +123,8 @@ static int av_insert(struct fid_av *fid, const void *addr, size_t count, fi_addr
 		     uint64_t flags, void *context)
 {
 	struct batch batch = { av_of(fid), addrs, flags, context, 0, 0 };
-	size_t stride = wf_name_is_ipv4(&batch.av->domain->name) ? sizeof(struct sockaddr_in) :
-								   sizeof(struct sockaddr_in6);
+	size_t stride = wl_ip_is_v4(batch.av->domain->name.ip) ? sizeof(struct sockaddr_in) :
+							       sizeof(struct sockaddr_in6);
 	int err = count && !addr ? -FI_EINVAL : batch_begin(&batch, count);
 	struct weft_name name;
 
@@ -133,9 +137,9 @@ static int av_insert(struct fid_av *fid, const void *addr, size_t count, fi_addr
 
 static int family_of(const struct wf_av *av)
 {
-	if (wf_name_is_any(&av->domain->name))
+	if (wl_ip_is_any(av->domain->name.ip))
 		return AF_UNSPEC;
-	return wf_name_is_ipv4(&av->domain->name) ? AF_INET : AF_INET6;
+	return wl_ip_is_v4(av->domain->name.ip) ? AF_INET : AF_INET6;
 }
 
 static void add_to_ip(struct weft_name *name, size_t step)
@@ -216,8 +220,7 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count, uint64_
 		else
 			err = -FI_EINVAL;
 	}
-	weft_unlock(av->domain->weft);
-	return err;
+	return wf_leave(av->domain->weft, err);
 }
 
 static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *buf, size_t *len)
@@ -229,23 +232,26 @@ static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *buf, size_t *len)
 	weft_lock(av->domain->weft);
 	if (wf_av_has(av, addr))
 		err = wf_addr_copy_out(&av->entries[addr].name, buf, len);
-	weft_unlock(av->domain->weft);
-	return err == -FI_ETOOSMALL ? 0 : err;
+	return wf_leave(av->domain->weft, err == -FI_ETOOSMALL ? 0 : err);
 }
 
 static const char *av_straddr(struct fid_av *fid, const void *addr, char *buf, size_t *len)
 {
-	return wf_addr_format(addr, buf, len);
+	char text[WEFT_NAME_STRLEN];
+	struct weft_name name;
+
+	if (wf_addr_parse(addr, SIZE_MAX, &name))
+		return NULL;
+	*len = 1 + snprintf(buf, buf ? *len : 0, "fi_sockaddr_in%s://%s",
+			    wl_ip_is_v4(name.ip) ? "" : "6", weft_name_format(&name, text));
+	return buf;
 }
 
 static int av_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct wf_av *av = container_of(fid, struct wf_av, fid.fid);
 
-	if (av->eq || flags)
-		return -FI_EINVAL;
-	av->eq = wf_eq_get(other);
-	return av->eq ? 0 : -FI_EINVAL;
+	return flags ? -FI_EINVAL : wf_eq_bind(&av->eq, other, NULL, 0);
 }
 
 static int av_close(struct fid *fid)
@@ -254,16 +260,14 @@ static int av_close(struct fid *fid)
 
 	if (av->users)
 		return -FI_EBUSY;
-	if (av->eq)
-		wf_eq_forget(av->eq, fid);
-	wf_eq_put(av->eq);
+	wf_eq_unbind(av->eq, fid, NULL);
 	av->domain->users--;
 	free(av->entries);
 	free(av);
 	return 0;
 }
 
-static struct fi_ops av_fid_ops = WF_FID_OPS(av_close, av_bind, wf_no_control);
+static struct fi_ops av_fid_ops = WF_FID_OPS(av_close, av_bind, WF_NOSYS);
 
 static struct fi_ops_av av_ops = {
 	.size = offsetof(struct fi_ops_av, av_set),

@@ -2,7 +2,14 @@
 /* The names of endpoints, and the connections of FI_EP_MSG ones. See control.h. */
 #include <sys/random.h>
 
-#include "control.h"
+#include "fabric/addr.h"
+#include "fabric/connect.h"
+#include "fabric/control.h"
+#include "fabric/ep.h"
+#include "fabric/eq.h"
+#include "fabric/listen.h"
+#include "fabric/provider.h"
+#include "fabric/recv.h"
 
 static bool is_peer(struct weft_peer *handle, const struct weft_peer *peer)
 {
@@ -100,7 +107,7 @@ static void on_arrival(void *context, struct weft_arrival *arrival)
 	struct wf_ep *ep = context;
 
 	if (likely(arrival->kind <= WF_KIND_TAGGED && is_peer(ep->peer, arrival->peer)))
-		weft_usual_arrival(ep, arrival);
+		wf_arrival(ep, arrival);
 	else if (ep->state == WF_CONNECTING && arrival->tag == ep->nonce &&
 		 arrival->kind > WF_REQUEST && arrival->kind <= WF_ACCEPT)
 		wf_control_receive(arrival, answered, ep);
@@ -180,9 +187,7 @@ static int cm_connect(struct fid_ep *fid, const void *addr, const void *data, si
 	if (err)
 		return err;
 	weft_lock(ep->weft_domain);
-	err = start_connect(ep, &name, data, len);
-	weft_unlock(ep->weft_domain);
-	return err;
+	return wf_leave(ep->weft_domain, start_connect(ep, &name, data, len));
 }
 
 static int start_accept(struct wf_ep *ep, const void *data, size_t len)
@@ -248,8 +253,7 @@ static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 		weft_peer_disconnect(peer);
 	if (ep->listener)
 		weft_peer_disconnect(ep->listener);
-	weft_unlock(ep->weft_domain);
-	return err;
+	return wf_leave(ep->weft_domain, err);
 }
 
 static int cm_setname(fid_t fid, void *addr, size_t len)
@@ -278,9 +282,9 @@ struct fi_ops_cm wf_cm_ops = {
 	.getname = cm_getname,
 	.getpeer = cm_getpeer,
 	.connect = cm_connect,
-	.listen = wf_no_listen,
+	.listen = WF_NOSYS,
 	.accept = cm_accept,
-	.reject = wf_no_reject,
+	.reject = WF_NOSYS,
 	.shutdown = cm_shutdown,
-	.join = wf_no_join,
+	.join = WF_NOSYS,
 };

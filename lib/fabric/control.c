@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Sending and receiving the messages of control.h, unseen by queues and counters. */
-#include "control.h"
+#include "fabric/control.h"
+#include "fabric/provider.h"
 
 static bool done(struct weft_completion *entry)
 {
@@ -41,7 +42,7 @@ int wf_control_send(const struct wf_control *control, const void *data, size_t l
 	if (len)
 		memcpy(copy->data, data, len);
 	op = op_for(copy, &iov);
-	op.flags |= WEFT_OP_DATA;
+	op.flags |= WEFT_OP_DATA | WEFT_OP_EXPENDABLE;
 	op.kind = control->kind;
 	op.tag = control->nonce;
 	op.data = control->id;

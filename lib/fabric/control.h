@@ -14,10 +14,10 @@
  * closed after accepting from one that never will. Shutting down is libweft's
  * disconnect.
  */
-#ifndef FABRIC_CONTROL_H
-#define FABRIC_CONTROL_H
+#ifndef LIB_FABRIC_CONTROL_H
+#define LIB_FABRIC_CONTROL_H
 
-#include "ep.h"
+#include "fabric/objects.h"
 
 enum wf_control_kind {
 	WF_REQUEST = WF_KIND_CONTROL,
@@ -33,7 +33,7 @@ struct wf_control {
 	struct weft_peer *peer;
 	size_t len;
 	char data[WF_CM_DATA_MAX];
-	/* If set, called with @owner when it has been sent or received, or has failed */
+	/* If set, called with @owner when the message has been sent or received, or has failed */
 	void (*ended)(void *owner, const struct wf_control *control, int status);
 	void *owner;
 };
@@ -43,5 +43,7 @@ int wf_control_send(const struct wf_control *control, const void *data, size_t l
 void wf_control_receive(struct weft_arrival *arrival,
 			void (*ended)(void *owner, const struct wf_control *control, int status),
 			void *owner);
+/* Answers a control message that came to an endpoint which does not listen. */
+void wf_control_refuse(struct weft_arrival *arrival);
 
-#endif /* FABRIC_CONTROL_H */
+#endif /* LIB_FABRIC_CONTROL_H */

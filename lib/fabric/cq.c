@@ -1,22 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Completion queues. libweft's entries are converted where they lie: an
+ * Completion queues and counters. libweft's entries are converted where they lie: an
  * operation's user word holds the flags that its completion is to have.
  */
-#include "ep.h"
+#include "fabric/cq.h"
+#include "fabric/peer.h"
+#include "fabric/provider.h"
 
 static struct wf_cq *cq_of(struct fid_cq *fid)
 {
 	return container_of(fid, struct wf_cq, fid);
 }
 
-static wf_inline uint64_t entry_flags(const struct weft_completion *entry)
+static wl_inline uint64_t entry_flags(const struct weft_completion *entry)
 {
 	return entry->user ?: FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
 }
 
 /* Each format is a prefix of the tagged one. */
-static wf_inline void convert(void *to, const struct weft_completion *entry, size_t size)
+static wl_inline void convert(void *to, const struct weft_completion *entry, size_t size)
 {
 	((struct fi_cq_entry *)to)->op_context = entry->context;
 	if (size < sizeof(struct fi_cq_msg_entry))
@@ -31,7 +33,24 @@ static wf_inline void convert(void *to, const struct weft_completion *entry, siz
 		((struct fi_cq_tagged_entry *)to)->tag = entry->tag;
 }
 
-static wf_inline ssize_t take(struct wf_cq *cq, char *buf, size_t count, fi_addr_t *sources,
+static bool is_gap(const struct weft_completion *entry)
+{
+	return entry->event == WEFT_EV_SEND_GAP || entry->event == WEFT_EV_RECV_GAP;
+}
+
+/*
+ * What a read returns for an error entry. A gap's has no context, on which Open MPI's
+ * mtl/ofi crashes. An error of the read itself makes it abort with a message.
+ */
+static wl_noinline ssize_t announce(struct wf_cq *cq, const struct weft_completion *entry)
+{
+	if (!is_gap(entry) || cq->announced || !opal_progress)
+		return -FI_EAVAIL;
+	cq->announced = true;
+	return -wf_errno(entry->status);
+}
+
+static wl_inline ssize_t take(struct wf_cq *cq, char *buf, size_t count, fi_addr_t *sources,
 			      size_t size)
 {
 	struct weft_domain *domain = cq->weft_domain;
@@ -58,7 +77,7 @@ static wf_inline ssize_t take(struct wf_cq *cq, char *buf, size_t count, fi_addr
 	if (likely(taken))
 		weft_cq_release(cq->weft, taken);
 	else if (entry->status)
-		taken = -FI_EAVAIL;
+		taken = announce(cq, entry);
 	weft_unlock(domain);
 	return taken;
 }
@@ -68,22 +87,22 @@ static ssize_t cq_readfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_
 	return take(cq_of(fid), buf, count, sources, cq_of(fid)->entry_size);
 }
 
-static wf_hot ssize_t cq_read_context(struct fid_cq *fid, void *buf, size_t count)
+static wl_hot ssize_t cq_read_context(struct fid_cq *fid, void *buf, size_t count)
 {
 	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_entry));
 }
 
-static wf_hot ssize_t cq_read_msg(struct fid_cq *fid, void *buf, size_t count)
+static wl_hot ssize_t cq_read_msg(struct fid_cq *fid, void *buf, size_t count)
 {
 	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_msg_entry));
 }
 
-static wf_hot ssize_t cq_read_data(struct fid_cq *fid, void *buf, size_t count)
+static wl_hot ssize_t cq_read_data(struct fid_cq *fid, void *buf, size_t count)
 {
 	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_data_entry));
 }
 
-static wf_hot ssize_t cq_read_tagged(struct fid_cq *fid, void *buf, size_t count)
+static wl_hot ssize_t cq_read_tagged(struct fid_cq *fid, void *buf, size_t count)
 {
 	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_tagged_entry));
 }
@@ -95,6 +114,8 @@ static void convert_error(struct fi_cq_err_entry *to, const struct weft_completi
 	bool truncated = entry->status == -EMSGSIZE && entry->event == WEFT_EV_RECV;
 
 	convert(to, entry, sizeof(struct fi_cq_tagged_entry));
+	if (is_gap(entry))
+		to->flags = entry->event == WEFT_EV_SEND_GAP ? FI_SEND : FI_RECV;
 	to->olen = truncated ? entry->lost : 0;
 	to->err = truncated ? FI_ETRUNC : wf_errno(entry->status);
 	to->prov_errno = -entry->status;
@@ -127,19 +148,19 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *buf, uint6
 	found = weft_cq_peek(cq->weft, &entry) > 0 && entry->status;
 	if (found) {
 		copy = *entry;
+		cq->announced = false;
 		weft_cq_release(cq->weft, 1);
 		convert_error(buf, &copy, cq->domain->fabric->fid.api_version);
 		log_error(&copy);
 	}
-	weft_unlock(cq->weft_domain);
-	return found ? 1 : -FI_EAGAIN;
+	return wf_leave(cq->weft_domain, found ? 1 : -FI_EAGAIN);
 }
 
 /* A threshold is a hint, which lets this return with the first entry. */
 static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr_t *sources,
 			    const void *threshold, int timeout)
 {
-	int64_t deadline = wf_deadline(timeout);
+	int64_t deadline = wl_deadline(timeout);
 	struct weft_completion none;
 	ssize_t ret;
 
@@ -153,7 +174,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count, fi_addr
 			ret = cq_readfrom(fid, buf, count, sources);
 		if (ret != -FI_EAGAIN)
 			return ret;
-		timeout = wf_time_left(deadline);
+		timeout = wl_time_left(deadline);
 	}
 }
 
@@ -206,7 +227,7 @@ static int cq_close(struct fid *fid)
 	.strerror = cq_strerror,		\
 }
 
-static struct fi_ops cq_fid_ops = WF_FID_OPS(cq_close, wf_no_bind, cq_control);
+static struct fi_ops cq_fid_ops = WF_FID_OPS(cq_close, WF_NOSYS, cq_control);
 
 static struct {
 	size_t size;
@@ -245,5 +266,124 @@ int wf_cq_open(struct fid_domain *fid, struct fi_cq_attr *attr, struct fid_cq **
 	wf_fid_init(&cq->fid.fid, FI_CLASS_CQ, &cq_fid_ops, context);
 	cq->fid.ops = &formats[attr->format].ops;
 	*out = &cq->fid;
+	return 0;
+}
+
+/* Counters, which are libweft's */
+
+static struct wf_counter *counter_of(struct fid_cntr *fid)
+{
+	return container_of(fid, struct wf_counter, fid);
+}
+
+static uint64_t counter_read(struct fid_cntr *fid)
+{
+	struct wf_counter *counter = counter_of(fid);
+	uint64_t value = 0;
+
+	weft_counter_read(counter->weft, &value, NULL);
+	if (atomic_load_explicit(&counter->last_read, memory_order_relaxed) == value)
+		weft_relax(counter->domain->weft);
+	else
+		atomic_store_explicit(&counter->last_read, value, memory_order_relaxed);
+	return value;
+}
+
+static uint64_t counter_readerr(struct fid_cntr *fid)
+{
+	uint64_t errors = 0;
+
+	weft_counter_read(counter_of(fid)->weft, NULL, &errors);
+	return errors;
+}
+
+static int counter_add(struct fid_cntr *fid, uint64_t value)
+{
+	return weft_counter_add(counter_of(fid)->weft, value, 0);
+}
+
+static int counter_adderr(struct fid_cntr *fid, uint64_t value)
+{
+	return weft_counter_add(counter_of(fid)->weft, 0, value);
+}
+
+static int counter_set(struct fid_cntr *fid, uint64_t value)
+{
+	return weft_counter_set(counter_of(fid)->weft, &value, NULL);
+}
+
+static int counter_seterr(struct fid_cntr *fid, uint64_t value)
+{
+	return weft_counter_set(counter_of(fid)->weft, NULL, &value);
+}
+
+static int counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
+{
+	int64_t deadline = wl_deadline(timeout);
+	int err = weft_counter_wait(counter_of(fid)->weft, threshold, timeout);
+
+	/* Callers take anything but success and a timeout for a failed operation. */
+	while (err == -EINTR)
+		err = weft_counter_wait(counter_of(fid)->weft, threshold, wl_time_left(deadline));
+	return err == -EIO ? -FI_EAVAIL : err;
+}
+
+static int counter_control(struct fid *fid, int command, void *arg)
+{
+	struct wf_counter *counter = container_of(fid, struct wf_counter, fid.fid);
+
+	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
+		return -FI_ENOSYS;
+	return wf_wait_control(counter->wait_obj, weft_counter_fd(counter->weft), command, arg);
+}
+
+static int counter_close(struct fid *fid)
+{
+	struct wf_counter *counter = container_of(fid, struct wf_counter, fid.fid);
+	int err = counter->users ? -FI_EBUSY : weft_counter_close(counter->weft);
+
+	if (err)
+		return err;
+	counter->domain->users--;
+	free(counter);
+	return 0;
+}
+
+static struct fi_ops counter_fid_ops = WF_FID_OPS(counter_close, WF_NOSYS, counter_control);
+
+static struct fi_ops_cntr counter_ops = {
+	.size = sizeof(struct fi_ops_cntr),
+	.read = counter_read,
+	.readerr = counter_readerr,
+	.add = counter_add,
+	.set = counter_set,
+	.wait = counter_wait,
+	.adderr = counter_adderr,
+	.seterr = counter_seterr,
+};
+
+int wf_counter_open(struct fid_domain *fid, struct fi_cntr_attr *attr, struct fid_cntr **out,
+		    void *context)
+{
+	struct wf_domain *domain = container_of(fid, struct wf_domain, fid);
+	struct wf_counter *counter;
+	int err;
+
+	if (!attr || attr->flags)
+		return -FI_EINVAL;
+	if (attr->events != FI_CNTR_EVENTS_COMP || wf_wait_check(attr->wait_obj))
+		return -FI_ENOSYS;
+	counter = calloc(1, sizeof(*counter));
+	err = counter ? weft_counter_open(domain->weft, &counter->weft) : -FI_ENOMEM;
+	if (err) {
+		free(counter);
+		return err;
+	}
+	counter->domain = domain;
+	counter->wait_obj = attr->wait_obj;
+	domain->users++;
+	wf_fid_init(&counter->fid.fid, FI_CLASS_CNTR, &counter_fid_ops, context);
+	counter->fid.ops = &counter_ops;
+	*out = &counter->fid;
 	return 0;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Event queues. One belongs to a fabric and so may serve several domains, in
+ * Event queues. A queue belongs to a fabric and so may serve several domains, in
  * which reading it makes progress. Their callbacks push events. Locks nest:
  *
  *	watch_lock -> a domain's lock -> lock
@@ -11,7 +11,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "provider.h"
+#include "fabric/addr.h"
+#include "fabric/eq.h"
+#include "fabric/provider.h"
 
 struct entry {
 	struct wf_link link;
@@ -42,23 +44,6 @@ struct wf_eq {
 static struct wf_eq *eq_of(struct fid_eq *fid)
 {
 	return container_of(fid, struct wf_eq, fid);
-}
-
-struct wf_eq *wf_eq_get(struct fid *fid)
-{
-	struct wf_eq *eq;
-
-	if (!fid || fid->fclass != FI_CLASS_EQ)
-		return NULL;
-	eq = container_of(fid, struct wf_eq, fid.fid);
-	eq->users++;
-	return eq;
-}
-
-void wf_eq_put(struct wf_eq *eq)
-{
-	if (eq)
-		eq->users--;
 }
 
 struct fid *wf_eq_fid(struct wf_eq *eq)
@@ -99,13 +84,11 @@ static void ring(struct wf_eq *eq)
 	eventfd_write(eq->bell, 1);
 }
 
-int wf_eq_watch(struct wf_eq *eq, struct weft_domain *domain, uint32_t domain_flags)
+static int start_watch(struct wf_eq *eq, struct weft_domain *domain)
 {
 	struct watch *watch;
 	int err = 0;
 
-	if (domain_flags & WEFT_DOMAIN_AUTO)
-		return 0;
 	pthread_mutex_lock(&eq->watch_lock);
 	watch = find_watch(eq, domain);
 	if (watch)
@@ -115,6 +98,23 @@ int wf_eq_watch(struct wf_eq *eq, struct weft_domain *domain, uint32_t domain_fl
 	pthread_mutex_unlock(&eq->watch_lock);
 	/* A reader that is already asleep has not armed this domain. */
 	ring(eq);
+	return err;
+}
+
+int wf_eq_bind(struct wf_eq **slot, struct fid *fid, struct weft_domain *weft,
+	       uint32_t domain_flags)
+{
+	struct wf_eq *eq;
+	int err;
+
+	if (*slot || !fid || fid->fclass != FI_CLASS_EQ)
+		return -FI_EINVAL;
+	eq = container_of(fid, struct wf_eq, fid.fid);
+	err = weft && !(domain_flags & WEFT_DOMAIN_AUTO) ? start_watch(eq, weft) : 0;
+	if (!err) {
+		eq->users++;
+		*slot = eq;
+	}
 	return err;
 }
 
@@ -151,6 +151,22 @@ int wf_eq_push(struct wf_eq *eq, const struct wf_event *event)
 	return 0;
 }
 
+int wf_eq_push_request(struct wf_eq *eq, const struct wf_event *event, struct fid *handle,
+		       const struct weft_name *local, const struct weft_name *remote)
+{
+	struct fi_info *info = event->info;
+	int err;
+
+	info->handle = handle;
+	err = wf_addr_store(local, &info->src_addr, &info->src_addrlen) ?:
+	      wf_addr_store(remote, &info->dest_addr, &info->dest_addrlen) ?: wf_eq_push(eq, event);
+	if (err) {
+		info->handle = NULL;
+		fi_freeinfo(info);
+	}
+	return err;
+}
+
 static void drop(struct entry *entry)
 {
 	wf_list_remove(&entry->link);
@@ -166,6 +182,17 @@ void wf_eq_forget(struct wf_eq *eq, const struct fid *fid)
 			drop(container_of(link, struct entry, link));
 	}
 	pthread_mutex_unlock(&eq->lock);
+}
+
+void wf_eq_unbind(struct wf_eq *eq, const struct fid *fid, struct weft_domain *weft)
+{
+	if (!eq)
+		return;
+	if (weft)
+		wf_eq_unwatch(eq, weft);
+	if (fid)
+		wf_eq_forget(eq, fid);
+	eq->users--;
 }
 
 static struct entry *oldest(struct wf_eq *eq)
@@ -314,14 +341,14 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf, size_t le
 			uint64_t flags)
 {
 	struct pollfd wait = { .fd = eq_of(fid)->epoll, .events = POLLIN };
-	int64_t deadline = wf_deadline(timeout);
+	int64_t deadline = wl_deadline(timeout);
 
 	if (eq_of(fid)->wait_obj == FI_WAIT_NONE)
 		return -FI_ENOSYS;
 	for (;;) {
 		ssize_t ret = eq_read(fid, type, buf, len, flags);
 
-		timeout = wf_time_left(deadline);
+		timeout = wl_time_left(deadline);
 		if (ret != -FI_EAGAIN || !timeout)
 			return ret;
 		if (!wf_eq_trywait(&fid->fid) && poll(&wait, 1, timeout) < 0)
@@ -364,7 +391,7 @@ static int eq_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops eq_fid_ops = WF_FID_OPS(eq_close, wf_no_bind, eq_control);
+static struct fi_ops eq_fid_ops = WF_FID_OPS(eq_close, WF_NOSYS, eq_control);
 
 static struct fi_ops_eq eq_ops = {
 	.size = sizeof(struct fi_ops_eq),

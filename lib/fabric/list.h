@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /* Circular lists. A list is a link that stands for both of its ends. */
-#ifndef FABRIC_LIST_H
-#define FABRIC_LIST_H
+#ifndef LIB_FABRIC_LIST_H
+#define LIB_FABRIC_LIST_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -40,8 +40,10 @@ static inline void wf_list_remove(struct wf_link *link)
 }
 
 /* The body may remove @at, but no other link. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): @at is a name */
 #define wf_list_for_each(at, list)						\
 	for (struct wf_link *at = (list)->next, *at##_next = at->next; at != (list);	\
 	     at = at##_next, at##_next = at->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-#endif /* FABRIC_LIST_H */
+#endif /* LIB_FABRIC_LIST_H */

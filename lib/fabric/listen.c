@@ -3,7 +3,13 @@
  * Passive endpoints. libfabric gives them no domain, so each has one of libweft
  * to itself, whose lock guards it and its requests. See control.h.
  */
-#include "control.h"
+#include "fabric/addr.h"
+#include "fabric/control.h"
+#include "fabric/ep.h"
+#include "fabric/eq.h"
+#include "fabric/listen.h"
+#include "fabric/provider.h"
+#include "fabric/stream.h"
 
 #define BACKLOG_DEFAULT	4096
 
@@ -97,32 +103,23 @@ static int request_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops request_fid_ops = WF_FID_OPS(request_close, wf_no_bind, wf_no_control);
+static struct fi_ops request_fid_ops = WF_FID_OPS(request_close, WF_NOSYS, WF_NOSYS);
 
 static int announce(struct wf_request *request, const struct wf_control *control)
 {
 	struct listener *listener = request->listener;
-	struct fi_info *info = fi_dupinfo(listener->info);
 	struct wf_event event = {
 		.type = FI_CONNREQ,
 		.fid = &listener->fid.fid,
-		.info = info,
+		.info = fi_dupinfo(listener->info),
 		.data = control->data,
 		.len = control->len,
 	};
-	int err;
 
-	if (!info)
+	if (!event.info)
 		return -FI_ENOMEM;
-	info->handle = &request->fid;
-	err = wf_addr_store(&listener->name, &info->src_addr, &info->src_addrlen) ?:
-	      wf_addr_store(&request->peer_name, &info->dest_addr, &info->dest_addrlen) ?:
-	      wf_eq_push(listener->eq, &event);
-	if (err) {
-		info->handle = NULL;
-		fi_freeinfo(info);
-	}
-	return err;
+	return wf_eq_push_request(listener->eq, &event, &request->fid, &listener->name,
+				  &request->peer_name);
 }
 
 static void requested(void *owner, const struct wf_control *control, int status)
@@ -206,8 +203,7 @@ static int adopt_request(struct wf_ep *ep, struct wf_request *request)
 		ep->nonce = request->nonce;
 		err = 0;
 	}
-	weft_unlock(listener->domain);
-	return err;
+	return wf_leave(listener->domain, err);
 }
 
 int wf_handle_adopt(struct wf_ep *ep, struct fid *handle)
@@ -268,21 +264,14 @@ static int listener_reject(struct fid_pep *fid, fid_t handle, const void *data, 
 			break;
 		}
 	}
-	weft_unlock(listener->domain);
-	return err;
+	return wf_leave(listener->domain, err);
 }
 
 static int listener_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct listener *listener = listener_of(fid);
-	struct wf_eq *eq = listener->eq ? NULL : wf_eq_get(other);
-	int err = eq ? wf_eq_watch(eq, listener->domain, listener->domain_flags) : -FI_EINVAL;
 
-	if (err)
-		wf_eq_put(eq);
-	else
-		listener->eq = eq;
-	return err;
+	return wf_eq_bind(&listener->eq, other, listener->domain, listener->domain_flags);
 }
 
 static int listener_control(struct fid *fid, int command, void *arg)
@@ -295,8 +284,7 @@ static int listener_control(struct fid *fid, int command, void *arg)
 		return -FI_EINVAL;
 	weft_lock(listener->domain);
 	listener->backlog = *(int *)arg;
-	weft_unlock(listener->domain);
-	return 0;
+	return wf_leave(listener->domain, 0);
 }
 
 static int listener_close(struct fid *fid)
@@ -307,9 +295,7 @@ static int listener_close(struct fid *fid)
 		wf_eq_unwatch(listener->eq, listener->domain);
 	weft_lock(listener->domain);
 	listener->closed = true;
-	if (listener->eq)
-		wf_eq_forget(listener->eq, fid);
-	wf_eq_put(listener->eq);
+	wf_eq_unbind(listener->eq, fid, NULL);
 	wf_list_for_each(link, &listener->requests) {
 		struct wf_request *request = container_of(link, struct wf_request, link);
 
@@ -323,35 +309,22 @@ static int listener_close(struct fid *fid)
 	return 0;
 }
 
-static int listener_getopt(fid_t fid, int level, int name, void *value, size_t *len)
-{
-	return wf_getopt_shared(level, name, value, len);
-}
-
 static struct fi_ops listener_fid_ops = WF_FID_OPS(listener_close, listener_bind, listener_control);
 
-static struct fi_ops_ep listener_ops = {
-	.size = sizeof(struct fi_ops_ep),
-	.cancel = wf_no_cancel,
-	.getopt = listener_getopt,
-	.setopt = wf_no_setopt,
-	.tx_ctx = wf_no_tx_ctx,
-	.rx_ctx = wf_no_rx_ctx,
-	.rx_size_left = wf_no_size_left,
-	.tx_size_left = wf_no_size_left,
-};
+static struct fi_ops_ep listener_ops =
+	WF_EP_OPS(WF_NOSYS, wf_getopt_shared, wf_no_setopt, WF_NOSYS, WF_NOSYS);
 
 static struct fi_ops_cm listener_cm_ops = {
 	.size = sizeof(struct fi_ops_cm),
 	.setname = listener_setname,
 	.getname = listener_getname,
-	.getpeer = wf_no_getpeer,
-	.connect = wf_no_connect,
+	.getpeer = WF_NOSYS,
+	.connect = WF_NOSYS,
 	.listen = listener_listen,
-	.accept = wf_no_accept,
+	.accept = WF_NOSYS,
 	.reject = listener_reject,
-	.shutdown = wf_no_shutdown,
-	.join = wf_no_join,
+	.shutdown = WF_NOSYS,
+	.join = WF_NOSYS,
 };
 
 int wf_listener_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **out,

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The hash tables behind match.h. */
-#include "ep.h"
+/* The hash tables behind fabric/match.h. */
+#include "fabric/match.h"
+#include "fabric/peer.h"
 
 #define UNHASHED_BITS_MAX	6
-#define BUCKETS_MIN		64
 
-_Static_assert(sizeof(struct wf_held) <= sizeof(((struct weft_arrival *)0)->room),
-	       "a held message's links must fit its room");
+_Static_assert(sizeof(struct wf_links) <= sizeof(((struct weft_arrival *)0)->room),
+	       "an unexpected message's links must fit its room");
 
 struct key {
 	const struct weft_peer *source;
@@ -18,19 +18,18 @@ static struct wf_recv *recv_of(struct wf_link *ring)
 	return container_of(ring, struct wf_recv, node.ring);
 }
 
-static struct weft_arrival *arrival_in(const struct wf_queue *queue, const struct wf_index *index,
-				       struct wf_link *ring)
+static struct weft_arrival *arrival_in(const struct hash *index, struct wf_node *node)
 {
-	struct wf_held *held = index == &queue->held_by_tag ?
-			       container_of(ring, struct wf_held, by_tag.ring) :
-			       container_of(ring, struct wf_held, by_source.ring);
+	const struct wf_queue *queue = index->owner;
 
-	return wf_arrival_of(&held->link);
+	if (index == &queue->by_tag)
+		return wf_arrival_of(&container_of(node, struct wf_links, by_tag)->link);
+	return wf_arrival_of(&container_of(node, struct wf_links, by_source)->link);
 }
 
-static struct key key_of(const struct wf_queue *queue, const struct wf_index *index,
-			 struct wf_node *node)
+static struct key key_of(const struct hash *index, struct wf_node *node)
 {
+	const struct wf_queue *queue = index->owner;
 	struct weft_arrival *arrival;
 
 	if (index == &queue->receives) {
@@ -38,121 +37,82 @@ static struct key key_of(const struct wf_queue *queue, const struct wf_index *in
 
 		return (struct key){ recv->source, recv->tag & ~queue->unhashed };
 	}
-	arrival = arrival_in(queue, index, &node->ring);
-	return (struct key){ index == &queue->held_by_tag ? NULL : wf_held_source(arrival),
+	arrival = arrival_in(index, node);
+	return (struct key){ index == &queue->by_tag ? NULL : wf_source_of(arrival),
 			     arrival->tag & ~queue->unhashed };
 }
 
-static size_t hash(struct key key)
+static uint32_t key_code(struct key key)
 {
-	uint64_t x = key.tag + (uintptr_t)key.source * 0xff51afd7ed558ccdULL;
-
-	x = (x ^ x >> 32) * 0x9e3779b97f4a7c15ULL;
-	return x ^ x >> 32;
+	return hash_mix(key.tag + (uintptr_t)key.source * 0xff51afd7ed558ccdULL);
 }
 
-/* The pointer to the oldest node with @key, or to the NULL that ends its chain */
-static struct wf_node **find_slot(const struct wf_queue *queue, const struct wf_index *index,
-				  struct key key)
+static uint32_t node_code(const struct hash *index, const struct hash_node *chain)
 {
-	struct wf_node **slot = &index->buckets[hash(key) & index->mask];
+	return key_code(key_of(index, container_of(chain, struct wf_node, chain)));
+}
 
-	for (; *slot; slot = &(*slot)->chain) {
-		struct key other = key_of(queue, index, *slot);
+/* The oldest node with @key, or NULL */
+static struct wf_node *find_oldest(const struct hash *index, struct key key)
+{
+	for (struct hash_node *at = hash_chain(index, key_code(key)); at; at = at->next) {
+		struct key other = key_of(index, container_of(at, struct wf_node, chain));
 
 		if (other.tag == key.tag && other.source == key.source)
-			break;
+			return container_of(at, struct wf_node, chain);
 	}
-	return slot;
+	return NULL;
 }
 
-static void index_init(struct wf_index *index)
+/* The node after @node in the ring that starts at @oldest, or NULL */
+static struct wf_node *next_node(const struct wf_node *oldest, const struct wf_node *node)
 {
-	*index = (struct wf_index){ .buckets = &index->only_bucket };
+	struct wf_node *next = container_of(node->ring.next, struct wf_node, ring);
+
+	return next == oldest ? NULL : next;
 }
 
-static void index_clear(struct wf_index *index)
+static void index_add(struct hash *index, struct wf_node *node)
 {
-	if (index->mask)
-		free(index->buckets);
-	index_init(index);
-}
+	struct wf_node *oldest = find_oldest(index, key_of(index, node));
 
-/* Without memory the chains just get longer. */
-static void index_grow(const struct wf_queue *queue, struct wf_index *index)
-{
-	size_t size = index->mask ? 4 * (index->mask + 1) : BUCKETS_MIN;
-	struct wf_node **buckets = calloc(size, sizeof(struct wf_node *));
-
-	if (!buckets)
-		return;
-	for (size_t i = 0; i <= index->mask; i++) {
-		for (struct wf_node *node = index->buckets[i], *next; node; node = next) {
-			size_t to = hash(key_of(queue, index, node)) & (size - 1);
-
-			next = node->chain;
-			node->chain = buckets[to];
-			buckets[to] = node;
-		}
+	if (oldest) {
+		wf_list_append(&oldest->ring, &node->ring);
+	} else {
+		wf_list_init(&node->ring);
+		wl_hash_add(index, &node->chain);
 	}
-	if (index->mask)
-		free(index->buckets);
-	index->buckets = buckets;
-	index->mask = size - 1;
 }
 
-static void index_add(const struct wf_queue *queue, struct wf_index *index, struct wf_node *node)
+static void index_remove(struct hash *index, struct wf_node *node)
 {
-	struct wf_node **slot = find_slot(queue, index, key_of(queue, index, node));
+	struct wf_node *heir = next_node(node, node);
 
-	if (*slot) {
-		wf_list_append(&(*slot)->ring, &node->ring);
-		return;
-	}
-	wf_list_init(&node->ring);
-	node->chain = NULL;
-	*slot = node;
-	if (++index->keys > index->mask)
-		index_grow(queue, index);
-}
-
-static void index_remove(const struct wf_queue *queue, struct wf_index *index, struct wf_node *node)
-{
-	struct wf_node **slot = find_slot(queue, index, key_of(queue, index, node));
-	struct wf_node *heir = container_of(node->ring.next, struct wf_node, ring);
-
-	if (heir == node) {
-		*slot = node->chain;
-		index->keys--;
-		return;
-	}
 	wf_list_remove(&node->ring);
-	if (*slot == node) {
-		heir->chain = node->chain;
-		*slot = heir;
-	}
+	if (wl_hash_remove(index, &node->chain) && heir)
+		wl_hash_add(index, &heir->chain);
 }
 
 void wf_queue_init(struct wf_queue *queue)
 {
 	wf_list_init(&queue->posted);
-	wf_list_init(&queue->held);
+	wf_list_init(&queue->unexpected);
 	wf_list_init(&queue->wildcards);
-	index_init(&queue->receives);
-	index_init(&queue->held_by_source);
-	index_init(&queue->held_by_tag);
+	wl_hash_init(&queue->receives, node_code, queue);
+	wl_hash_init(&queue->by_source, node_code, queue);
+	wl_hash_init(&queue->by_tag, node_code, queue);
 }
 
 void wf_queue_unindex(struct wf_queue *queue)
 {
 	wf_list_for_each(link, &queue->posted)
 		container_of(link, struct wf_recv, link)->node.ring.next = NULL;
-	wf_list_for_each(link, &queue->held)
-		container_of(link, struct wf_held, link)->by_tag.ring.next = NULL;
+	wf_list_for_each(link, &queue->unexpected)
+		container_of(link, struct wf_links, link)->by_tag.ring.next = NULL;
 	wf_list_init(&queue->wildcards);
-	index_clear(&queue->receives);
-	index_clear(&queue->held_by_source);
-	index_clear(&queue->held_by_tag);
+	wl_hash_clear(&queue->receives);
+	wl_hash_clear(&queue->by_source);
+	wl_hash_clear(&queue->by_tag);
 }
 
 static bool is_hashable(const struct wf_queue *queue, const struct wf_recv *recv)
@@ -172,7 +132,7 @@ static bool make_hashable(struct wf_queue *queue, const struct wf_recv *recv)
 	return true;
 }
 
-/* Those that are not indexed yet are the newest. */
+/* The receives that are not indexed yet are the newest. */
 static void index_receives(struct wf_queue *queue)
 {
 	struct wf_link *link = queue->posted.prev;
@@ -186,16 +146,16 @@ static void index_receives(struct wf_queue *queue)
 		if (make_hashable(queue, recv))
 			link = &queue->posted;
 		else if (is_hashable(queue, recv))
-			index_add(queue, &queue->receives, &recv->node);
+			index_add(&queue->receives, &recv->node);
 		else
 			wf_list_append(&queue->wildcards, &recv->node.ring);
 	}
 }
 
-wf_noinline void wf_queue_unindex_recv(struct wf_queue *queue, struct wf_recv *recv)
+wl_noinline void wf_queue_unindex_recv(struct wf_queue *queue, struct wf_recv *recv)
 {
 	if (is_hashable(queue, recv))
-		index_remove(queue, &queue->receives, &recv->node);
+		index_remove(&queue->receives, &recv->node);
 	else
 		wf_list_remove(&recv->node.ring);
 }
@@ -204,17 +164,11 @@ static struct wf_recv *search_ring(struct wf_queue *queue, const struct weft_pee
 				   uint64_t tag)
 {
 	struct key key = { source, tag & ~queue->unhashed };
-	struct wf_node *oldest = *find_slot(queue, &queue->receives, key);
-	struct wf_link *ring;
+	struct wf_node *oldest = find_oldest(&queue->receives, key);
 
-	if (!oldest)
-		return NULL;
-	ring = &oldest->ring;
-	do {
-		if (wf_matches(recv_of(ring), source, tag))
-			return recv_of(ring);
-		ring = ring->next;
-	} while (ring != &oldest->ring);
+	for (struct wf_node *node = oldest; node; node = next_node(oldest, node))
+		if (wf_matches(recv_of(&node->ring), source, tag))
+			return recv_of(&node->ring);
 	return NULL;
 }
 
@@ -239,82 +193,77 @@ struct wf_recv *wf_queue_search(struct wf_queue *queue, const struct weft_peer *
 	return best;
 }
 
-void wf_queue_hold(struct wf_queue *queue, struct weft_arrival *arrival)
+void wf_queue_add(struct wf_queue *queue, struct weft_arrival *arrival)
 {
-	struct wf_held *held = wf_held_of(arrival);
+	struct wf_links *links = wf_links_of(arrival);
 
-	held->by_tag.ring.next = NULL;
-	wf_list_append(&queue->held, &held->link);
+	links->by_tag.ring.next = NULL;
+	wf_list_append(&queue->unexpected, &links->link);
 }
 
-struct wf_link *wf_queue_unhold(struct wf_queue *queue, struct weft_arrival *arrival)
+struct wf_link *wf_queue_take(struct wf_queue *queue, struct weft_arrival *arrival)
 {
-	struct wf_held *held = wf_held_of(arrival);
+	struct wf_links *links = wf_links_of(arrival);
 
-	wf_list_remove(&held->link);
-	if (held->by_tag.ring.next) {
-		index_remove(queue, &queue->held_by_source, &held->by_source);
-		index_remove(queue, &queue->held_by_tag, &held->by_tag);
+	wf_list_remove(&links->link);
+	if (links->by_tag.ring.next) {
+		index_remove(&queue->by_source, &links->by_source);
+		index_remove(&queue->by_tag, &links->by_tag);
 	}
-	return held->link.next;
+	return links->link.next;
 }
 
 void wf_queue_put_back(struct wf_queue *queue, struct weft_arrival *arrival, struct wf_link *next)
 {
-	wf_list_append(next, &wf_held_of(arrival)->link);
+	wf_list_append(next, &wf_links_of(arrival)->link);
 	wf_queue_unindex(queue);
 }
 
-static void index_held(struct wf_queue *queue)
+static void index_unexpected(struct wf_queue *queue)
 {
-	struct wf_link *link = queue->held.prev;
+	struct wf_link *link = queue->unexpected.prev;
 
-	while (link != &queue->held && !container_of(link, struct wf_held, link)->by_tag.ring.next)
+	while (link != &queue->unexpected &&
+	       !container_of(link, struct wf_links, link)->by_tag.ring.next)
 		link = link->prev;
-	while ((link = link->next) != &queue->held) {
-		struct wf_held *held = container_of(link, struct wf_held, link);
+	while ((link = link->next) != &queue->unexpected) {
+		struct wf_links *links = container_of(link, struct wf_links, link);
 
-		index_add(queue, &queue->held_by_source, &held->by_source);
-		index_add(queue, &queue->held_by_tag, &held->by_tag);
+		index_add(&queue->by_source, &links->by_source);
+		index_add(&queue->by_tag, &links->by_tag);
 	}
 }
 
-static bool matches_held(const struct wf_recv *recv, struct weft_arrival *arrival)
+static bool matches_arrival(const struct wf_recv *recv, struct weft_arrival *arrival)
 {
-	return wf_matches(recv, recv->source ? wf_held_source(arrival) : NULL, arrival->tag);
+	return wf_matches(recv, recv->source ? wf_source_of(arrival) : NULL, arrival->tag);
 }
 
-static struct weft_arrival *search_held(struct wf_queue *queue, const struct wf_recv *recv)
+static struct weft_arrival *search_unexpected(struct wf_queue *queue, const struct wf_recv *recv)
 {
-	struct wf_index *index = recv->source ? &queue->held_by_source : &queue->held_by_tag;
+	struct hash *index = recv->source ? &queue->by_source : &queue->by_tag;
 	struct key key = { recv->source, recv->tag & ~queue->unhashed };
 	struct wf_node *oldest;
-	struct wf_link *ring;
 
-	index_held(queue);
-	oldest = *find_slot(queue, index, key);
-	if (!oldest)
-		return NULL;
-	ring = &oldest->ring;
-	do {
-		if (matches_held(recv, arrival_in(queue, index, ring)))
-			return arrival_in(queue, index, ring);
-		ring = ring->next;
-	} while (ring != &oldest->ring);
+	index_unexpected(queue);
+	oldest = find_oldest(index, key);
+	for (struct wf_node *node = oldest; node; node = next_node(oldest, node))
+		if (matches_arrival(recv, arrival_in(index, node)))
+			return arrival_in(index, node);
 	return NULL;
 }
 
-struct weft_arrival *wf_queue_find_held(struct wf_queue *queue, const struct wf_recv *recv)
+struct weft_arrival *wf_queue_find_unexpected(struct wf_queue *queue, const struct wf_recv *recv)
 {
-	if (wf_list_empty(&queue->held))
+	if (wf_list_empty(&queue->unexpected))
 		return NULL;
-	if (matches_held(recv, wf_arrival_of(queue->held.next)))
-		return wf_arrival_of(queue->held.next);
+	if (matches_arrival(recv, wf_arrival_of(queue->unexpected.next)))
+		return wf_arrival_of(queue->unexpected.next);
 	make_hashable(queue, recv);
 	if (is_hashable(queue, recv))
-		return search_held(queue, recv);
-	wf_list_for_each(link, &queue->held) {
-		if (matches_held(recv, wf_arrival_of(link)))
+		return search_unexpected(queue, recv);
+	wf_list_for_each(link, &queue->unexpected) {
+		if (matches_arrival(recv, wf_arrival_of(link)))
 			return wf_arrival_of(link);
 	}
 	return NULL;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Memory regions. One that peers cannot reach needs nothing of the module, and pins nothing. */
-#include "provider.h"
+#include "fabric/eq.h"
+#include "fabric/mr.h"
+#include "fabric/provider.h"
 
 #define REMOTE_ACCESS	(FI_REMOTE_READ | FI_REMOTE_WRITE)
 
@@ -93,10 +95,9 @@ static bool registered(struct weft_completion *entry)
 	return false;
 }
 
-/* Whoever reads the event queue would make progress, which an unlocked domain cannot allow. */
 static bool pins_later(const struct wf_domain *domain)
 {
-	return domain->mr_eq && !(domain->flags & WEFT_DOMAIN_UNLOCKED);
+	return domain->mr_eq && !domain->pins_at_once;
 }
 
 static int pin(struct region *region, const struct fi_mr_attr *attr)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* From a fi_addr_t to an endpoint's handle for that peer, and back. */
-#include "ep.h"
+#include "fabric/match.h"
+#include "fabric/peer.h"
+#include "fabric/provider.h"
+#include "fabric/recv.h"
 
 static void *context_for(fi_addr_t addr)
 {
@@ -21,7 +24,7 @@ static void unindex(struct wf_ep *ep)
 	wf_queue_unindex(&ep->queues[1]);
 }
 
-/* An owner is part of the keys of held messages. */
+/* An owner is part of the keys of unexpected messages. */
 static void set_context(struct wf_ep *ep, struct weft_peer *peer, void *context)
 {
 	if (owner_of(peer))
@@ -61,12 +64,13 @@ static int get_named(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 
 	if (err)
 		return -wf_errno(err);
+	ep->av->entries[addr].named = true;
 	if (!weft_peer_context(weft_peer_canonical(*peer)) || owner_of(weft_peer_canonical(*peer)))
 		set_context(ep, weft_peer_canonical(*peer), context_for(addr));
 	return 0;
 }
 
-/* One that has failed stays out of the cache, so that a receive will try it again. */
+/* A peer that has failed stays out of the cache, so that a receive will try it again. */
 static int get_cached(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
 	struct weft_peer_info info;
@@ -83,7 +87,7 @@ static int get_cached(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 	return err;
 }
 
-wf_noinline int wf_peer_resolve(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
+wl_noinline int wf_peer_resolve(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
 	struct weft_name name;
 	fi_addr_t base;
@@ -109,7 +113,7 @@ wf_noinline int wf_peer_resolve(struct wf_ep *ep, fi_addr_t addr, struct weft_pe
  * by connecting to it, and a receive alone would never do that. Nor would it find
  * out whether one that has died is still gone.
  */
-wf_noinline int wf_peer_resolve_source(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
+wl_noinline int wf_peer_resolve_source(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
 	struct weft_peer_info info;
 	bool known;
@@ -141,8 +145,10 @@ void wf_peer_removed(struct wf_ep *ep, fi_addr_t addr)
 
 	if (peer)
 		ep->peers[addr] = NULL;
-	else if (!(ep->caps & FI_SOURCE) || get_named(ep, addr, &peer))
+	else if (!ep->av->entries[addr].named || get_named(ep, addr, &peer))
 		return;
+	/* Removing an address, and inserting it again, is how a program gets past a gap. */
+	weft_peer_resume(peer);
 	peer = weft_peer_canonical(peer);
 	if (weft_peer_context(peer) == context_for(addr))
 		weft_peer_set_context(peer, NULL);
@@ -170,7 +176,7 @@ struct weft_peer *wf_peer_source(struct wf_ep *ep, struct weft_arrival *arrival)
 	return weft_peer_canonical(owner);
 }
 
-struct weft_peer *wf_held_source(const struct weft_arrival *arrival)
+struct weft_peer *wf_source_of(const struct weft_arrival *arrival)
 {
 	struct weft_peer *peer = weft_peer_canonical(arrival->peer);
 
@@ -204,7 +210,7 @@ void wf_peer_state(void *context, struct weft_peer *peer, enum weft_peer_state s
 	struct weft_peer_info info;
 	struct wf_ep *ep = context;
 
-	/* Its id may have passed to another kind of endpoint. */
+	/* The peer's id may have passed to another kind of endpoint. */
 	if (state == WEFT_PEER_CONNECTED && owner_of(peer))
 		set_context(ep, peer, NULL);
 	if (state != WEFT_PEER_FAILED || weft_peer_query(peer, &info) || !info.node ||

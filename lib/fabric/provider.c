@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The entry point, the settings and the fabric object. */
+/* What every part of the provider uses: the log, errors, refusals and wait objects. */
+#include <rdma/fi_collective.h>
 #include <stdio.h>
 
-#include "provider.h"
+#include "fabric/provider.h"
 
+struct fi_provider wf_provider = { .version = FI_VERSION(1, 0), .name = "weft" };
 struct wf_settings wf_settings;
 
 const char *wf_explain(int error)
@@ -14,7 +16,7 @@ const char *wf_explain(int error)
 	case EACCES:
 		return "this user may not open /dev/weft, or is not one of the job's users";
 	case EPROTONOSUPPORT:
-		return "the weft module is too old for this provider; upgrade and reload it";
+		return "the weft module is not of this provider's version; upgrade and reload it";
 	case ENOENT:
 		return "no such job; check WEFT_JOB or the authorization key";
 	case EINVAL:
@@ -53,6 +55,8 @@ static const char *describe(int prov_errno)
 		return "the peer closed its endpoint or died";
 	case ETIMEDOUT:
 		return "the peer's node does not answer; try 'weftctl doctor'";
+	case EKEYREJECTED:
+		return "the peer's node has no cluster key in common; run 'weftctl doctor NODE'";
 	case EXDEV:
 		return "the path that WEFT_PATH forces does not lead to the peer";
 	case ENOKEY:
@@ -79,7 +83,7 @@ static int lapsed_close(struct fid *fid)
 	return 0;
 }
 
-static struct fi_ops lapsed_fid_ops = WF_FID_OPS(lapsed_close, wf_no_bind, wf_no_control);
+static struct fi_ops lapsed_fid_ops = WF_FID_OPS(lapsed_close, WF_NOSYS, WF_NOSYS);
 
 void wf_fabric_lapse(struct wf_fabric *fabric, struct fid *handle)
 {
@@ -87,86 +91,101 @@ void wf_fabric_lapse(struct wf_fabric *fabric, struct fid *handle)
 	handle->context = __atomic_exchange_n(&fabric->lapsed, handle, __ATOMIC_RELAXED);
 }
 
-static int fabric_close(struct fid *fid)
+static int read_key(const uint8_t *key, size_t size, struct weft_domain_attr *attr)
 {
-	struct wf_fabric *fabric = container_of(fid, struct wf_fabric, fid.fid);
-
-	if (fabric->users)
-		return -FI_EBUSY;
-	for (struct fid *handle = fabric->lapsed, *next; handle; handle = next) {
-		next = handle->context;
-		free(handle);
-	}
-	free(fabric);
+	if (!key || !size)
+		return 0;
+	if (size != sizeof(attr->job))
+		return -FI_EINVAL;
+	memcpy(&attr->job, key, size);
+	attr->flags |= WEFT_DOMAIN_JOB;
 	return 0;
 }
 
-static int no_wait_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,
-			struct fid_wait **waitset)
+static uint32_t choose_flags(const struct fi_info *info)
+{
+	const struct fi_domain_attr *attr = info->domain_attr;
+
+	if (wf_settings.auto_progress || attr->data_progress == FI_PROGRESS_AUTO ||
+	    (wf_is_connected(info) && attr->control_progress == FI_PROGRESS_AUTO))
+		return WEFT_DOMAIN_AUTO;
+	return 0;
+}
+
+int wf_domain_attach(const struct fi_info *info, uint32_t *flags, struct weft_domain **weft)
+{
+	struct weft_domain_attr attr = {
+		.flags = choose_flags(info),
+		.held_soft = wf_settings.held_soft,
+		.held_hard = wf_settings.held_hard,
+	};
+	int err = read_key(info->domain_attr->auth_key, info->domain_attr->auth_key_size, &attr);
+
+	if (!err && !(attr.flags & WEFT_DOMAIN_JOB) && info->ep_attr)
+		err = read_key(info->ep_attr->auth_key, info->ep_attr->auth_key_size, &attr);
+	if (err)
+		return err;
+	err = weft_domain_open(&attr, weft);
+	if (err) {
+		wf_warn(DOMAIN, "cannot open a domain: %s\n", wf_explain(err));
+		return -wf_errno(err);
+	}
+	*flags = attr.flags;
+	return 0;
+}
+
+bool wf_domain_has_key(const struct wf_domain *domain, const uint8_t *key, size_t size)
+{
+	if (!key || !size || (size == sizeof(domain->job) && !memcmp(key, &domain->job, size)))
+		return true;
+	wf_warn(DOMAIN, "a domain is in one job; open another for this authorization key\n");
+	return false;
+}
+
+ssize_t wf_nosys(void)
 {
 	return -FI_ENOSYS;
 }
 
-static struct fi_ops fabric_fid_ops = WF_FID_OPS(fabric_close, wf_no_bind, wf_no_control);
+int wf_no_setopt(fid_t fid, int level, int name, const void *value, size_t len)
+{
+	return -FI_ENOPROTOOPT;
+}
 
-static struct fi_ops_fabric fabric_ops = {
-	.size = offsetof(struct fi_ops_fabric, domain2),
-	.domain = wf_domain_open,
-	.passive_ep = wf_listener_open,
-	.eq_open = wf_eq_open,
-	.wait_open = no_wait_open,
-	.trywait = wf_trywait,
+struct wf_no_ops wf_no_ops = {
+	.size = offsetof(struct fi_ops_collective, barrier2),
+	.slots = { [0 ... ARRAY_SIZE(wf_no_ops.slots) - 1] = wf_nosys },
 };
 
-static int fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **out, void *context)
+int wf_get_size(size_t size, void *value, size_t *len)
 {
-	struct wf_fabric *fabric;
+	size_t room = *len;
 
-	if (attr->name && strcmp(attr->name, wf_provider.name))
-		return -FI_ENODATA;
-	fabric = calloc(1, sizeof(*fabric));
-	if (!fabric)
-		return -FI_ENOMEM;
-	wf_fid_init(&fabric->fid.fid, FI_CLASS_FABRIC, &fabric_fid_ops, context);
-	fabric->fid.ops = &fabric_ops;
-	fabric->fid.api_version = attr->api_version;
-	*out = &fabric->fid;
+	*len = sizeof(size);
+	if (room < sizeof(size))
+		return -FI_ETOOSMALL;
+	memcpy(value, &size, sizeof(size));
 	return 0;
 }
 
-static void cleanup(void)
+int wf_wait_check(enum fi_wait_obj wait_obj)
 {
+	return wait_obj == FI_WAIT_NONE || wait_obj == FI_WAIT_UNSPEC || wait_obj == FI_WAIT_FD ||
+	       wait_obj == FI_WAIT_YIELD ? 0 : -FI_ENOSYS;
 }
 
-struct fi_provider wf_provider = {
-	.version = FI_VERSION(1, 0),
-	.name = "weft",
-	.getinfo = wf_getinfo,
-	.fabric = fabric_open,
-	.cleanup = cleanup,
-};
-
-static void read_settings(void)
+int wf_wait_control(enum fi_wait_obj wait_obj, int fd, int command, void *arg)
 {
-	fi_param_define(&wf_provider, "held_soft", FI_PARAM_SIZE_T,
-			"Bytes of unexpected messages in a domain above which senders keep their payload until it is asked for (default: %zu)",
-			WEFT_HELD_SOFT_DEFAULT);
-	fi_param_define(&wf_provider, "held_hard", FI_PARAM_SIZE_T,
-			"Bytes of unexpected messages at which a domain takes in no more (default: %zu)",
-			WEFT_HELD_HARD_DEFAULT);
-	fi_param_define(&wf_provider, "auto_progress", FI_PARAM_BOOL,
-			"Give every domain a progress thread, whatever the program asks for (default: no)");
-	fi_param_get(&wf_provider, "held_soft", &wf_settings.held_soft);
-	fi_param_get(&wf_provider, "held_hard", &wf_settings.held_hard);
-	fi_param_get(&wf_provider, "auto_progress", &wf_settings.auto_progress);
-}
-
-struct fi_provider *fi_prov_ini(void);
-
-FI_EXT_INI
-{
-	/* The core passes over a provider that is older than the version asked for. */
-	wf_provider.fi_version = fi_version();
-	read_settings();
-	return &wf_provider;
+	if (!arg)
+		return -FI_EINVAL;
+	if (command == FI_GETWAITOBJ) {
+		*(enum fi_wait_obj *)arg = wait_obj == FI_WAIT_UNSPEC ? FI_WAIT_FD : wait_obj;
+		return 0;
+	}
+	if (wait_obj == FI_WAIT_NONE || wait_obj == FI_WAIT_YIELD)
+		return -FI_ENODATA;
+	if (fd < 0)
+		return fd;
+	*(int *)arg = fd;
+	return 0;
 }

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Sends, plain and tagged. */
-#include "ep.h"
+#include "fabric/peer.h"
+#include "fabric/provider.h"
+#include "fabric/recv.h"
+#include "fabric/send.h"
 
 uint16_t wf_tx_flags(const struct wf_ep *ep, uint64_t flags)
 {
@@ -26,7 +29,7 @@ uint16_t wf_tx_flags(const struct wf_ep *ep, uint64_t flags)
 }
 
 /* Some callers retry without reading a queue in between. */
-wf_noinline ssize_t wf_tx_failed(struct wf_ep *ep, int error)
+wl_noinline ssize_t wf_tx_failed(struct wf_ep *ep, int error)
 {
 	if (error != -EAGAIN) {
 		wf_warn(EP_DATA, "cannot start a transfer: %s\n", wf_strerror(-error, NULL, 0));
@@ -54,7 +57,7 @@ int wf_tx_begin(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 	return err;
 }
 
-static wf_inline ssize_t start(struct wf_ep *ep, fi_addr_t addr, const struct weft_op *op)
+static wl_inline ssize_t start(struct wf_ep *ep, fi_addr_t addr, const struct weft_op *op)
 {
 	struct weft_peer *peer;
 	int err = wf_tx_begin(ep, addr, &peer);
@@ -62,7 +65,7 @@ static wf_inline ssize_t start(struct wf_ep *ep, fi_addr_t addr, const struct we
 	return unlikely(err) ? err : wf_tx_end(ep, weft_sendv(peer, op));
 }
 
-static wf_inline ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov, size_t count,
+static wl_inline ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov, size_t count,
 				     fi_addr_t addr, bool tagged, uint64_t tag, uint64_t data,
 				     uint16_t flags, void *context)
 {
@@ -81,7 +84,7 @@ static wf_inline ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov
 	return count > WEFT_VECTOR_MAX ? -FI_EINVAL : start(ep, addr, &op);
 }
 
-static wf_inline ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,
+static wl_inline ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,
 				     fi_addr_t addr, bool tagged, uint64_t tag, uint64_t data,
 				     uint16_t flags, void *context)
 {
@@ -90,7 +93,7 @@ static wf_inline ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t
 	return send_vector(fid, &iov, 1, addr, tagged, tag, data, flags, context);
 }
 
-static wf_hot ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+static wl_hot ssize_t msg_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 			       fi_addr_t addr, void *context)
 {
 	return send_buffer(fid, buf, len, addr, false, 0, 0, wf_tx_usual(fid), context);
@@ -110,7 +113,7 @@ static ssize_t msg_sendmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_
 			   wf_tx_flags(wf_ep_of(fid), flags), msg->context);
 }
 
-static wf_hot ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr)
+static wl_hot ssize_t msg_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr)
 {
 	return send_buffer(fid, buf, len, addr, false, 0, 0, WF_INJECT, NULL);
 }
@@ -128,7 +131,7 @@ static ssize_t msg_injectdata(struct fid_ep *fid, const void *buf, size_t len, u
 	return send_buffer(fid, buf, len, addr, false, 0, data, WF_INJECT | WEFT_OP_DATA, NULL);
 }
 
-static wf_hot ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+static wl_hot ssize_t tagged_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 				  fi_addr_t addr, uint64_t tag, void *context)
 {
 	return send_buffer(fid, buf, len, addr, true, tag, 0, wf_tx_usual(fid), context);
@@ -148,20 +151,20 @@ static ssize_t tagged_sendmsg(struct fid_ep *fid, const struct fi_msg_tagged *ms
 			   wf_tx_flags(wf_ep_of(fid), flags), msg->context);
 }
 
-static wf_hot ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
+static wl_hot ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr,
 				    uint64_t tag)
 {
 	return send_buffer(fid, buf, len, addr, true, tag, 0, WF_INJECT, NULL);
 }
 
-static wf_hot ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+static wl_hot ssize_t tagged_senddata(struct fid_ep *fid, const void *buf, size_t len, void *desc,
 				      uint64_t data, fi_addr_t addr, uint64_t tag, void *context)
 {
 	return send_buffer(fid, buf, len, addr, true, tag, data, wf_tx_usual(fid) | WEFT_OP_DATA,
 			   context);
 }
 
-static wf_hot ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len,
+static wl_hot ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len,
 					uint64_t data, fi_addr_t addr, uint64_t tag)
 {
 	return send_buffer(fid, buf, len, addr, true, tag, data, WF_INJECT | WEFT_OP_DATA, NULL);

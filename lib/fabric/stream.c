@@ -4,9 +4,39 @@
  * of libweft to itself. The streams that it accepts live there too, under its lock,
  * and keep it until they have closed.
  */
-#include <sys/param.h>
+#include <poll.h>
 
-#include "stream.h"
+#include "fabric/addr.h"
+#include "fabric/eq.h"
+#include "fabric/provider.h"
+#include "fabric/stream.h"
+
+#define SEND_FLAGS	(FI_MSG | FI_SEND | FI_MORE | FI_INJECT | FI_COMPLETION | FI_PEEK)
+#define RECV_FLAGS	(FI_MSG | FI_RECV | FI_MORE | FI_COMPLETION | FI_PEEK)
+
+/* What both kinds of endpoint have */
+struct sock {
+	union {
+		struct fid fid;
+		struct fid_ep ep;
+		struct fid_pep pep;
+	};
+	struct weft_stream *stream;
+	struct weft_domain *weft;
+	uint32_t domain_flags;
+	struct wf_eq *eq;
+	bool enabled;
+};
+
+struct active {
+	struct sock sock;
+	struct wf_domain *domain;
+	struct passive *passive;	/* NULL on the side that connects */
+	struct weft_name dest;		/* from the fi_info; its id is 0 if there is none */
+	bool started;			/* by fi_connect() or fi_accept() */
+	bool reported;			/* how that ended */
+	bool sleeps;			/* the program has the descriptor */
+};
 
 struct passive {
 	struct sock sock;
@@ -36,6 +66,17 @@ static struct passive *passive_of(struct fid *fid)
 	return container_of(fid, struct passive, sock.fid);
 }
 
+static struct active *active_of(struct fid *fid)
+{
+	return container_of(fid, struct active, sock.fid);
+}
+
+static ssize_t unlocked(struct sock *sock, ssize_t result)
+{
+	weft_unlock(sock->weft);
+	return result < 0 ? -wf_errno((int)result) : result;
+}
+
 /* Both kinds */
 
 static int option_for(int level, int name)
@@ -57,17 +98,13 @@ static int option_for(int level, int name)
 static int sock_getopt(fid_t fid, int level, int name, void *value, size_t *len)
 {
 	int option = option_for(level, name);
-	size_t size = 0, room = *len;
+	size_t size = 0;
 
 	if (option >= 0)
 		weft_stream_get(sock_of(fid)->stream, option, &size);
 	else if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
 		return option;
-	*len = sizeof(size);
-	if (room < sizeof(size))
-		return -FI_ETOOSMALL;
-	memcpy(value, &size, sizeof(size));
-	return 0;
+	return wf_get_size(size, value, len);
 }
 
 static int sock_setopt(fid_t fid, int level, int name, const void *value, size_t len)
@@ -86,28 +123,14 @@ static int sock_setopt(fid_t fid, int level, int name, const void *value, size_t
 	return err == -EISCONN ? -FI_EOPBADSTATE : err;
 }
 
-static struct fi_ops_ep sock_ops = {
-	.size = sizeof(struct fi_ops_ep),
-	.cancel = wf_no_cancel,
-	.getopt = sock_getopt,
-	.setopt = sock_setopt,
-	.tx_ctx = wf_no_tx_ctx,
-	.rx_ctx = wf_no_rx_ctx,
-	.rx_size_left = wf_no_size_left,
-	.tx_size_left = wf_no_size_left,
-};
+static struct fi_ops_ep sock_ops =
+	WF_EP_OPS(WF_NOSYS, sock_getopt, sock_setopt, WF_NOSYS, WF_NOSYS);
 
 static int sock_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
 	struct sock *sock = sock_of(fid);
-	struct wf_eq *eq = sock->eq ? NULL : wf_eq_get(other);
-	int err = eq ? wf_eq_watch(eq, sock->weft, sock->domain_flags) : -FI_EINVAL;
 
-	if (err)
-		wf_eq_put(eq);
-	else
-		sock->eq = eq;
-	return err;
+	return wf_eq_bind(&sock->eq, other, sock->weft, sock->domain_flags);
 }
 
 static int sock_open(struct sock *sock, const struct fi_info *info)
@@ -125,11 +148,7 @@ static void sock_close(struct sock *sock)
 {
 	if (sock->stream)
 		weft_stream_close(sock->stream);
-	if (!sock->eq)
-		return;
-	wf_eq_unwatch(sock->eq, sock->weft);
-	wf_eq_forget(sock->eq, &sock->fid);
-	wf_eq_put(sock->eq);
+	wf_eq_unbind(sock->eq, &sock->fid, sock->weft);
 }
 
 /* Passive endpoints */
@@ -159,13 +178,7 @@ static int announce_one(struct passive *passive)
 	passive->request_count++;
 
 	weft_stream_names(request->stream, NULL, &remote);
-	event.info->handle = &request->fid;
-	if (wf_addr_store(&passive->name, &event.info->src_addr, &event.info->src_addrlen) ||
-	    wf_addr_store(&remote, &event.info->dest_addr, &event.info->dest_addrlen) ||
-	    wf_eq_push(passive->sock.eq, &event)) {
-		event.info->handle = NULL;
-		fi_freeinfo(event.info);
-	}
+	wf_eq_push_request(passive->sock.eq, &event, &request->fid, &passive->name, &remote);
 	return 0;
 }
 
@@ -212,7 +225,7 @@ static int request_close(struct fid *fid)
 	return weft_stream_reject(take_request(passive, fid));
 }
 
-static struct fi_ops request_fid_ops = WF_FID_OPS(request_close, wf_no_bind, wf_no_control);
+static struct fi_ops request_fid_ops = WF_FID_OPS(request_close, WF_NOSYS, WF_NOSYS);
 
 static int passive_listen(struct fid_pep *fid)
 {
@@ -253,7 +266,7 @@ static int passive_control(struct fid *fid, int command, void *arg)
 	if (!backlog || *backlog <= 0)
 		return -FI_EINVAL;
 	weft_lock(sock_of(fid)->weft);
-	passive_of(fid)->backlog = MIN((unsigned int)*backlog, WEFT_STREAM_BACKLOG_MAX);
+	passive_of(fid)->backlog = min_size(*backlog, WEFT_STREAM_BACKLOG_MAX);
 	return (int)unlocked(sock_of(fid), 0);
 }
 
@@ -287,13 +300,13 @@ static struct fi_ops_cm passive_cm_ops = {
 	.size = sizeof(struct fi_ops_cm),
 	.setname = passive_setname,
 	.getname = passive_getname,
-	.getpeer = wf_no_getpeer,
-	.connect = wf_no_connect,
+	.getpeer = WF_NOSYS,
+	.connect = WF_NOSYS,
 	.listen = passive_listen,
-	.accept = wf_no_accept,
+	.accept = WF_NOSYS,
 	.reject = passive_reject,
-	.shutdown = wf_no_shutdown,
-	.join = wf_no_join,
+	.shutdown = WF_NOSYS,
+	.join = WF_NOSYS,
 };
 
 int wf_stream_listener_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **out,
@@ -367,7 +380,7 @@ static int active_connect(struct fid_ep *fid, const void *addr, const void *data
 	if (err)
 		return err;
 
-	/* It may have ended by the time that the call returns, and has then been reported. */
+	/* The connect may have ended before the call returns, and has then been reported. */
 	weft_lock(active->sock.weft);
 	weft_stream_watch(active->sock.stream, report, active);
 	err = weft_stream_connect(active->sock.stream, &to, 0);
@@ -399,11 +412,6 @@ static int active_shutdown(struct fid_ep *fid, uint64_t flags)
 	return err == -EPIPE ? 0 : -wf_errno(err);
 }
 
-static int active_setname(fid_t fid, void *addr, size_t len)
-{
-	return -FI_ENOSYS;
-}
-
 static int active_getname(fid_t fid, void *addr, size_t *len)
 {
 	struct weft_name name;
@@ -422,15 +430,148 @@ static int active_getpeer(struct fid_ep *fid, void *addr, size_t *len)
 
 static struct fi_ops_cm active_cm_ops = {
 	.size = sizeof(struct fi_ops_cm),
-	.setname = active_setname,
+	.setname = WF_NOSYS,
 	.getname = active_getname,
 	.getpeer = active_getpeer,
 	.connect = active_connect,
-	.listen = wf_no_listen,
+	.listen = WF_NOSYS,
 	.accept = active_accept,
-	.reject = wf_no_reject,
+	.reject = WF_NOSYS,
 	.shutdown = active_shutdown,
-	.join = wf_no_join,
+	.join = WF_NOSYS,
+};
+
+/* Transfers. They return how many bytes moved, and have no completion. */
+
+/* With no buffer it only says whether bytes could move. */
+static ssize_t move_once(struct weft_stream *stream, const struct iovec *iov, int event, bool peek)
+{
+	uint32_t flags = WEFT_STREAM_DONTWAIT | (peek ? WEFT_STREAM_PEEK : 0);
+	ssize_t result;
+	char byte;
+
+	if (event == POLLOUT)
+		return weft_stream_send(stream, iov->iov_base, peek ? 0 : iov->iov_len,
+					WEFT_STREAM_DONTWAIT);
+	if (iov->iov_len)
+		return weft_stream_recv(stream, iov->iov_base, iov->iov_len, flags);
+	result = weft_stream_recv(stream, &byte, 1, flags | WEFT_STREAM_PEEK);
+	return result < 0 ? result : 0;
+}
+
+/* A program that hears -FI_EAGAIN may sleep on the descriptor, so that is armed first. */
+static ssize_t move_first(struct active *active, const struct iovec *iov, int event, bool peek)
+{
+	struct weft_stream *stream = active->sock.stream;
+
+	for (;;) {
+		ssize_t result = move_once(stream, iov, event, peek);
+		int ready = 0;
+
+		if (result == -EAGAIN && active->sleeps)
+			ready = weft_stream_poll(stream, event);
+		if (ready <= 0)
+			return ready ?: result;
+	}
+}
+
+static ssize_t move(struct fid_ep *fid, const struct iovec *iov, size_t count, int event, bool peek)
+{
+	struct active *active = active_of(&fid->fid);
+	static const struct iovec nothing;
+	ssize_t moved, total;
+
+	if (count > WEFT_VECTOR_MAX || (count && !iov))
+		return -FI_EINVAL;
+	for (; count && !iov->iov_len; count--)
+		iov++;
+
+	weft_lock(active->sock.weft);
+	moved = move_first(active, count ? iov : &nothing, event, peek);
+	total = moved;
+	for (size_t i = 1; !peek && i < count && moved == (ssize_t)iov[i - 1].iov_len; i++) {
+		moved = iov[i].iov_len ? move_once(active->sock.stream, &iov[i], event, false) : 0;
+		total += moved > 0 ? moved : 0;
+	}
+	return unlocked(&active->sock, total);
+}
+
+static ssize_t stream_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
+			   void *context)
+{
+	return move(fid, &(struct iovec){ buf, len }, 1, POLLIN, false);
+}
+
+static ssize_t stream_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+			    fi_addr_t addr, void *context)
+{
+	return move(fid, iov, count, POLLIN, false);
+}
+
+static ssize_t stream_recvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
+{
+	if (flags & ~RECV_FLAGS)
+		return -FI_EBADFLAGS;
+	return move(fid, msg->msg_iov, msg->iov_count, POLLIN, flags & FI_PEEK);
+}
+
+static ssize_t stream_inject(struct fid_ep *fid, const void *buf, size_t len, fi_addr_t addr)
+{
+	return move(fid, &(struct iovec){ (void *)buf, len }, 1, POLLOUT, false);
+}
+
+static ssize_t stream_send(struct fid_ep *fid, const void *buf, size_t len, void *desc,
+			   fi_addr_t addr, void *context)
+{
+	return stream_inject(fid, buf, len, addr);
+}
+
+static ssize_t stream_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+			    fi_addr_t addr, void *context)
+{
+	return move(fid, iov, count, POLLOUT, false);
+}
+
+static ssize_t stream_sendmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
+{
+	if (flags & ~SEND_FLAGS)
+		return -FI_EBADFLAGS;
+	return move(fid, msg->msg_iov, msg->iov_count, POLLOUT, flags & FI_PEEK);
+}
+
+static struct fi_ops_msg stream_msg_ops = {
+	.size = sizeof(struct fi_ops_msg),
+	.recv = stream_recv,
+	.recvv = stream_recvv,
+	.recvmsg = stream_recvmsg,
+	.send = stream_send,
+	.sendv = stream_sendv,
+	.sendmsg = stream_sendmsg,
+	.inject = stream_inject,
+	.senddata = WF_NOSYS,
+	.injectdata = WF_NOSYS,
+};
+
+static int no_valid(struct fid_ep *ep, enum fi_datatype type, enum fi_op op, size_t *count)
+{
+	return -FI_EOPNOTSUPP;
+}
+
+static struct fi_ops_atomic no_atomic_ops = {
+	.size = sizeof(struct fi_ops_atomic),
+	.write = WF_NOSYS,
+	.writev = WF_NOSYS,
+	.writemsg = WF_NOSYS,
+	.inject = WF_NOSYS,
+	.readwrite = WF_NOSYS,
+	.readwritev = WF_NOSYS,
+	.readwritemsg = WF_NOSYS,
+	.compwrite = WF_NOSYS,
+	.compwritev = WF_NOSYS,
+	.compwritemsg = WF_NOSYS,
+	.writevalid = no_valid,
+	.readwritevalid = no_valid,
+	.compwritevalid = no_valid,
 };
 
 /* Active endpoints */
@@ -491,8 +632,11 @@ int wf_stream_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep *
 	wf_fid_init(&active->sock.fid, FI_CLASS_EP, &active_fid_ops, context);
 	active->sock.ep.ops = &sock_ops;
 	active->sock.ep.cm = &active_cm_ops;
-	active->sock.ep.msg = &wf_stream_msg_ops;
-	wf_stream_refuse_the_rest(&active->sock.ep);
+	active->sock.ep.msg = &stream_msg_ops;
+	active->sock.ep.tagged = (void *)&wf_no_ops;
+	active->sock.ep.rma = (void *)&wf_no_ops;
+	active->sock.ep.atomic = &no_atomic_ops;
+	active->sock.ep.collective = (void *)&wf_no_ops;
 	active->sock.weft = domain->weft;
 	active->sock.domain_flags = domain->flags;
 	active->domain = domain;

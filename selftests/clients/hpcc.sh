@@ -15,7 +15,8 @@ write_input() {
 }
 
 succeeds() {
-	cd "$scratch" && write_input && on_a weft-run mpirun --host a:2,b:2 hpcc || return
+	cd "$scratch" && write_input &&
+		on_a weft-run mpirun --mca pml cm --host a:2,b:2 hpcc || return
 	sed -n '/^Begin of Summary/,$p' hpccoutf.txt
 	grep -qx Success=1 hpccoutf.txt && grep -qx HPL_N=300 hpccoutf.txt &&
 		! grep FAILED hpccoutf.txt

@@ -11,7 +11,7 @@
 intact() {
 	local output
 
-	output=$(on_a weft-run mpirun --host "$1" \
+	output=$(on_a weft-run mpirun --mca pml cm --host "$1" \
 		 NPopenmpi -i -n 5 -u 1048576 -o "$scratch/np.out" 2>&1) || { echo "$output"; return 1; }
 	echo "$output"
 	[[ $output =~ 786433\ bytes[^$'\n']*Integrity\ check\ passed && $output != *failed* ]]

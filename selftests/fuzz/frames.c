@@ -12,8 +12,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/cm.h"
-#include "lib/frame.h"
+#include "cm/format.h"
+#include "path/path.h"
 
 #define OWN_ID		100
 #define PEERS		2
@@ -41,6 +41,7 @@ static struct {
 	struct weft_dgram_test ended;
 	int refusal;		/* of pins and gets */
 	int get_status;
+	void *latest;		/* the context of the user's last operation */
 } state;
 
 static unsigned int unfinished;
@@ -169,8 +170,8 @@ static void send_frame(uint32_t vc, struct input *input)
 	uint8_t shape = take_byte(input), ticket = take_byte(input);
 	struct long_frame frame = {
 		.head = {
-			.type = FRAME_MESSAGE + shape % 8,
-			.flags = shape / 8 % 8,
+			.type = FRAME_MESSAGE + shape % 16,
+			.flags = take_byte(input),
 			.tag = (1ULL + ticket / 128) << 32 | ticket % 4,
 		},
 	};
@@ -229,6 +230,11 @@ static void start(struct weft_ep *ep, struct weft_peer *peer, struct input *inpu
 		.iov = iov, .iov_count = 2, .context = buf, .user = len, .done = ended,
 	};
 
+	if (peer && len == 5) {
+		weft_send_cancel(ep, state.latest);
+		weft_peer_resume(peer);
+	}
+	state.latest = buf;
 	if (peer)
 		op.flags = take_byte(input) & (WEFT_OP_INJECT | WEFT_OP_RECEIVED | WEFT_OP_FENCE);
 	unfinished++;
@@ -248,7 +254,7 @@ static void play(struct weft_domain *domain, struct weft_ep *ep, struct input *i
 		struct weft_name name = { .ip = { 0xfd, [15] = 2 + i }, .id = OWN_ID };
 		struct weft_rx_open open = {
 			.id = OWN_ID, .path = WEFT_PATH_WIRE, .flags = WEFT_OPEN_ACCEPTED,
-			.node = 2 + i, .peer = wl_addr(&name),
+			.node = 2 + i, .peer = wl_addr(&name), .credit = i ? FRAME_CREDIT_MAX : 0,
 		};
 
 		if (weft_peer_get(ep, &name, &peers[i]))
@@ -307,8 +313,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	    weft_cm_listen(ep, 0, hear, NULL))
 		abort();
 	play(domain, ep, &(struct input){ data, size });
-	if (weft_domain_query(domain, &info) || info.held > caps.held_hard || weft_ep_close(ep) ||
-	    weft_domain_query(domain, &info) || info.held || unfinished ||
+	if (weft_domain_query(domain, &info) || info.held > PEERS * caps.held_hard ||
+	    weft_ep_close(ep) || weft_domain_query(domain, &info) || info.held || unfinished ||
 	    weft_domain_close(domain))
 		abort();
 	return 0;

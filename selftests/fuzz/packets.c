@@ -4,9 +4,9 @@
  * script for a simulated pair of hosts in mid-transfer. Its packets are raw
  * bytes, or altered copies of real ones, which have the tokens that let them in.
  */
-#include "host/sim/sim.h"
+#include "sim/engine/sim.h"
 
-#define SAMPLES		16
+#define SAMPLES		28
 #define STEPS_MAX	64
 #define EVENTS_A_STEP	256
 
@@ -33,10 +33,10 @@ static unsigned int kind(const struct sk_buff *skb)
 	u8 type = skb->data[0];
 
 	if (WEFT_PKT_IS_GREETING(type))
-		return type & 1;
+		return type - WEFT_PKT_HELLO;
 	if (type > WEFT_PKT_ACK)
-		return 2;
-	return 3 + (type == WEFT_PKT_ACK) + 2 * (be16_to_cpu(skb->udp.source) < PROT_SOCK);
+		return 6 + type - WEFT_PKT_PROBE;
+	return 10 + (type == WEFT_PKT_ACK) + 2 * sim_is_for_link(skb);
 }
 
 static bool sample(struct sk_buff *skb)
@@ -100,10 +100,19 @@ static void repeat(struct sk_buff *skb)
 	kfree_skb(next);
 }
 
+/* As a peer that holds the link's keys could */
+static void sign(struct sk_buff *skb)
+{
+	struct weft_link *link = sim_link(sim_host_at(skb->ip.saddr), sim_host_at(skb->ip.daddr));
+
+	if (link && skb->len >= WEFT_HEADER + WEFT_MAC_SIZE)
+		weft_link_sign(link, skb->data, skb->len);
+}
+
 static void forge(struct script *script)
 {
-	const struct sk_buff *like = samples[take(script, 1) % SAMPLES];
-	u32 how = take(script, 1);
+	u32 which = take(script, 1), how = take(script, 1);
+	const struct sk_buff *like = samples[which % SAMPLES];
 	struct sk_buff *skb, *exact;
 
 	if (!like)
@@ -120,6 +129,8 @@ static void forge(struct script *script)
 		skb->gso_size = take(script, 2);
 	for (u32 i = how >> 5; i; i--)
 		alter(script, skb);
+	if (which & 0x80)
+		sign(skb);
 
 	/* With no room to spare, so that the sanitizer sees a read beyond the end */
 	exact = sim_skb(skb, skb->data, skb->len);
@@ -162,6 +173,12 @@ static void step(struct script *script)
 		host->hop = take(script, 1) * 8;
 		break;
 	case 8:
+		host->dead_ports = take(script, 2);
+		break;
+	case 9:
+		sim_set_keys(host, 1 + take(script, 1) % 3, take(script, 1) % 3);
+		break;
+	case 10:
 		sim_restart(host, USEC_PER_SEC + take(script, 4));
 		break;
 	default:

@@ -7,7 +7,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "lib/ring.h"
+#include "path/local/ring.h"
 
 #define RECORDS_MAX	(RING_DATA / RING_LINE)
 

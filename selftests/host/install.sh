@@ -53,7 +53,7 @@ tools_find_their_libraries() {
 }
 
 keeps_to_weft() {
-	expect 0 "pml=ucx would not use weft.*pml='cm'.*btl='self,vader,ofi'" \
+	expect 0 "pml=ucx would not use weft.*pml='ob1'.*btl='self,vader,ofi'" \
 		env OMPI_MCA_pml=ucx OMPI_MCA_btl=self,vader,ofi "$prefix/bin/weft-run" --env
 }
 

@@ -2,9 +2,9 @@
 /* The module's integer floating point must match this machine's FPU bit for bit. */
 #include <stdint.h>
 
-#include "harness.h"
+#include "support/host_harness.h"
 
-#include "kernel/softfloat.c"	/* NOLINT(bugprone-suspicious-include) */
+#include "kernel/nic/softfloat.c"	/* NOLINT(bugprone-suspicious-include) */
 
 #define CASES	4000000
 

@@ -1,21 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * usage: bypass SENDER_NETNS RECEIVER_NETNS COUNT
+ * usage: bypass SENDER_NETNS RECEIVER_NETNS COUNT [polled]
  *
  * One thread passes small messages from one domain to another. For whoever traces
  * it, it writes "begin" before those that count and "end" after them.
+ *
+ * With "polled" it plays the module's poller, which must be off: it clears NEED_KICK
+ * for good, and drains the send queue itself, through the descriptor POLLER_FD.
  */
-#include <errno.h>
-#include <error.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 #include <weft.h>
+
+#include "msg/objects.h"
+#include "traced.h"
 
 #define WINDOW		256
 #define WARM_UP		1000
+#define POLLER_FD	99
+#define POLLER_PERIOD	64	/* turns */
 
 struct end {
 	struct weft_domain *domain;
@@ -23,12 +27,7 @@ struct end {
 	struct weft_ep *ep;
 };
 
-static int check(int result, const char *what)
-{
-	if (result < 0)
-		error(1, -result, "%s", what);
-	return result;
-}
+static const struct weft_ctl *polled;
 
 static struct end open_in(const char *netns)
 {
@@ -43,6 +42,26 @@ static struct end open_in(const char *netns)
 	return end;
 }
 
+static void become_poller(const struct device *device)
+{
+	if (dup2(device->fd, POLLER_FD) < 0)
+		error(1, errno, "dup2");
+	/* The watch timer writes the flags once more, as it stops. */
+	while (load_acquire(&device->ctl->sq_flags) & WEFT_SQ_WATCHED)
+		sched_yield();
+	store_relaxed(&device->ctl->sq_flags, 0);
+	polled = device->ctl;
+}
+
+static void poll_queue(void)
+{
+	if (load_relaxed(&polled->sq_flags) & WEFT_SQ_NEED_KICK)
+		error(1, 0, "NEED_KICK is back: a send has kicked, or the module's poller is on");
+	if (load_relaxed(&polled->sq_head) != polled->sq_tail &&
+	    ioctl(POLLER_FD, WEFT_IOC_KICK, 0))
+		error(1, errno, "drain the send queue");
+}
+
 static void pass(const struct end *from, struct weft_peer *peer, const struct end *to,
 		 uint64_t count)
 {
@@ -51,7 +70,9 @@ static void pass(const struct end *from, struct weft_peer *peer, const struct en
 
 	for (uint64_t i = 0; i < WINDOW && i < count; i++)
 		check(weft_recv(to->ep, in[i], sizeof(*in), NULL), "receive");
-	while (sent < count || received < count) {
+	for (uint64_t turn = 1; sent < count || received < count; turn++) {
+		if (polled && turn % POLLER_PERIOD == 0)
+			poll_queue();
 		if (started < count && started - sent < WINDOW && started - received < WINDOW) {
 			unsigned int slot = started % WINDOW;
 
@@ -72,25 +93,21 @@ static void pass(const struct end *from, struct weft_peer *peer, const struct en
 	}
 }
 
-static void say(const char *line)
-{
-	if (write(STDOUT_FILENO, line, strlen(line)) < 0)
-		error(1, errno, "write");
-}
-
 int main(int argc, char **argv)
 {
 	struct weft_peer *peer;
 	struct weft_name name;
 	struct end from, to;
 
-	if (argc != 4)
-		error(2, 0, "usage: bypass SENDER_NETNS RECEIVER_NETNS COUNT");
+	if (argc != 4 && (argc != 5 || strcmp(argv[4], "polled")))
+		error(2, 0, "usage: bypass SENDER_NETNS RECEIVER_NETNS COUNT [polled]");
 	from = open_in(argv[1]);
 	to = open_in(argv[2]);
 	check(weft_ep_name(to.ep, &name), "name");
 	check(weft_peer_get(from.ep, &name, &peer), "peer");
 	pass(&from, peer, &to, WARM_UP);
+	if (argc == 5)
+		become_poller(&from.domain->paths.device);
 	say("begin\n");
 	pass(&from, peer, &to, strtoull(argv[3], NULL, 0));
 	say("end\n");

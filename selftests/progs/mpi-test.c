@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * An ordinary MPI program that checks its own results. It needs an even number
- * of ranks, and prints "passed: NAME" for each part. Arguments choose the parts.
+ * of ranks, and prints "passed: NAME" for each part. Arguments choose the parts:
+ * either those to run, or those to leave out, each as no-NAME.
  */
 #include <mpi.h>
 #include <pthread.h>
@@ -166,6 +167,64 @@ static void cancel(void)
 	CHECK(in[0] == peer && never == -1);
 }
 
+/* The sender is released by a receive that took its message through a matched probe. */
+static void ssend_to_mrecv(void)
+{
+	int peer = ranks - 1 - rank;
+	MPI_Message message;
+	MPI_Request request;
+
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		fill(out, counts[i], rank);
+		MPI_Issend(out, counts[i], MPI_INT, peer, 3, WORLD, &request);
+		MPI_Mprobe(MPI_ANY_SOURCE, 3, WORLD, &message, MPI_STATUS_IGNORE);
+		MPI_Mrecv(in, counts[i], MPI_INT, &message, MPI_STATUS_IGNORE);
+		MPI_Wait(&request, MPI_STATUS_IGNORE);
+		CHECK(filled(in, counts[i], peer));
+	}
+}
+
+/* The cancel may be refused. Either way, the message arrives only if the sender is told so. */
+static void cancel_send(void)
+{
+	int peer = ranks - 1 - rank, mine, theirs, done;
+	MPI_Request sent, received;
+	MPI_Status status;
+
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		fill(out, counts[i], rank);
+		MPI_Issend(out, counts[i], MPI_INT, peer, 6, WORLD, &sent);
+		MPI_Cancel(&sent);
+		MPI_Barrier(WORLD);
+		MPI_Irecv(in, counts[i], MPI_INT, peer, 6, WORLD, &received);
+		MPI_Wait(&sent, &status);
+		MPI_Test_cancelled(&status, &mine);
+		MPI_Sendrecv(&mine, 1, MPI_INT, peer, 8, &theirs, 1, MPI_INT, peer, 8, WORLD,
+			     MPI_STATUS_IGNORE);
+		if (theirs)
+			MPI_Cancel(&received);
+		MPI_Wait(&received, &status);
+		MPI_Test_cancelled(&status, &done);
+		CHECK(theirs ? done : filled(in, counts[i], peer));
+	}
+}
+
+/* Large both ways at once, and from memory that cannot be registered for writing */
+static void large_exchange(void)
+{
+	static const int constant[16384] = { 1, [16383] = 2 };
+	int to = (rank + 1) % ranks, from = (rank + ranks - 1) % ranks;
+	int count = ARRAY_SIZE(constant);
+
+	fill(out, count, rank);
+	MPI_Sendrecv(out, count, MPI_INT, to, 0, in, count, MPI_INT, from, 0, WORLD,
+		     MPI_STATUS_IGNORE);
+	CHECK(filled(in, count, from));
+	MPI_Sendrecv(constant, count, MPI_INT, to, 0, in, count, MPI_INT, from, 0, WORLD,
+		     MPI_STATUS_IGNORE);
+	CHECK(!memcmp(in, constant, sizeof(constant)));
+}
+
 /* Every third int goes to every second. */
 static void derived_types(void)
 {
@@ -274,6 +333,29 @@ static void atomics(void)
 	CHECK(rank || (words[0] == adds && words[1] == adds && words[2] == 1));
 }
 
+/* One word at a time, which is what an MPI may hand to the network's atomics */
+static void accumulate_ops(void)
+{
+	const struct { MPI_Op op; long result; } cases[] = {
+		{ MPI_MAX, 12 }, { MPI_MIN, 10 }, { MPI_PROD, 120 }, { MPI_BAND, 8 },
+		{ MPI_BOR, 14 }, { MPI_BXOR, 6 }, { MPI_LXOR, 0 }, { MPI_REPLACE, 12 },
+	};
+	long words[ARRAY_SIZE(cases)], operand = 12;
+	MPI_Win win;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		words[i] = 10;
+	MPI_Win_create(words, sizeof(words), sizeof(long), MPI_INFO_NULL, WORLD, &win);
+	MPI_Win_fence(0, win);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		MPI_Accumulate(&operand, 1, MPI_LONG, ranks - 1 - rank, i, 1, MPI_LONG,
+			       cases[i].op, win);
+	MPI_Win_fence(0, win);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		CHECK(words[i] == cases[i].result);
+	MPI_Win_free(&win);
+}
+
 static void *talk(void *arg)
 {
 	int tag = *(int *)arg, peer = (rank + ranks / 2) % ranks, mine[4000], theirs[4000];
@@ -313,20 +395,26 @@ static const struct part {
 	{ "persistent", persistent },
 	{ "probes", probes },
 	{ "cancel", cancel },
+	{ "ssend-to-mrecv", ssend_to_mrecv },
+	{ "cancel-send", cancel_send },
+	{ "large-exchange", large_exchange },
 	{ "derived-types", derived_types },
 	{ "collectives", collectives },
 	{ "allreduce-loop", allreduce_loop },
 	{ "put-and-get", put_and_get },
 	{ "atomics", atomics },
+	{ "accumulate-ops", accumulate_ops },
 	{ "threads", threads },
 };
 
 static bool chosen(const char *name, char **argv)
 {
+	bool leave_out = !argv[1] || !strncmp(argv[1], "no-", 3);
+
 	for (char **arg = argv + 1; *arg; arg++)
-		if (!strcmp(*arg, name))
-			return true;
-	return !argv[1];
+		if (!strcmp(*arg, name) || (!strncmp(*arg, "no-", 3) && !strcmp(*arg + 3, name)))
+			return !leave_out;
+	return leave_out;
 }
 
 int main(int argc, char **argv)

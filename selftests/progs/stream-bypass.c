@@ -5,22 +5,13 @@
  * One thread passes writes of many sizes back and forth over a local stream. For
  * whoever traces it, it writes "begin" before those that count and "end" after them.
  */
-#include <errno.h>
-#include <error.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 #include <weft.h>
+
+#include "traced.h"
 
 #define WARM_UP		200
 #define LEN_MAX		(64U << 10)
-
-static ssize_t check(ssize_t result, const char *what)
-{
-	if (result < 0)
-		error(1, (int)-result, "%s", what);
-	return result;
-}
 
 static size_t moved(ssize_t result)
 {
@@ -54,12 +45,6 @@ static void pass(struct weft_stream *ends[2], unsigned long count)
 		if (memcmp(in, out, len))
 			error(1, 0, "write %lu is wrong", i);
 	}
-}
-
-static void say(const char *line)
-{
-	if (write(STDOUT_FILENO, line, strlen(line)) < 0)
-		error(1, errno, "write");
 }
 
 int main(int argc, char **argv)

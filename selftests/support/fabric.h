@@ -6,17 +6,16 @@
 #ifndef SELFTESTS_FABRIC_H
 #define SELFTESTS_FABRIC_H
 
+/* First, since libfabric defines container_of() unless it is there already */
+#include "raw_harness.h"
+
 #include <arpa/inet.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
-#include "raw_harness.h"
-
 #define API		FI_VERSION(1, 17)
-#define KIB		((size_t)1024)
-#define MIB		(KIB * KIB)
 #define LARGE		(300 * KIB)	/* waits for its receive, on either path */
 #define PATIENCE_MS	10000
 #define PARTIES_MAX	8
@@ -233,14 +232,6 @@ static inline bool quiet(struct party *party)
 {
 	settle();
 	return fi_cq_read(party->cq, NULL, 0) == -FI_EAGAIN;
-}
-
-static inline void *patterned(size_t len, uint64_t seed)
-{
-	void *buf = malloc(len + 1);
-
-	test_fill(buf, len, seed);
-	return buf;
 }
 
 /* Whether a plain message goes from @a to its peer @b */

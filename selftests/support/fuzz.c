@@ -81,7 +81,7 @@ static uint64_t pointer(const struct fuzz_client *c)
 /* One that is only read may also lead into the queues. */
 static uint64_t source(const struct fuzz_client *c)
 {
-	return wild(c) ? c->cdm.shape.map + fuzz_below(c->cdm.shape.map_size) : pointer(c);
+	return wild(c) ? (uintptr_t)c->cdm.dev.ctl + fuzz_below(c->cdm.dev.map_size) : pointer(c);
 }
 
 static uint32_t any_id(void)
@@ -119,15 +119,18 @@ static bool documented(int error)
 	return false;
 }
 
-static int call(struct fuzz_client *c, unsigned long command, const void *arg)
+static int judge(struct fuzz_client *c, unsigned long command, int err)
 {
-	int err = raw_ioctl(c->cdm.fd, command, arg);
-
 	if (!documented(-err))
 		test_die("command %#lx failed in a way that the ABI does not have", command);
 	if (!err)
 		__atomic_fetch_add(&c->successes[_IOC_NR(command)], 1, __ATOMIC_RELAXED);
 	return err;
+}
+
+static int call(struct fuzz_client *c, unsigned long command, const void *arg)
+{
+	return judge(c, command, raw_ioctl(c->cdm.dev.fd, command, arg));
 }
 
 /* For an argument with no pointer in it */
@@ -196,19 +199,26 @@ static void use_handle(struct fuzz_client *c)
 		fuzz_mutate(mailbox, map.map_size);
 		munmap(mailbox, map.map_size);
 	}
-	spoil_and_call(c, fuzz_one_in(4) ? WEFT_IOC_VC_CLOSE : WEFT_IOC_VC_WAKE, &arg);
+	if (fuzz_one_in(3)) {
+		arg.flags = fuzz_one_in(3) ? WEFT_PAUSE_ON : 0;
+		spoil_and_call(c, WEFT_IOC_VC_PAUSE, &arg);
+	} else {
+		spoil_and_call(c, fuzz_one_in(4) ? WEFT_IOC_VC_CLOSE : WEFT_IOC_VC_WAKE, &arg);
+	}
 }
 
 static void send_queued(struct fuzz_client *c)
 {
 	for (uint64_t n = 1 + fuzz_size(3); n; n--) {
-		struct weft_sqe sqe = { handle(c), fuzz_one_in(4), fuzz_size(12), n };
+		struct weft_sqe sqe = {
+			handle(c), WEFT_SQE_SEND, fuzz_one_in(4), fuzz_size(12), n
+		};
 
 		spoil(c, &sqe, sizeof(sqe));
+		/* Go on from wherever another thread has put the shared index. */
+		c->cdm.dev.sq.tail = load_relaxed(&c->cdm.dev.ctl->sq_tail);
 		raw_sq_push(&c->cdm, &sqe, NULL);
 	}
-	if (fuzz_one_in(4))
-		fsync(c->cdm.fd);
 	call(c, WEFT_IOC_KICK, (void *)(uintptr_t)(wild(c) ? fuzz_size(63) : fuzz_below(2)));
 }
 
@@ -299,12 +309,14 @@ static void any_command(struct fuzz_client *c)
 /* Nothing in the queues can be believed, since another thread may be rewriting them. */
 static void read_queues(struct fuzz_client *c)
 {
+	struct device *dev = &c->cdm.dev;
 	const struct weft_rxe *entry;
 
-	c->cdm.ctl->cq_head = raw_load(&c->cdm.ctl->cq_tail);
-	for (int n = 0; (entry = raw_peek(&c->cdm)); n++) {
+	dev->ctl->cq_head = load_acquire(&dev->ctl->cq_tail);
+	dev->rx.head = load_relaxed(&dev->ctl->rx_head);
+	for (int n = 0; (entry = rx_peek(dev)); n++) {
 		if (n == 256 || (uintptr_t)entry % WEFT_RXE_ALIGN) {
-			c->cdm.ctl->rx_head = raw_load(&c->cdm.ctl->rx_tail);
+			dev->ctl->rx_head = load_acquire(&dev->ctl->rx_tail);
 			return;
 		}
 		if (entry->type == WEFT_RX_OPEN) {
@@ -313,7 +325,7 @@ static void read_queues(struct fuzz_client *c)
 		} else if (entry->type == WEFT_RX_CLOSE) {
 			call(c, WEFT_IOC_VC_CLOSE, &(struct weft_vc_handle){ .vc = entry->vc });
 		}
-		raw_release(&c->cdm, entry);
+		rx_release(dev, entry);
 	}
 }
 
@@ -333,18 +345,21 @@ void fuzz_client_step(struct fuzz_client *client)
 int fuzz_client_open(struct fuzz_client *client, uint32_t ptag, uint32_t id)
 {
 	struct raw_cdm *cdm = &client->cdm;
+	struct weft_attach shape = raw_shape;
 	uint64_t key = KEY;
 	int err;
 
-	*cdm = (struct raw_cdm){ .fd = test_node_open(NULL), .shape = raw_shape, .addr.id = id };
-	cdm->shape.ptag = ptag;
-	cdm->shape.cq_entries = fuzz_pick(WEFT_CQ_MIN, RAW_CQ);
-	err = spoil_and_call(client, WEFT_IOC_ATTACH, &cdm->shape);
-	if (err) {
-		close(cdm->fd);
+	shape.ptag = ptag;
+	shape.cq_entries = fuzz_pick(WEFT_CQ_MIN, RAW_CQ);
+	spoil(client, &shape, sizeof(shape));
+	/* The library would put the version right. */
+	if (shape.abi != WEFT_ABI_VERSION)
+		err = raw_admin(NULL, WEFT_IOC_ATTACH, &shape);
+	else
+		err = raw_attach(cdm, NULL, &shape);
+	if (judge(client, WEFT_IOC_ATTACH, err))
 		return err;
-	}
-	cdm->ctl = (void *)(uintptr_t)cdm->shape.map;
+	cdm->addr.id = id;
 	raw_id_alloc(cdm, id, 1);
 	raw_id_enable(cdm, id, 0);
 	/* One at each edge of the arena */

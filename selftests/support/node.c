@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <net/if.h>
 #include <sched.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
@@ -55,20 +57,31 @@ static void come_back(int origin)
 	close(origin);
 }
 
-static void set_sysctl(const char *path)
-{
-	int fd = open(path, O_WRONLY | O_CLOEXEC);
-
-	if (fd < 0 || write(fd, "1", 1) != 1)
-		test_die("set %s", path);
-	close(fd);
-}
-
 static int enter_new_namespace(void)
 {
 	if (unshare(CLONE_NEWNET))
 		test_die("make a network namespace");
 	return current_namespace();
+}
+
+static int enter_namespace_of(uid_t owner)
+{
+	pid_t child = test_fork();
+	char path[32];
+	int fd = -1;
+
+	if (!child) {
+		test_become(owner);
+		_exit(unshare(CLONE_NEWUSER | CLONE_NEWNET) ?: raise(SIGSTOP));
+	}
+	snprintf(path, sizeof(path), "/proc/%d/ns/net", child);
+	if (waitpid(child, NULL, WUNTRACED) == child)
+		fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		test_die("have user %u make a network namespace", owner);
+	test_kill(child);
+	enter(fd);
+	return fd;
 }
 
 static void link_ioctl(unsigned long command, struct ifreq *ifr)
@@ -105,11 +118,11 @@ static void name_node(struct test_node *node, int hub, uint8_t index)
 	inet_pton(AF_INET6, node->ip6, node->addr6);
 }
 
-static void boot_node(struct test_net *net, struct test_node *node)
+static void boot_node(struct test_net *net, struct test_node *node, uid_t owner)
 {
-	node->fd = enter_new_namespace();
+	node->fd = owner ? enter_namespace_of(owner) : enter_new_namespace();
 	/* No link-local address, and so none of its chatter */
-	set_sysctl("/proc/sys/net/ipv6/conf/default/addr_gen_mode");
+	test_write("/proc/sys/net/ipv6/conf/default/addr_gen_mode", "1");
 	enter(net->hub);
 	rtnl_add_veth(PORT(node->index), BRIDGE, ETH0, node->fd, MAC(node->index));
 
@@ -140,12 +153,12 @@ void test_net_create(struct test_net *net, int count)
 	net->count = count;
 	net->home = current_namespace();
 	net->hub = enter_new_namespace();
-	set_sysctl("/proc/sys/net/ipv6/conf/default/disable_ipv6");
+	test_write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
 	rtnl_add_bridge(BRIDGE);
 	for (int i = 0; i < count; i++)
 		name_node(&net->node[i], net->hub, i);
 	for (int i = 0; i < count; i++)
-		boot_node(net, &net->node[i]);
+		boot_node(net, &net->node[i], 0);
 	enter(net->home);
 }
 
@@ -159,14 +172,19 @@ void test_net_destroy(struct test_net *net)
 		close(net->node[--net->count].fd);
 }
 
-void test_net_restart(struct test_net *net, int index)
+void test_net_hand_over(struct test_net *net, int index, uid_t owner)
 {
 	int origin = visit(net->hub);
 
 	rtnl_del_link(PORT(index));
 	close(net->node[index].fd);
-	boot_node(net, &net->node[index]);
+	boot_node(net, &net->node[index], owner);
 	come_back(origin);
+}
+
+void test_net_restart(struct test_net *net, int index)
+{
+	test_net_hand_over(net, index, 0);
 }
 
 void test_node_enter(const struct test_node *node)
@@ -174,15 +192,25 @@ void test_node_enter(const struct test_node *node)
 	enter(node->fd);
 }
 
+int test_node_visit(const struct test_node *node)
+{
+	return node ? visit(node->fd) : -1;
+}
+
+void test_node_leave(int origin)
+{
+	if (origin >= 0)
+		come_back(origin);
+}
+
 int test_node_open(const struct test_node *node)
 {
-	int origin = node ? visit(node->fd) : -1;
+	int origin = test_node_visit(node);
 	int fd = open(WEFT_DEVICE, O_RDWR | O_CLOEXEC);
 
 	if (fd < 0)
 		test_die("open " WEFT_DEVICE);
-	if (node)
-		come_back(origin);
+	test_node_leave(origin);
 	return fd;
 }
 
@@ -306,4 +334,13 @@ void test_node_death_ms(const struct test_node *node, unsigned int ms)
 	test_node_info(node, &info);
 	info.tunables.death_ms = ms;
 	test_node_set(node, &info.tunables);
+}
+
+void test_node_keys(const struct test_node *node, const char *names)
+{
+	struct weft_keys keys = { .count = strlen(names) };
+
+	for (unsigned int i = 0; i < keys.count; i++)
+		test_fill(keys.key[i], WEFT_KEY_SIZE, names[i]);
+	node_ioctl(node, WEFT_IOC_KEY_SET, &keys);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* CDMs, ids, jobs and datagrams, by raw ioctl. */
+/* CDMs, ids, jobs and datagrams. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -33,14 +34,15 @@ int64_t raw_must(int64_t result, const char *what)
 
 int raw_attach(struct raw_cdm *cdm, const struct test_node *node, const struct weft_attach *shape)
 {
-	int err;
+	struct weft_attach attach = *shape;
+	int origin = test_node_visit(node), err;
 
-	*cdm = (struct raw_cdm){ .fd = test_node_open(node), .shape = *shape };
-	err = raw_ioctl(cdm->fd, WEFT_IOC_ATTACH, &cdm->shape);
+	*cdm = (struct raw_cdm){};
+	err = wl_device_attach(&cdm->dev, &attach);
+	/* The error must be that of ATTACH, and not of open(2). */
 	if (err)
-		close(cdm->fd);
-	else
-		cdm->ctl = (void *)(uintptr_t)cdm->shape.map;
+		close(test_node_open(NULL));
+	test_node_leave(origin);
 	return err;
 }
 
@@ -68,13 +70,13 @@ void raw_open(struct raw_cdm *cdm, const struct test_node *node, uint32_t ptag)
 
 void raw_close(struct raw_cdm *cdm)
 {
-	if (munmap(cdm->ctl, cdm->shape.map_size) || close(cdm->fd))
+	if (munmap(cdm->dev.ctl, cdm->dev.map_size) || close(cdm->dev.fd))
 		test_die("close a CDM");
 }
 
 int raw_poll(const struct raw_cdm *cdm, int ms)
 {
-	struct pollfd wanted = { .fd = cdm->fd, .events = POLLIN };
+	struct pollfd wanted = { .fd = cdm->dev.fd, .events = POLLIN };
 
 	if (poll(&wanted, 1, ms) < 0)
 		test_die("poll");
@@ -90,15 +92,7 @@ bool raw_woken(const struct raw_cdm *cdm)
 
 int64_t raw_id_alloc(const struct raw_cdm *cdm, uint32_t base, uint32_t count)
 {
-	struct weft_id_range range = { base, count };
-	int err = raw_ioctl(cdm->fd, WEFT_IOC_ID_ALLOC, &range);
-
-	return err ?: (int64_t)range.base;
-}
-
-int raw_id_free(const struct raw_cdm *cdm, uint32_t base, uint32_t count)
-{
-	return raw_ioctl(cdm->fd, WEFT_IOC_ID_FREE, &(struct weft_id_range){ base, count });
+	return wl_ids_alloc(&cdm->dev, &base, count) ?: (int64_t)base;
 }
 
 int raw_id_enable(const struct raw_cdm *cdm, uint32_t id, uint32_t counter)
@@ -106,7 +100,7 @@ int raw_id_enable(const struct raw_cdm *cdm, uint32_t id, uint32_t counter)
 	struct weft_id_enable enable = { .id = id, .counter = counter };
 
 	memcpy(enable.name, cdm->addr.ip, sizeof(enable.name));
-	return raw_ioctl(cdm->fd, WEFT_IOC_ID_ENABLE, &enable);
+	return raw_ioctl(cdm->dev.fd, WEFT_IOC_ID_ENABLE, &enable);
 }
 
 struct weft_addr raw_addr(const uint8_t *ip, uint32_t id)
@@ -163,17 +157,32 @@ unsigned int raw_count(const struct test_node *node, uint32_t kind)
 	return count;
 }
 
+struct weft_link_info raw_link(const struct test_node *node, uint64_t peer)
+{
+	struct weft_link_info links[LIST_MAX], found = {};
+	int fd = test_node_open(node);
+	unsigned int count = raw_list(fd, WEFT_LIST_LINKS, links, sizeof(*links), LIST_MAX);
+
+	close(fd);
+	while (count--)
+		if (links[count].node == peer && links[count].users >= found.users)
+			found = links[count];
+	if (!found.node)
+		test_die("there is no link to node %#" PRIx64, peer);
+	return found;
+}
+
 uint64_t raw_used(const struct raw_cdm *cdm, unsigned int quota)
 {
 	struct weft_job_info jobs[LIST_MAX];
-	unsigned int count = raw_list(cdm->fd, WEFT_LIST_JOBS, jobs, sizeof(*jobs), LIST_MAX);
+	unsigned int count = raw_list(cdm->dev.fd, WEFT_LIST_JOBS, jobs, sizeof(*jobs), LIST_MAX);
 
 	for (const struct weft_job_info *job = jobs; job < jobs + count; job++) {
-		if (job->spec.ptag == cdm->shape.ptag &&
+		if (job->spec.ptag == cdm->dev.job &&
 		    (job->spec.ptag || job->spec.users[0] == geteuid()))
 			return job->used[quota];
 	}
-	test_die("job %u is not listed", cdm->shape.ptag);
+	test_die("job %u is not listed", cdm->dev.job);
 }
 
 uint32_t raw_waits(const struct test_node *node)
@@ -216,12 +225,12 @@ int raw_post(const struct raw_cdm *cdm, uint64_t post, const struct weft_addr *p
 	else
 		arg.flags = WEFT_DGRAM_WILDCARD;
 	test_fill(arg.data, sizeof(arg.data), post);
-	return raw_ioctl(cdm->fd, WEFT_IOC_DGRAM_POST, &arg);
+	return raw_ioctl(cdm->dev.fd, WEFT_IOC_DGRAM_POST, &arg);
 }
 
 int raw_cancel(const struct raw_cdm *cdm, uint64_t post)
 {
-	return raw_ioctl(cdm->fd, WEFT_IOC_DGRAM_CANCEL, &(struct weft_dgram_cancel){ post });
+	return raw_ioctl(cdm->dev.fd, WEFT_IOC_DGRAM_CANCEL, &(struct weft_dgram_cancel){ post });
 }
 
 int raw_test(const struct raw_cdm *cdm, uint64_t post, uint32_t flags, int timeout_ms,
@@ -232,7 +241,7 @@ int raw_test(const struct raw_cdm *cdm, uint64_t post, uint32_t flags, int timeo
 		.flags = flags,
 		.timeout_ms = timeout_ms,
 	};
-	return raw_ioctl(cdm->fd, WEFT_IOC_DGRAM_TEST, result);
+	return raw_ioctl(cdm->dev.fd, WEFT_IOC_DGRAM_TEST, result);
 }
 
 struct weft_dgram_test raw_collect(const struct raw_cdm *cdm, uint64_t post)

@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Drives the module's ioctls and mapped queues with no library between. A call
- * that returns an int gives a negative errno on failure. One that waits ends
+ * Drives the module for a test, with nothing between but the thin library, lib/core.
+ * A call that returns an int gives a negative errno on failure. One that waits ends
  * the test if nothing comes within RAW_PATIENCE_MS, scaled.
  */
 #ifndef SELFTESTS_RAW_H
 #define SELFTESTS_RAW_H
 
-#include <errno.h>
 #include <poll.h>
-#include <string.h>
 
+#include "lib/core/queues.h"
 #include "support.h"
 
 #define RAW_PATIENCE_MS	15000
@@ -24,9 +23,7 @@
 /* raw.c: CDMs, ids, jobs and datagrams */
 
 struct raw_cdm {
-	int fd;
-	struct weft_attach shape;
-	struct weft_ctl *ctl;
+	struct device dev;
 	struct weft_addr addr;	/* of the id that it acts as */
 };
 
@@ -34,6 +31,7 @@ struct raw_cdm {
 #define RAW_CQ		64
 extern const struct weft_attach raw_shape;
 
+/* On any descriptor, attached or not */
 int raw_ioctl(int fd, unsigned long command, const void *arg);
 /* Ends the test if @result is an error, and returns it otherwise. */
 int64_t raw_must(int64_t result, const char *what);
@@ -53,7 +51,6 @@ bool raw_woken(const struct raw_cdm *cdm);
 
 /* Returns the base. */
 int64_t raw_id_alloc(const struct raw_cdm *cdm, uint32_t base, uint32_t count);
-int raw_id_free(const struct raw_cdm *cdm, uint32_t base, uint32_t count);
 int raw_id_enable(const struct raw_cdm *cdm, uint32_t id, uint32_t counter);
 struct weft_addr raw_addr(const uint8_t *ip, uint32_t id);
 
@@ -66,6 +63,8 @@ int raw_job_del(const struct test_node *node, uint32_t ptag);
 /* These return how many entries there were, up to @max. */
 unsigned int raw_list(int fd, uint32_t kind, void *entries, size_t size, unsigned int max);
 unsigned int raw_count(const struct test_node *node, uint32_t kind);
+/* The link from @node to the node whose identity is @peer, and the busiest if there are two */
+struct weft_link_info raw_link(const struct test_node *node, uint64_t peer);
 /* What the CDM's job uses of @quota */
 uint64_t raw_used(const struct raw_cdm *cdm, unsigned int quota);
 /* The WEFT_WAIT_* of all the node's VCs together */
@@ -110,25 +109,12 @@ struct raw_vc {
 	uint64_t received;
 };
 
-static inline uint32_t raw_load(const __u32 *shared)
-{
-	return __atomic_load_n(shared, __ATOMIC_ACQUIRE);
-}
-
-static inline void *raw_mapped(const struct raw_cdm *cdm, size_t offset)
-{
-	return (char *)cdm->ctl + offset;
-}
-
-/* The next entry of the receive ring, left in place, or NULL */
-const struct weft_rxe *raw_peek(const struct raw_cdm *cdm);
-void raw_release(const struct raw_cdm *cdm, const struct weft_rxe *entry);
-/* Waits for the next entry and takes it. Ends the test unless it is of @type. */
-struct raw_event raw_expect(const struct raw_cdm *cdm, uint16_t type);
+/* Waits for the ring's next entry and takes it. Ends the test unless it is of @type. */
+struct raw_event raw_expect(struct raw_cdm *cdm, uint16_t type);
 /* Waits for the VC's WEFT_RX_CLOSE, frees the handle and returns the error, negated. */
 int raw_await_close(const struct raw_vc *vc);
-bool raw_cq_pop(const struct raw_cdm *cdm, struct weft_cqe *cqe);
-struct weft_cqe raw_await_cqe(const struct raw_cdm *cdm);
+bool raw_cq_pop(struct raw_cdm *cdm, struct weft_cqe *cqe);
+struct weft_cqe raw_await_cqe(struct raw_cdm *cdm);
 
 /* Starts a connect. */
 int raw_connect(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *peer,
@@ -143,10 +129,9 @@ int raw_vc_close(const struct raw_vc *vc);
 int raw_vc_map(struct raw_vc *vc);
 
 /* Puts an entry in the send queue, without a kick. Returns false if there is no room. */
-bool raw_sq_push(const struct raw_cdm *cdm, const struct weft_sqe *sqe, const void *data);
+bool raw_sq_push(struct raw_cdm *cdm, const struct weft_sqe *sqe, const void *data);
 /* Kicks if the module asks for it. */
 void raw_doorbell(const struct raw_cdm *cdm);
-int raw_kick(const struct raw_cdm *cdm, unsigned long flags);
 int raw_send(const struct raw_vc *vc, const void *data, size_t len, uint16_t flags,
 	     uint64_t cookie);
 
@@ -165,7 +150,6 @@ bool raw_carries(struct raw_vc *one, struct raw_vc *other);
 /* The region's addresses start at 0. */
 int raw_register(const struct raw_cdm *cdm, const void *buf, size_t len, uint32_t flags,
 		 uint64_t *key);
-int raw_deregister(const struct raw_cdm *cdm, uint64_t key);
 /* Fills in the handle, and the span if it is 0. Returns the outcome, on either path. */
 int raw_rma(const struct raw_vc *vc, struct weft_rma rma);
 int raw_put(const struct raw_vc *vc, uint64_t key, uint64_t addr, const void *from, size_t len);

@@ -49,6 +49,14 @@ static inline void raw_open_ends(struct raw_cdm *a, struct raw_cdm *b,
 	raw_open_at(b, route->to, route->ipv6, WEFT_ID_AUTO);
 }
 
+/* For a test that changes nodes for good: makes two more, with a CDM on each. */
+static inline void raw_open_own(struct test_net *own, struct raw_cdm *a, struct raw_cdm *b)
+{
+	test_net_create(own, 2);
+	raw_open(a, &own->node[0], WEFT_PTAG_DEFAULT);
+	raw_open(b, &own->node[1], WEFT_PTAG_DEFAULT);
+}
+
 /* Shows what the node holds, if it does not. */
 static inline bool raw_becomes_idle(const struct test_node *node, int ms)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* VCs, the mapped queues and one-sided operations, with no library between. */
+/* VCs, streams of a known pattern, and one-sided operations. */
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -14,39 +14,23 @@ static void nap(const struct raw_cdm *cdm, uint64_t deadline, const char *what)
 		test_die("id %u waited in vain for %s", cdm->addr.id, what);
 }
 
-const struct weft_rxe *raw_peek(const struct raw_cdm *cdm)
-{
-	uint32_t head = cdm->ctl->rx_head;
-
-	if (head == raw_load(&cdm->ctl->rx_tail))
-		return NULL;
-	return raw_mapped(cdm, cdm->shape.rx_offset + head % cdm->shape.rx_size);
-}
-
-void raw_release(const struct raw_cdm *cdm, const struct weft_rxe *entry)
-{
-	uint32_t size = roundup(sizeof(*entry) + entry->len, WEFT_RXE_ALIGN);
-
-	__atomic_store_n(&cdm->ctl->rx_head, cdm->ctl->rx_head + size, __ATOMIC_RELEASE);
-}
-
 static const struct weft_rxe *await_entry(const struct raw_cdm *cdm)
 {
 	uint64_t deadline = test_deadline(RAW_PATIENCE_MS);
 	const struct weft_rxe *entry;
 
-	while (!(entry = raw_peek(cdm)))
+	while (!(entry = rx_peek(&cdm->dev)))
 		nap(cdm, deadline, "its receive ring");
 	return entry;
 }
 
-struct raw_event raw_expect(const struct raw_cdm *cdm, uint16_t type)
+struct raw_event raw_expect(struct raw_cdm *cdm, uint16_t type)
 {
 	const struct weft_rxe *entry = await_entry(cdm);
 	struct raw_event event = {};
 
 	memcpy(&event, entry, MIN(sizeof(event), sizeof(*entry) + entry->len));
-	raw_release(cdm, entry);
+	rx_release(&cdm->dev, entry);
 	if (event.head.type == type)
 		return event;
 	errno = event.head.type == WEFT_RX_CLOSE ? event.close.error : 0;
@@ -71,19 +55,15 @@ int raw_await_close(const struct raw_vc *vc)
 	return -error;
 }
 
-bool raw_cq_pop(const struct raw_cdm *cdm, struct weft_cqe *cqe)
+bool raw_cq_pop(struct raw_cdm *cdm, struct weft_cqe *cqe)
 {
-	const struct weft_cqe *entries = raw_mapped(cdm, cdm->shape.cq_offset);
-	uint32_t head = cdm->ctl->cq_head;
-
-	if (head == raw_load(&cdm->ctl->cq_tail))
+	if (!cq_filled(&cdm->dev))
 		return false;
-	*cqe = entries[head % cdm->shape.cq_entries];
-	__atomic_store_n(&cdm->ctl->cq_head, head + 1, __ATOMIC_RELEASE);
+	*cqe = cq_take(&cdm->dev);
 	return true;
 }
 
-struct weft_cqe raw_await_cqe(const struct raw_cdm *cdm)
+struct weft_cqe raw_await_cqe(struct raw_cdm *cdm)
 {
 	uint64_t deadline = test_deadline(RAW_PATIENCE_MS);
 	struct weft_cqe cqe;
@@ -97,7 +77,7 @@ int raw_connect(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *
 		uint32_t path)
 {
 	struct weft_vc_connect arg = { .id = cdm->addr.id, .path = path, .peer = *peer };
-	int err = raw_ioctl(cdm->fd, WEFT_IOC_VC_CONNECT, &arg);
+	int err = raw_ioctl(cdm->dev.fd, WEFT_IOC_VC_CONNECT, &arg);
 
 	*vc = (struct raw_vc){ .cdm = cdm, .handle = arg.vc };
 	return err;
@@ -131,15 +111,13 @@ void raw_join(struct raw_vc *near, struct raw_cdm *from, struct raw_vc *far, str
 
 int raw_vc_close(const struct raw_vc *vc)
 {
-	struct weft_vc_handle arg = { .vc = vc->handle };
-
-	return raw_ioctl(vc->cdm->fd, WEFT_IOC_VC_CLOSE, &arg);
+	return wl_vc_call(&vc->cdm->dev, WEFT_IOC_VC_CLOSE, vc->handle, 0);
 }
 
 int raw_vc_map(struct raw_vc *vc)
 {
 	struct weft_vc_map arg = { .vc = vc->handle };
-	int err = raw_ioctl(vc->cdm->fd, WEFT_IOC_VC_MAP, &arg);
+	int err = raw_ioctl(vc->cdm->dev.fd, WEFT_IOC_VC_MAP, &arg);
 
 	if (!err) {
 		vc->mailbox = (void *)(uintptr_t)arg.map;
@@ -148,44 +126,34 @@ int raw_vc_map(struct raw_vc *vc)
 	return err;
 }
 
-bool raw_sq_push(const struct raw_cdm *cdm, const struct weft_sqe *sqe, const void *data)
+bool raw_sq_push(struct raw_cdm *cdm, const struct weft_sqe *sqe, const void *data)
 {
-	uint32_t size = roundup(sizeof(*sqe) + sqe->len, WEFT_SQE_ALIGN), tail = cdm->ctl->sq_tail;
-	char *slot = raw_mapped(cdm, cdm->shape.sq_offset + tail % cdm->shape.sq_size);
-
-	if (tail + size - raw_load(&cdm->ctl->sq_head) > cdm->shape.sq_size)
+	sq_is_drained(&cdm->dev);
+	if (!sq_has_room(&cdm->dev, sqe->len))
 		return false;
-	memcpy(slot, sqe, sizeof(*sqe));
 	if (data)
-		memcpy(slot + sizeof(*sqe), data, sqe->len);
-	__atomic_store_n(&cdm->ctl->sq_tail, tail + size, __ATOMIC_RELEASE);
+		memcpy(sq_payload(&cdm->dev), data, sqe->len);
+	sq_submit(&cdm->dev, *sqe);
 	return true;
-}
-
-int raw_kick(const struct raw_cdm *cdm, unsigned long flags)
-{
-	return raw_ioctl(cdm->fd, WEFT_IOC_KICK, (void *)flags);
 }
 
 void raw_doorbell(const struct raw_cdm *cdm)
 {
-	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	if (raw_load(&cdm->ctl->sq_flags) & WEFT_SQ_NEED_KICK)
-		raw_must(raw_kick(cdm, 0), "kick");
+	if (sq_ring(&cdm->dev) & WEFT_SQ_NEED_KICK)
+		raw_must(sq_kick(&cdm->dev, 0), "kick");
 }
 
 int raw_send(const struct raw_vc *vc, const void *data, size_t len, uint16_t flags,
 	     uint64_t cookie)
 {
-	struct weft_iov iov = { (uintptr_t)data, len };
-	struct weft_vc_send arg = { vc->handle, flags, 1, (uintptr_t)&iov, cookie };
+	struct iovec iov = { (void *)data, len };
 
-	return raw_ioctl(vc->cdm->fd, WEFT_IOC_VC_SEND, &arg);
+	return wl_vc_send(&vc->cdm->dev, vc->handle, &iov, 1, flags, cookie);
 }
 
 size_t raw_write_queued(struct raw_vc *vc, size_t len)
 {
-	struct weft_sqe sqe = { .vc = vc->handle, .len = MIN(len, WEFT_SQE_MAX) };
+	struct weft_sqe sqe = { vc->handle, WEFT_SQE_SEND, .len = MIN(len, WEFT_SQE_MAX) };
 	uint8_t data[WEFT_SQE_MAX];
 
 	test_fill_at(data, sqe.len, RAW_STREAM_SEED, vc->sent);
@@ -214,12 +182,12 @@ bool raw_read(struct raw_vc *vc)
 {
 	const struct weft_rxe *entry;
 
-	while ((entry = raw_peek(vc->cdm)) && entry->type == WEFT_RX_DATA &&
+	while ((entry = rx_peek(&vc->cdm->dev)) && entry->type == WEFT_RX_DATA &&
 	       entry->vc == vc->handle) {
 		if (!test_matches_at(entry + 1, entry->len, RAW_STREAM_SEED, vc->received))
 			return false;
 		vc->received += entry->len;
-		raw_release(vc->cdm, entry);
+		rx_release(&vc->cdm->dev, entry);
 	}
 	return true;
 }
@@ -301,20 +269,7 @@ bool raw_carries(struct raw_vc *one, struct raw_vc *other)
 int raw_register(const struct raw_cdm *cdm, const void *buf, size_t len, uint32_t flags,
 		 uint64_t *key)
 {
-	struct weft_iov iov = { (uintptr_t)buf, len };
-	struct weft_mr_pin pin = { .iov = (uintptr_t)&iov, .iov_count = 1, .flags = flags };
-	int err;
-
-	if (flags & WEFT_MR_KEY)
-		pin.key = *key;
-	err = raw_ioctl(cdm->fd, WEFT_IOC_MR_REG, &pin);
-	*key = pin.key;
-	return err;
-}
-
-int raw_deregister(const struct raw_cdm *cdm, uint64_t key)
-{
-	return raw_ioctl(cdm->fd, WEFT_IOC_MR_CLOSE, &(struct weft_mr_key){ key });
+	return wl_pin(&cdm->dev, &(struct iovec){ (void *)buf, len }, 1, flags, 0, key);
 }
 
 int raw_rma(const struct raw_vc *vc, struct weft_rma rma)
@@ -325,7 +280,7 @@ int raw_rma(const struct raw_vc *vc, struct weft_rma rma)
 	rma.vc = vc->handle;
 	rma.span = rma.span ?: rma.len;
 	rma.cookie = RMA_COOKIE;
-	err = raw_ioctl(vc->cdm->fd, WEFT_IOC_RMA, &rma);
+	err = raw_ioctl(vc->cdm->dev.fd, WEFT_IOC_RMA, &rma);
 	if (err || vc->path == WEFT_PATH_LOCAL)
 		return err;
 	cqe = raw_await_cqe(vc->cdm);

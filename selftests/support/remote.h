@@ -64,7 +64,7 @@ static inline struct remote *remote_start(const struct route *route, void (*prep
 		remote_echo(&side);
 	}
 	remote->pid = pid;
-	if (!raw_eventually(raw_load(&remote->ready)))
+	if (!raw_eventually(load_acquire(&remote->ready)))
 		test_die("the remote side did not start");
 	remote->key = mirrored(remote->key);
 	return remote;

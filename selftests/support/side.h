@@ -18,9 +18,6 @@
 #include "mirror.h"
 #include "raw.h"
 
-#define KIB		((size_t)1 << 10)
-#define MIB		((size_t)1 << 20)
-#define GIB		((size_t)1 << 30)
 #define REMOTE_RW	(WEFT_ACCESS_REMOTE_READ | WEFT_ACCESS_REMOTE_WRITE)
 
 /* Long enough, on every path, for a message to wait for its receive */
@@ -250,24 +247,6 @@ static inline bool quiet(const struct side *side)
 		return true;
 	fprintf(stderr, "# a completion: event %u, status %d\n", entry.event, entry.status);
 	return false;
-}
-
-/* Buffers come from the heap, so that the sanitizer knows their ends. */
-static inline void *blank(size_t len)
-{
-	void *buf = calloc(len ?: 1, 1);
-
-	if (!buf)
-		test_die("allocate %zu bytes", len);
-	return buf;
-}
-
-static inline void *patterned(size_t len, uint64_t seed)
-{
-	void *buf = blank(len);
-
-	test_fill(buf, len, seed);
-	return buf;
 }
 
 static inline bool is_blank(const void *buf, size_t len)

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Processes, time and data for the selftests. */
+/* Files, processes, time and data for the selftests. */
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
+#include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -28,6 +31,41 @@ void test_die(const char *format, ...)
 	fflush(stdout);
 	fprintf(stderr, "# %s (errno: %s)\n", text, strerror(error));
 	_exit(1);
+}
+
+void test_write(const char *path, const char *format, ...)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+	va_list args;
+
+	va_start(args, format);
+	if (fd < 0 || vdprintf(fd, format, args) < 0 || close(fd))
+		test_die("write to %s", path);
+	va_end(args);
+}
+
+void test_write_number(const char *path, int64_t number)
+{
+	test_write(path, "%" PRId64, number);
+}
+
+int64_t test_read_number(const char *path, const char *name)
+{
+	FILE *file = fopen(path, "re");
+	char line[128];
+
+	while (file && fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, name, strlen(name))) {
+			fclose(file);
+			return strtoll(line + strlen(name), NULL, 10);
+		}
+	}
+	test_die("find '%s' in %s", name, path);
+}
+
+bool test_readable(int fd, int ms)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, ms) == 1;
 }
 
 pid_t test_fork(void)
@@ -72,6 +110,21 @@ void test_stop(pid_t pid)
 {
 	if (pid <= 0 || kill(pid, SIGSTOP) || !WIFSTOPPED(wait_for(pid, WUNTRACED)))
 		test_die("stop process %d", pid);
+}
+
+bool test_asleep(pid_t tid)
+{
+	char path[64], line[512];
+	const char *name_end;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/stat", tid, tid);
+	file = fopen(path, "re");
+	if (!file || !fgets(line, sizeof(line), file))
+		test_die("read %s", path);
+	fclose(file);
+	name_end = strrchr(line, ')');
+	return name_end && !strncmp(name_end, ") S", 3);
 }
 
 void test_become(uid_t uid)

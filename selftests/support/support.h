@@ -9,6 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/types.h>
 
 #include "uapi/weft_admin.h"
@@ -52,9 +53,14 @@ void test_net_create(struct test_net *net, int count);
 void test_net_destroy(struct test_net *net);
 /* Replaces a node by a new one with the same addresses, as a reboot would. */
 void test_net_restart(struct test_net *net, int index);
+/* The same, by a node whose namespace the unprivileged user @owner has made */
+void test_net_hand_over(struct test_net *net, int index, uid_t owner);
 
 /* Moves the calling thread. What it has opened stays in the node it was opened in. */
 void test_node_enter(const struct test_node *node);
+/* The same for a while: returns what test_node_leave() needs. A NULL @node does nothing. */
+int test_node_visit(const struct test_node *node);
+void test_node_leave(int origin);
 /* Opens /dev/weft in @node, without moving the caller. */
 int test_node_open(const struct test_node *node);
 /* Runs a shell command, in @node unless that is NULL; returns as test_wait() does. */
@@ -84,6 +90,18 @@ void test_node_info(const struct test_node *node, struct weft_node_info *info);
 uint64_t test_node_stat(const struct test_node *node, unsigned int stat);
 void test_node_set(const struct test_node *node, const struct weft_tunables *tunables);
 void test_node_death_ms(const struct test_node *node, unsigned int ms);
+/* Each letter of @names stands for a key, which is the start of that letter's pattern. */
+void test_node_keys(const struct test_node *node, const char *names);
+
+/* Files */
+
+/* Writes to a file that exists, in one call, as /proc and /sys want. */
+void test_write(const char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void test_write_number(const char *path, int64_t number);
+/* The number after @name in a file of such lines, or the first one if @name is "" */
+int64_t test_read_number(const char *path, const char *name);
+/* Whether poll(2) reports anything for reading within @ms, which is not scaled */
+bool test_readable(int fd, int ms);
 
 /* Processes */
 
@@ -95,6 +113,8 @@ int test_wait(pid_t pid);
 void test_kill(pid_t pid);
 /* Sends SIGSTOP and returns once the child has stopped. */
 void test_stop(pid_t pid);
+/* Whether a process or thread is in an interruptible sleep, such as that of poll(2) */
+bool test_asleep(pid_t tid);
 /* For good: the whole process takes @uid as its user and group, with no capability. */
 void test_become(uid_t uid);
 
@@ -103,6 +123,12 @@ void test_become(uid_t uid);
 /* Seconds, for TEST_F_TIMEOUT() */
 #define TEST_LIMIT	300
 #define TEST_SOAK_LIMIT	(test_soak() ? 3600 : TEST_LIMIT)
+
+/*
+ * The shortest death timeout for a peer that has to stay alive; not scaled. A guest's clock
+ * runs on while its host runs something else, and the module takes that for silence.
+ */
+#define TEST_DEATH_MS	5000
 
 /* Whether $WEFT_SOAK asks for the full counts */
 bool test_soak(void);
@@ -132,6 +158,10 @@ void test_sleep_ms(unsigned int ms);
 
 /* Data */
 
+#define KIB	((size_t)1 << 10)
+#define MIB	((size_t)1 << 20)
+#define GIB	((size_t)1 << 30)
+
 /* $WEFT_TEST_SEED, or 1. It is the first state for test_random(). */
 uint64_t test_seed(void);
 uint64_t test_random(uint64_t *state);
@@ -151,6 +181,24 @@ static inline void test_fill(void *buf, size_t len, uint64_t seed)
 static inline bool test_matches(const void *buf, size_t len, uint64_t seed)
 {
 	return test_matches_at(buf, len, seed, 0);
+}
+
+/* Buffers come from the heap, so that the sanitizer knows their ends. */
+static inline void *blank(size_t len)
+{
+	void *buf = calloc(len ?: 1, 1);
+
+	if (!buf)
+		test_die("allocate %zu bytes", len);
+	return buf;
+}
+
+static inline void *patterned(size_t len, uint64_t seed)
+{
+	void *buf = blank(len);
+
+	test_fill(buf, len, seed);
+	return buf;
 }
 
 /*

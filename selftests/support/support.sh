@@ -3,17 +3,18 @@
 #
 # For the shell tests, which source it:
 #
-#	. "$(dirname "$0")/support/support.sh"
+#	. "$(dirname "$0")/../support/support.sh"
 #	make_nodes a b
 #	check "a reaches b" in_node a weftctl ping 10.88.0.2
 #	finish
 #
-# $scratch is an empty folder. It and the nodes go when the script exits.
+# $scratch is an empty folder. It and the nodes go when the script exits, and
+# then the commands in $at_exit run.
 
-tests_run=0 tests_failed=0 nodes=() hub=hub$$
+tests_run=0 tests_failed=0 nodes=() hub=hub$$ at_exit=
 scratch=$(mktemp -d)
 chmod 755 "$scratch"
-trap 'remove_nodes; rm -rf "$scratch"' EXIT
+trap 'remove_nodes; rm -rf "$scratch"; eval "$at_exit"' EXIT
 echo "TAP version 13"
 
 # pass NAME

@@ -4,15 +4,26 @@
 #define SELFTESTS_WIRE_PEER_H
 
 #include <endian.h>
+#include <linux/if_ether.h>
+#include <linux/if_packet.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "noise.h"
 #include "raw.h"
 
 typedef uint8_t u8;
 #define __packed	__attribute__((packed))
 
-#include "kernel/wire/format.h"
+#include "kernel/transport/format.h"
+
+/* A packet of a link's own channel */
+struct wire_record {
+	struct weft_header header;
+	struct weft_record record;
+	uint64_t mac;
+} __packed;
 
 /* Bound to @port, or to any if that is 0, in the calling thread's node */
 static inline int wire_socket(uint16_t port)
@@ -45,16 +56,90 @@ static inline void wire_send(int fd, const struct test_node *to, const void *pac
 		test_die("send a packet");
 }
 
-/* Waits for a greeting, and passes over other packets. */
+/* Sends a packet, and returns whether the counter @stat of the node @to then rises. */
+static inline bool wire_dropped(int fd, const struct test_node *to, const void *packet, size_t len,
+				unsigned int stat)
+{
+	uint64_t before = test_node_stat(to, stat);
+
+	wire_send(fd, to, packet, len);
+	return raw_eventually(test_node_stat(to, stat) > before);
+}
+
+/* Waits for a greeting of either size, and passes over other packets. */
+static inline struct weft_handshake wire_handshake(int fd)
+{
+	struct weft_handshake packet;
+
+	do {
+		packet = (struct weft_handshake){};
+		if (recv(fd, &packet, sizeof(packet), 0) < 0)
+			test_die("wait for a greeting");
+	} while (!WEFT_PKT_IS_GREETING(packet.g.type));
+	return packet;
+}
+
 static inline struct weft_greeting wire_greeting(int fd)
 {
-	struct weft_greeting greeting = {};
+	return wire_handshake(fd).g;
+}
 
-	while (!WEFT_PKT_IS_GREETING(greeting.type)) {
-		if (recv(fd, &greeting, sizeof(greeting), 0) < 0)
-			test_die("wait for a greeting");
-	}
-	return greeting;
+static inline struct weft_handshake wire_hello(const uint8_t *source, const uint8_t *target,
+					       uint64_t node, uint64_t token)
+{
+	struct weft_handshake hello = {
+		.g.type = WEFT_PKT_HELLO,
+		.g.version = WEFT_WIRE_VERSION,
+		.g.oldest = WEFT_WIRE_OLDEST,
+		.g.node = htobe64(node),
+		.g.token = htobe64(token),
+	};
+
+	memcpy(hello.source, source, sizeof(hello.source));
+	memcpy(hello.target, target, sizeof(hello.target));
+	return hello;
+}
+
+/* For either end of @join, under the key that test_node_keys() calls @key */
+static inline void wire_noise_start(struct noise *noise, char key,
+				    const struct weft_handshake *join)
+{
+	uint8_t bytes[WEFT_KEY_SIZE];
+
+	test_fill(bytes, sizeof(bytes), key);
+	noise_start(noise, bytes, join, offsetof(struct weft_handshake, noise));
+}
+
+/* The terms that agree with @call */
+static inline struct weft_terms wire_terms(const struct weft_handshake *call)
+{
+	return (struct weft_terms){
+		.node = call->g.node, .token = call->g.token, .mtu = htobe16(1400),
+	};
+}
+
+/* Makes @call, which has its cookie, a JOIN. */
+static inline void wire_join(struct weft_handshake *call, struct noise *noise, char key,
+			     struct weft_terms terms)
+{
+	call->g.type = WEFT_PKT_JOIN;
+	wire_noise_start(noise, key, call);
+	noise_write(noise, call->noise, &terms, sizeof(terms));
+}
+
+/* All that passes @node's eth0. @type is SOCK_RAW for frames, or SOCK_DGRAM for IP packets. */
+static inline int wire_capture(const struct test_node *node, int type)
+{
+	struct sockaddr_ll link = { .sll_family = AF_PACKET, .sll_protocol = htons(ETH_P_ALL) };
+	int origin = test_node_visit(node), size = 32 << 20;
+	int fd = socket(AF_PACKET, type | SOCK_NONBLOCK, 0);
+
+	link.sll_ifindex = if_nametoindex("eth0");
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)) ||
+	    bind(fd, (struct sockaddr *)&link, sizeof(link)))
+		test_die("capture");
+	test_node_leave(origin);
+	return fd;
 }
 
 #endif /* SELFTESTS_WIRE_PEER_H */

@@ -27,8 +27,8 @@ mirrored() {
 }
 
 # There is about a packet for each KiB, but atomics stay on the wire.
-for program in lib-messages:20000 lib-traffic:1000 lib-rma:4000 lib-regions:1000 lib-atomics:1 \
-	       lib-streams:4000 lib-streams-load:1000; do
+for program in lib/messages:20000 lib/traffic:1000 lib/rma:4000 lib/regions:1000 lib/atomics:1 \
+	       lib/streams:4000 lib/streams-load:1000; do
 	check "${program%:*}" mirrored "${program%:*}" "${program#*:}"
 	comment <summary
 done

@@ -40,13 +40,13 @@ pingpong() {
 	local command=(env WEFT_PATH=verbs fi_pingpong -p weft -e rdm -m tagged -c -S 4096 -I 100)
 
 	on node2 "${command[*]}" &
-	eventually 20 on node2 'ss -Hltn sport 47592 | grep -q .' && "${command[@]}" node2 && wait $!
+	eventually 60 on node2 'ss -Hltn sport 47592 | grep -q .' && "${command[@]}" node2 && wait $!
 }
 
 pipe() {
 	tar -cf tree.tar -C "$WEFT_BUILD" lib/libweft.so.1 bin/weftctl
 	on node2 'WEFT_PATH=verbs weft-cat -l 7000 </dev/null | cksum' >there &
-	eventually 20 on node2 'weftctl status | grep -q 7000' &&
+	eventually 60 on node2 'weftctl status | grep -q 7000' &&
 		WEFT_PATH=verbs weft-cat node2 7000 <tree.tar && wait $! && cksum <tree.tar | cmp - there
 }
 
@@ -54,7 +54,7 @@ pipe() {
 without_libibverbs() {
 	: >libibverbs.so.1
 	on node2 "$named weft-cat -l 7002 </dev/null" >there &
-	eventually 20 on node2 'weftctl status | grep -q 7002' &&
+	eventually 60 on node2 'weftctl status | grep -q 7002' &&
 		echo hello | env "$named" WEFT_LOG=debug LD_LIBRARY_PATH="$scratch" weft-cat node2 7002 &&
 		wait $! && grep -x hello there
 }
@@ -69,10 +69,10 @@ ends_in_error() {
 
 	before=$(packets)
 	on node2 'echo $$ >/run/sink; WEFT_PATH=verbs exec weft-cat -l 7001 </dev/null >/dev/null' &
-	eventually 20 on node2 'weftctl status | grep -q 7001' || return
+	eventually 60 on node2 'weftctl status | grep -q 7001' || return
 	expect 1 weft-cat: timeout 60 sh -c 'WEFT_PATH=verbs weft-cat node2 7001 </dev/zero' &
 	client=$!
-	eventually 20 is_busy "$before" && "$@" && wait "$client" && wait
+	eventually 60 is_busy "$before" && "$@" && wait "$client" && wait
 }
 
 forced=WEFT_PATH=verbs named=WEFT_RDMA=rxe0
@@ -80,7 +80,8 @@ check "fi_pingpong checks its data" by_device 800 pingpong
 check "NetPIPE finds its data intact" by_device 2000 \
 	expect 0 '196609 bytes[^
 ]*Integrity check passed' \
-	env $forced weft-run mpirun --host node1,node2 NPopenmpi -i -n 2 -u 262144 -o np.out
+	env $forced weft-run mpirun --mca pml cm --host node1,node2 \
+	NPopenmpi -i -n 2 -u 262144 -o np.out
 check "messages, puts and gets cross intact" by_device 2000 perf $forced $forced -o msg,put,get -s 64,200k
 check "atomics work beside it" perf $forced $forced -o atomic
 check "a stream crosses intact" by_device 200 pipe

@@ -8,7 +8,7 @@
 #include <sched.h>
 #include <stdio.h>
 
-#include "lib/ring.h"
+#include "path/local/ring.h"
 
 #define ROUNDS	1000000U
 

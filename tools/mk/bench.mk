@@ -4,27 +4,35 @@
 
 bench_programs := $(patsubst tools/%.c,$(B)/%,$(wildcard tools/bench/*.c))
 bench_mpi := $(B)/bench/mpi
+bench_sharing := $(B)/bench/sharing
 
-.PHONY: bench bench-programs check-conda
-bench-programs: $(bench_programs)
+.PHONY: bench bench-programs check-conda conda-programs
+bench-programs: $(bench_programs) $(B)/selftests/progs/bypass
 
 bench: lib provider tools bench-programs module-6.12 $(B)/conda/prefix
 	@tools/bench/run $(PARTS)
 
-$(filter-out $(bench_mpi),$(bench_programs)): $(B)/%: $(B)/obj/plain/tools/%.o $(libweft)
+$(filter-out $(bench_mpi) $(bench_sharing),$(bench_programs)): $(B)/%: \
+		$(B)/obj/plain/tools/%.o $(libweft)
 	$(call link,$(call link_libweft,..))
+
+$(bench_sharing): $(call objects,plain,tools/bench/sharing.c lib/base/*.c lib/core/*.c \
+		  $(patsubst %,selftests/support/%.c,netlink node raw raw_queues support))
+	$(call link)
 
 $(bench_mpi) $(B)/obj/plain/tools/bench/mpi.o: private override CC = $(MPICC)
 $(bench_mpi): $(B)/obj/plain/tools/bench/mpi.o
 	$(call link)
 
-check-conda: $(B)/conda/mpi-test
-	@selftests/run conda/mpich
+check-conda:
+	@selftests/run clients/mpich
+
+conda-programs: $(B)/conda/mpi-test $(B)/conda/mpi-loss
 
 $(B)/conda/prefix:
 	$(Q)mkdir -p $(@D) && prefix=$$(tools/mk/conda) && ln -sfn "$$prefix" $@
 
-$(B)/conda/mpi-test: selftests/progs/mpi-test.c | $(B)/conda/prefix
+$(B)/conda/mpi-%: selftests/progs/mpi-%.c | $(B)/conda/prefix
 	$(call say,CC)
 	$(Q)prefix=$$(realpath $|) && $(CC) $(cflags) -I$$prefix/include -o $@ $< \
 		-L$$prefix/lib -Wl,-rpath,$$prefix/lib -lmpi

@@ -12,7 +12,14 @@ FABRICDIR ?= $(addsuffix /libfabric,$(shell pkg-config --variable=libdir libfabr
 installer = VERSION=$(VERSION) DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' LIBDIR='$(LIBDIR)' \
 	    FABRICDIR='$(FABRICDIR)' tools/packaging/install
 
-.PHONY: install install-user uninstall deb check-install
+.PHONY: load install install-user uninstall deb check-install
+
+# It builds nothing, since it runs as root. insmod alone would not find the modules that weft needs.
+load:
+	$(Q)needed=$$(modinfo -F depends $(B)/weft.ko) && \
+		for module in $$(echo $$needed | tr , ' '); do modprobe $$module || exit; done
+	$(Q)insmod $(B)/weft.ko
+	$(Q)$(B)/bin/weftctl apply || { rmmod weft; false; }
 
 install: all
 	$(Q)$(installer) runtime development provider-link $(if $(wildcard $(KDIR)/Makefile),module boot)
@@ -27,4 +34,4 @@ deb: lib provider tools
 	$(Q)VERSION=$(VERSION) tools/packaging/deb $(B)/deb
 
 check-install:
-	@selftests/run $(wildcard selftests/install/*.sh)
+	@selftests/run install

@@ -3,7 +3,8 @@
 # The linters. They work in a build folder of their own, $(B)/lint/, where a
 # stamp records each file that has passed.
 
-linters := lint-checkpatch lint-module lint-build lint-tidy lint-shell lint-docs
+linters := lint-layers lint-checkpatch lint-module lint-build lint-tidy lint-shell lint-python \
+	   lint-docs
 
 .PHONY: lint $(linters)
 ifndef LINTING
@@ -17,7 +18,13 @@ lint: $(linters)
 	@echo "The linters found nothing."
 
 tree := $(shell find .ci Documentation kernel lib selftests tools uapi -type f 2>/dev/null)
-c_files := $(filter %.c %.h,$(tree))
+c_files := $(filter-out selftests/released/%,$(filter %.c %.h,$(tree)))
+
+# Who may include whom
+
+lint-layers:
+	$(call say,LAYERS,includes)
+	$(Q)tools/mk/layers.py
 
 # checkpatch
 
@@ -32,24 +39,30 @@ $(B)/checkpatch/selftests/support/pair.h.ok: user_ignores := \
 $(B)/checkpatch/selftests/support/fabric.h.ok: user_ignores := $(user_ignores),MACRO_ARG_REUSE
 
 # Their macros take the name of a field, or of a loop's variable.
-$(patsubst %,$(B)/checkpatch/%.ok,lib/fabric/list.h lib/fabric/offer.c selftests/fabric-info.c): \
+$(patsubst %,$(B)/checkpatch/%.ok,lib/fabric/list.h lib/fabric/info.c selftests/fabric/info.c): \
 	user_ignores := $(user_ignores),MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE
 
 # Attributes, barriers, and a list of functions that is expanded in two ways
-$(patsubst %,$(B)/checkpatch/lib/%.h.ok,util verbs/nic fabric/provider): user_ignores := \
+$(patsubst %,$(B)/checkpatch/lib/%.h.ok,base/list base/util path/verbs/state fabric/provider): \
+	user_ignores := \
 	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,TRAILING_SEMICOLON,$\
 	MULTISTATEMENT_MACRO_USE_DO_WHILE
 
 # The simulator's stand-ins keep the names and arguments of the kernel's macros and types.
 mock_ignores := MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,NEW_TYPEDEFS
-$(B)/checkpatch/selftests/host/sim/%.h.ok: user_ignores := \
+$(B)/checkpatch/selftests/sim/engine/%.h.ok: user_ignores := \
 	$(user_ignores),$(mock_ignores),UNCOMMENTED_DEFINITION
 
+# A table that is expanded in three ways
+$(B)/checkpatch/kernel/device.c.ok: kernel_ignores := --ignore \
+	COMPLEX_MACRO,MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,MACRO_WITH_FLOW_CONTROL,$\
+	MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON
+
 # A loop's macro names its variables more than once.
-$(B)/checkpatch/kernel/wire/proto.h.ok: kernel_ignores := --ignore MACRO_ARG_REUSE
+$(B)/checkpatch/kernel/transport/proto.h.ok: kernel_ignores := --ignore MACRO_ARG_REUSE
 
 # A macro names a field twice, and the linker's __real_ symbols are in no header.
-$(B)/checkpatch/selftests/abi-layout.c.ok: user_ignores := $(user_ignores),MACRO_ARG_REUSE
+$(B)/checkpatch/selftests/abi/layout.c.ok: user_ignores := $(user_ignores),MACRO_ARG_REUSE
 $(B)/checkpatch/selftests/support/alloc.c.ok: user_ignores := $(user_ignores),AVOID_EXTERNS
 
 lint-checkpatch: $(c_files:%=$(B)/checkpatch/%.ok)
@@ -81,10 +94,10 @@ lint-build: lib provider tools vm-tools plain-tests $(helpers) bench-programs
 
 # clang-tidy. A stamp depends on the file's object, and so on its headers.
 
-tidy_host := $(if $(host_tests),$(filter selftests/host/%.c selftests/fuzz/%.c \
-	     kernel/wire/proto%.c,$(c_files)))
+tidy_host := $(if $(host_tests),$(filter selftests/host/%.c selftests/sim/%.c \
+	     selftests/fuzz/%.c kernel/transport/proto%.c,$(c_files)))
 tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(c_files)) \
-	      $(wildcard selftests/*.c selftests/support/*.c $(lib_sources) lib/fabric/*.c)
+	      $(wildcard $(guest_sources) selftests/support/*.c $(lib_sources) lib/fabric/*.c)
 
 lint-tidy: $(foreach flavour,host plain,$(tidy_$(flavour):%.c=$(B)/tidy/$(flavour)/%.ok))
 
@@ -105,6 +118,11 @@ lint-shell:
 	$(call say,SHELL,scripts)
 	$(Q)shellcheck --external-sources --source-path=SCRIPTDIR $(sort $(filter %.sh,$(tree)) \
 		$(shell awk '/^#!.*[ \/](ba|da)?sh$$/ { print FILENAME } { nextfile }' $(tree)))
+
+lint-python:
+	$(call say,PYTHON,scripts)
+	$(Q)flake8 --max-line-length=100 $(filter %.py,$(tree))
+	$(Q)mypy --strict --no-error-summary --cache-dir=$(B)/mypy $(filter %.py,$(tree))
 
 lint-docs: $(patsubst %,$(B)/%.html,$(filter Documentation/%.rst,$(tree)))
 

@@ -13,4 +13,4 @@ check-fabtests: lib provider tools module-6.12
 
 fabtests-1 fabtests-2: fabtests-%:
 	@tools/vm/run --no-build --cpus 1 --memory 10G --timeout 3600 -- \
-		selftests/outside/fabtests $(abspath $(FABTESTS)) $*
+		selftests/clients/fabtests/run $(abspath $(FABTESTS)) $*

@@ -7,14 +7,16 @@ FUZZ_CC ?= clang
 MPICC ?= mpicc
 have_mpi := $(shell command -v $(MPICC))
 
-# $(call programs,FOLDER): those that can be built here
-programs = $(addprefix $(B)/,$(filter-out $(if $(have_fabric),,$(1)/fabric-%) \
-	     $(if $(have_mpi),,$(1)/mpi-%),$(basename $(wildcard $(1)/*.c))))
+guest_sources := $(patsubst %,selftests/%/*.c,abi fabric lib net tools)
 
-guest_tests := $(call programs,selftests)
-host_tests := $(call programs,selftests/host)
-fuzzers := $(call programs,selftests/fuzz)
-helpers := $(call programs,selftests/progs)
+# $(call programs,PATTERNS): those that can be built here
+programs = $(addprefix $(B)/,$(filter-out $(if $(have_fabric),,selftests/fabric/%) \
+	     $(if $(have_mpi),,selftests/progs/mpi-%),$(basename $(wildcard $(1)))))
+
+guest_tests := $(call programs,$(guest_sources))
+host_tests := $(call programs,selftests/host/*.c selftests/sim/*.c)
+fuzzers := $(call programs,selftests/fuzz/*.c)
+helpers := $(call programs,selftests/progs/*.c)
 mpi_helpers := $(filter $(B)/selftests/progs/mpi-%,$(helpers))
 sanitized_provider := $(B)/lib/sanitized/libweft-fi.so
 
@@ -29,14 +31,17 @@ fuzzers: $(fuzzers)
 # The kselftest harness comes from the kernel's source package.
 test_cppflags := -Iselftests -isystem $(B)/kselftest
 test_objects := $(foreach flavour,$(flavours),$(call objects,$(flavour), \
-		  selftests/*.c selftests/*/*.c selftests/host/*/*.c))
+		  selftests/*/*.c selftests/sim/engine/*.c))
 $(test_objects): private cppflags += $(test_cppflags)
 $(test_objects): | $(B)/kselftest
 
 $(B)/kselftest:
 	$(Q)mkdir -p $(@D) && source=$$(tools/vm/kernel source) && ln -sfn "$$source/include" $@
 
-link_fabric = $(if $(filter fabric-%,$(@F)),-lfabric)
+link_fabric = $(if $(filter $(B)/selftests/fabric/%,$@),-lfabric)
+
+# For the tests that include selftests/support/noise.h
+link_crypto := -Wl,--push-state,--as-needed -lcrypto -Wl,--pop-state
 
 # Newer kernels may load a PIE where GCC 12's ASan wants its heap.
 link_sanitized := $(flags_sanitized) -no-pie
@@ -46,38 +51,38 @@ wrapped := malloc calloc realloc aligned_alloc posix_memalign
 link_wrappers := $(if $(wildcard selftests/support/*.c),$(wrapped:%=-Wl,--wrap=%))
 
 # The harness's macros are slow to optimise, and far slower to sanitize.
-$(call objects,plain,selftests/*.c selftests/support/*.c): private cflags += -O1
+$(call objects,plain,$(guest_sources) selftests/support/*.c): private cflags += -O1
 
 $(guest_tests): $(B)/%: $$(call objects,plain,$$*.c selftests/support/*.c) \
 			$(call objects,sanitized,$(lib_sources))
-	$(call link,$(link_sanitized) $(link_wrappers) $(link_fabric))
+	$(call link,$(link_sanitized) $(link_wrappers) $(link_fabric) $(link_crypto))
 
 $(guest_tests:=.plain): $(B)/%.plain: $$(call objects,plain,$$*.c selftests/support/*.c $(lib_sources))
-	$(call link,$(link_wrappers) $(link_fabric))
+	$(call link,$(link_wrappers) $(link_fabric) $(link_crypto))
 
 $(sanitized_provider): $(call objects,sanitized,$(lib_sources) lib/fabric/*.c)
 	$(call link,$(flags_sanitized) $(provider_ldflags))
 
-# The simulator runs these files of the module on selftests/host/sim/mock.h.
-wire_sources := $(wildcard $(patsubst %,kernel/wire/%.c, \
-		  chan chunk control greeting input link output probe sendbuf))
-wire_objects := $(foreach flavour,host fuzz,$(call objects,$(flavour),$(wire_sources)))
-sim_sources := $(wire_sources) kernel/wire/proto*.c selftests/host/sim/*.c
+# The simulator runs these files of the module on selftests/sim/engine/mock.h.
+transport_sources := $(wildcard $(patsubst %,kernel/transport/%.c, \
+		  chan chunk control greeting input keys link noise output probe sendbuf))
+transport_objects := $(foreach flavour,host fuzz,$(call objects,$(flavour),$(transport_sources)))
+sim_sources := $(transport_sources) kernel/transport/proto*.c selftests/sim/engine/*.c
 
-$(wire_objects): private cppflags += -include selftests/host/sim/mock.h -Wno-sign-compare
-$(wire_objects) $(test_objects): | $(B)/blanks/made
+$(transport_objects): private cppflags += -include selftests/sim/engine/mock.h -Wno-sign-compare
+$(transport_objects) $(test_objects): | $(B)/blanks/made
 
-$(B)/blanks/made: $(wire_sources) $(wildcard kernel/wire/*.h)
-	$(Q)sed -n 's|^#include [<"]\(.*\)[>"]|$(@D)/\1|p' $^ | sort -u | while read -r file; do \
+$(B)/blanks/made: $(transport_sources) $(wildcard $(patsubst %,kernel/%/*.h,base net transport))
+	$(Q)sed -n 's|^#include <\(.*\)>|$(@D)/\1|p' $^ | sort -u | while read -r file; do \
 		[ -e $$file ] || install -D -m 644 /dev/null $$file; done
 	$(Q)touch $@
 
-$(filter $(B)/selftests/host/sim-%,$(host_tests)): $(call objects,host,$(sim_sources))
-$(host_tests): $(B)/%: $$(call objects,host,$$*.c kernel/wire/proto*.c)
+$(filter $(B)/selftests/sim/%,$(host_tests)): $(call objects,host,$(sim_sources))
+$(host_tests): $(B)/%: $$(call objects,host,$$*.c kernel/transport/proto*.c)
 	$(call link,$(link_sanitized))
 
 $(B)/obj/fuzz/% $(fuzzers): private override CC = $(FUZZ_CC)
-$(B)/obj/fuzz/selftests/host/%: private cppflags += -fno-sanitize=fuzzer-no-link
+$(B)/obj/fuzz/selftests/sim/%: private cppflags += -fno-sanitize=fuzzer-no-link
 $(B)/selftests/fuzz/packets: $(call objects,fuzz,$(sim_sources))
 $(B)/selftests/fuzz/frames: $(call objects,fuzz,$(lib_sources))
 $(B)/selftests/fuzz/frames: link_mocks := -Wl,--wrap=open,--wrap=ioctl,--wrap=getifaddrs
@@ -85,7 +90,7 @@ $(fuzzers): $(B)/%: $(B)/obj/fuzz/%.o
 	$(call link,$(link_sanitized) -fsanitize=fuzzer $(link_mocks))
 
 $(filter-out $(mpi_helpers),$(helpers)): $(B)/%: $(B)/obj/plain/%.o $(libweft)
-	$(call link,$(or $(link_fabric),$(call link_libweft,../..)))
+	$(call link,$(call link_libweft,../..))
 
 $(mpi_helpers) $(call objects,plain,selftests/progs/mpi-*.c): private override CC = $(MPICC)
 $(mpi_helpers): $(B)/%: $(B)/obj/plain/%.o

@@ -8,7 +8,9 @@ CFLAGS ?= -O2 -g
 have = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -xc /dev/null >/dev/null 2>&1 && echo y)
 have_fabric := $(call have,rdma/fabric.h)
 have_verbs := $(call have,infiniband/verbs.h)
-lib_sources := lib/*.c $(if $(have_verbs),lib/verbs/*.c)
+lib_folders := $(addprefix lib/,base core path path/common path/local path/wire \
+	       $(if $(have_verbs),path/verbs) msg cm stream)
+lib_sources := $(lib_folders:=/*.c)
 
 cppflags = -D_GNU_SOURCE $(if $(have_verbs),-DWEFT_VERBS) -I. -Ilib $(CPPFLAGS)
 cflags = -std=gnu11 -Wall -Wextra -Wno-unused-parameter $(WERROR) -pthread -fPIC \
@@ -19,7 +21,7 @@ flavours := plain lto sanitized host fuzz
 flags_lto := -flto
 flags_sanitized := -fsanitize=address,undefined -fno-sanitize-recover=all \
 		   -fno-omit-frame-pointer
-flags_host := $(flags_sanitized) -Iselftests/host/include -idirafter $(B)/blanks
+flags_host := $(flags_sanitized) -Iselftests/support/include -idirafter $(B)/blanks
 flags_fuzz := $(flags_host) -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 
 # $(call objects,FLAVOUR,PATTERNS)
@@ -44,32 +46,32 @@ $(Q)$(CC) $(cflags) $(LDFLAGS) -o $@ $(filter %.o,$^) $(1) -lm -ldl
 endef
 
 # $(call link_libweft,PATH FROM THE PROGRAM TO THE BUILD FOLDER)
-link_libweft = $(if $(libweft),-L$(B)/lib -lweft \
-	       -Xlinker -rpath='$$ORIGIN/$(1)/lib:$$ORIGIN/$(1)/lib64')
+link_libweft = -L$(B)/lib -lweft -Xlinker -rpath='$$ORIGIN/$(1)/lib:$$ORIGIN/$(1)/lib64'
 
 .PHONY: lib provider tools vm-tools
 .SECONDEXPANSION:
 
 # Only what a small message passes through is optimised as a whole. The functions at
 # which it enters inline all that they can reach there.
-inlined := $(patsubst %,lib/%.c,cq domain input local peer progress recv send stream_io wire) \
-	   $(patsubst %,lib/fabric/%.c,cq match recv send)
+inlined := $(patsubst %,lib/%.c,fabric/cq fabric/match fabric/recv fabric/send stream/io \
+	   msg/cq msg/domain msg/peer msg/progress msg/read msg/recv msg/send \
+	   msg/unexpected path/path path/poll path/local/local path/wire/wire)
 fast_objects = $(call objects,lto,$(filter $(inlined),$(wildcard $(1)))) \
 	       $(call objects,plain,$(filter-out $(inlined),$(wildcard $(1))))
 
 # The library. Depending on a source folder relinks when a file leaves it.
 
-libweft := $(if $(wildcard lib/*.c),$(B)/lib/libweft.so)
+libweft := $(B)/lib/libweft.so
 lib: $(libweft) $(libweft:.so=.a)
 
-$(B)/lib/libweft.so.1: $(call fast_objects,$(lib_sources)) lib/libweft.map lib/.
+$(B)/lib/libweft.so.1: $(call fast_objects,$(lib_sources)) lib/libweft.map $(lib_folders:=/.)
 	$(call link,-flto=auto -shared -z defs -Xlinker -soname=$(@F) \
 		-Xlinker --version-script=lib/libweft.map)
 
 $(B)/lib/libweft.so: $(B)/lib/libweft.so.1
 	$(Q)ln -sf $(<F) $@
 
-$(B)/lib/libweft.a: $(call objects,plain,$(lib_sources)) lib/.
+$(B)/lib/libweft.a: $(call objects,plain,$(lib_sources)) $(lib_folders:=/.)
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $(filter %.o,$^)
 
@@ -83,7 +85,8 @@ ifndef have_fabric
 	@echo "No libfabric headers: not building the provider or weft-perf."
 endif
 
-$(B)/lib/libweft-fi.so: $(call fast_objects,$(lib_sources) lib/fabric/*.c) lib/. lib/fabric/.
+$(B)/lib/libweft-fi.so: $(call fast_objects,$(lib_sources) lib/fabric/*.c) $(lib_folders:=/.) \
+			lib/fabric/.
 	$(call link,-flto=auto $(provider_ldflags))
 
 # The tools

@@ -3,17 +3,19 @@
 -- A Wireshark dissector for the protocol of Documentation/protocol.rst. Copy it
 -- to ~/.local/lib/wireshark/plugins/, or: tshark -X lua_script:weft.lua
 --
--- A link's records are decoded if the capture has its WELCOME. The lanes of a VC
--- are streams of bytes, and are shown as such.
+-- A link's records are decoded if the capture has its WELCOME, or from its next PING on.
+-- The lanes of a VC are streams of bytes, and are shown as such.
 
 local weft = Proto("weft", "weft software NIC")
 
 local HEADER, GREETING, SACK, RECORD, MAC = 36, 56, 12, 176, 8
-local ACK, WELCOME, REJECT, CLOSE = 0x08, 0x83, 0x84, 6
+local VERSION, HANDSHAKE, PING_SIZE = 3, 160, 112
+local ACK, PING, PONG, HELLO, JOIN, WELCOME, REJECT = 0x08, 0x0b, 0x0c, 0x80, 0x82, 0x83, 0x84
+local CLOSE = 6
 
 local types = {
 	[0x00] = "MESSAGE", [0x01] = "REQUEST", [0x02] = "RESPONSE",
-	[0x08] = "ACK", [0x09] = "PROBE", [0x0a] = "PROBED",
+	[0x08] = "ACK", [0x09] = "PROBE", [0x0a] = "PROBED", [0x0b] = "PING", [0x0c] = "PONG",
 	[0x80] = "HELLO", [0x81] = "CHALLENGE", [0x82] = "JOIN",
 	[0x83] = "WELCOME", [0x84] = "REJECT", [0x85] = "RESET",
 }
@@ -63,20 +65,29 @@ local greeting = layout("weft.greeting.", {
 	{ "version", 1, "Newest version" },
 	{ "oldest", 1, "Oldest version" },
 	{ "reason", 1, "Reason", base.DEC, reasons },
-	{ "mtu", 2, "Largest UDP payload" },
-	{ false, 2 },
+	{ "flags", 1, "Flags", base.HEX },
+	{ false, 1 },
+	{ "attempt", 2, "Attempt" },
 	{ "node", 8, "Node", base.HEX },
-	{ "token", 8, "Sender's token", base.HEX },
+	{ "token", 8, "Caller's token", base.HEX },
 	{ "echo", 8, "Answered token", base.HEX },
 	{ "cookie", 8, "Cookie", base.HEX },
 	{ "features", 8, "Features", base.HEX },
+})
+local ping = layout("weft.ping.", {
+	{ "options", 1, "Flags", base.HEX },
+	{ "flow", 1, "Flow" },
+	{ false, 1 },
+	{ "round", 4, "Round" },
+	{ "token", 8, "Receiver's token", base.HEX },
+	{ "echo", 8, "Sender's token", base.HEX },
 })
 local mac = layout("weft.", { { "mac", 8, "Keyed hash", base.HEX } })
 local record = layout("weft.record.", {
 	{ "type", 1, "Type", base.DEC, records },
 	{ "reason", 1, "Reason", base.DEC, reasons },
 	{ "len", 1, "Length" },
-	{ false, 1 },
+	{ "flags", 1, "Flags", base.HEX },
 	{ "ptag", 4, "Job's ptag" },
 	{ "cookie", 8, "Job's cookie", base.HEX },
 	{ "from", 4, "From id" },
@@ -87,6 +98,9 @@ local record = layout("weft.record.", {
 })
 local close_acks = per_lane("weft.close.ack.", "Accepted")
 local close_ends = per_lane("weft.close.end.", "End")
+local close_tally = layout("weft.close.", {
+	{ "sent", 4, "Frames sent" }, { "taken", 4, "Frames taken" },
+})
 
 local flags = {}
 for i, name in ipairs({ "message_not_ready", "request_not_ready", "response_not_ready",
@@ -95,6 +109,10 @@ for i, name in ipairs({ "message_not_ready", "request_not_ready", "response_not_
 	fields[name] = flags[i]
 end
 fields.data = ProtoField.bytes("weft.data", "Data")
+fields.source = ProtoField.ipv6("weft.handshake.source", "Caller's own address")
+fields.target = ProtoField.ipv6("weft.handshake.target", "Address called")
+fields.ephemeral = ProtoField.bytes("weft.handshake.ephemeral", "Ephemeral key")
+fields.terms = ProtoField.bytes("weft.handshake.terms", "Encrypted terms")
 weft.fields = fields
 
 local malformed = ProtoExpert.new("weft.malformed", "Malformed weft packet",
@@ -103,9 +121,11 @@ weft.experts = { malformed }
 
 -- By a link's token, the first sequence number of the records sent to it
 local links = {}
+-- The tokens of callers that were welcomed, by their lower halves
+local callers = {}
 
 function weft.init()
-	links = {}
+	links, callers = {}, {}
 end
 
 -- Returns the offset after the fields.
@@ -123,19 +143,57 @@ local function show(tree, tvb, offset, list)
 	return offset
 end
 
-local function note_link(receiver, sender)
-	links[receiver:bytes():tohex()] = bit.bxor(sender(4, 4):uint(), receiver(0, 4):uint())
+local function token_at(tvb, at)
+	return {
+		name = tvb(at, 8):bytes():tohex(),
+		high = bit.tobit(tvb(at, 4):uint()),
+		low = bit.tobit(tvb(at + 4, 4):uint()),
+	}
 end
 
--- Each of the next three returns what it adds to the summary.
+local function note_link(one, other)
+	links[one.name] = bit.bxor(other.low, one.high)
+	links[other.name] = bit.bxor(one.low, other.high)
+end
+
+-- A WELCOME hides the callee's token, but the number of the first record for it gives it away.
+local function first_record(tvb)
+	local token = token_at(tvb, 8)
+	local caller = callers[bit.bxor(bit.tobit(tvb(4, 4):uint()), token.high)]
+
+	if caller and tvb(0, 1):uint() == 0 then
+		note_link(caller, token)
+	end
+	return links[token.name]
+end
+
+-- Each of the next four returns what it adds to the summary.
 
 local function show_greeting(tree, tvb, kind)
-	show(tree, tvb, show(tree, tvb, 1, greeting), mac)
+	local version = tvb(1, 1):uint()
+
+	show(tree, tvb, 1, greeting)
 	if kind == WELCOME then
-		note_link(tvb(16, 8), tvb(24, 8))
-		note_link(tvb(24, 8), tvb(16, 8))
+		callers[token_at(tvb, 24).low] = token_at(tvb, 24)
 	end
-	return kind == REJECT and " " .. (reasons[tvb(3, 1):uint()] or "") or ""
+	if version == VERSION and kind ~= HELLO and tvb:len() >= HANDSHAKE then
+		tree:add(fields.ephemeral, tvb(GREETING + 32, 32))
+		tree:add(fields.terms, tvb(GREETING + 64, 40))
+	end
+	if version == VERSION and kind ~= WELCOME and tvb:len() >= HANDSHAKE then
+		tree:add(fields.source, tvb(GREETING, 16))
+		tree:add(fields.target, tvb(GREETING + 16, 16))
+	end
+	return (kind == REJECT and " " .. (reasons[tvb(3, 1):uint()] or "") or "") ..
+		(version ~= VERSION and " version=" .. version or "")
+end
+
+local function show_ping(tree, tvb)
+	show(tree, tvb, 1, ping)
+	show(tree, tvb, PING_SIZE - MAC, mac)
+	note_link(token_at(tvb, 8), token_at(tvb, 16))
+	return string.format(" flow=%d round=%.0f%s", tvb(2, 1):uint(), tvb(4, 4):uint(),
+		tvb(1, 1):uint() % 2 == 1 and " doubt" or "")
 end
 
 local function show_sacks(tree, tvb)
@@ -161,7 +219,8 @@ local function show_records(tree, tvb, first)
 		local body = show(node, tvb, at, record)
 
 		if kind == CLOSE then
-			show(node, tvb, show(node, tvb, body, close_acks), close_ends)
+			body = show(node, tvb, show(node, tvb, body, close_acks), close_ends)
+			show(node, tvb, body, close_tally)
 		else
 			node:add(fields.data, tvb(body, at + RECORD - body))
 		end
@@ -171,12 +230,21 @@ local function show_records(tree, tvb, first)
 	return summary
 end
 
+local function least_size(tvb, kind, signed)
+	if kind == HELLO or kind == JOIN or kind == WELCOME then
+		return tvb:len() > 1 and tvb(1, 1):uint() == VERSION and HANDSHAKE or GREETING
+	elseif kind == PING or kind == PONG then
+		return PING_SIZE
+	end
+	return kind >= HELLO and GREETING or kind >= ACK and HEADER or
+		HEADER + 1 + (signed and MAC or 0)
+end
+
 local function show_packet(root, tvb)
 	local tree = root:add(weft, tvb())
 	local kind = tvb(0, 1):uint()
-	local first = tvb:len() >= HEADER and links[tvb(8, 8):bytes():tohex()]
-	local least = kind >= 0x80 and GREETING or kind >= ACK and HEADER or
-		HEADER + 1 + (first and MAC or 0)
+	local first = tvb:len() >= HEADER and first_record(tvb)
+	local least = least_size(tvb, kind, first)
 
 	show(tree, tvb, 0, start)
 	if not types[kind] or tvb:reported_len() < least then
@@ -184,8 +252,10 @@ local function show_packet(root, tvb)
 		return "malformed"
 	elseif tvb:len() < least then
 		return types[kind] .. " (cut short by the capture)"
-	elseif kind >= 0x80 then
+	elseif kind >= HELLO then
 		return types[kind] .. show_greeting(tree, tvb, kind)
+	elseif kind >= PING then
+		return types[kind] .. show_ping(tree, tvb)
 	end
 
 	show(tree, tvb, show(tree, tvb, 1, header), acks)

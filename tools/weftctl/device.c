@@ -72,7 +72,7 @@ static bool read_info(struct device *dev, struct problem *problem)
 		}
 		dev->info.abi = 0;
 	}
-	if (dev->info.abi >= WEFT_ABI_VERSION)
+	if (dev->info.abi == WEFT_ABI_VERSION)
 		return true;
 	problem_cause(problem, "version", "the module has ABI version %u, and these tools need %u",
 		      dev->info.abi, WEFT_ABI_VERSION);

@@ -9,11 +9,14 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <weft.h>
 
 #include "weftctl.h"
 
 #define MEMLOCK_WANTED	(64 << 20)
+#define FLOW_LOOKS	10
+#define FLOW_PAUSE_US	100000
 
 enum verdict { OK, UNKNOWN, WARNING, FAULT };
 
@@ -122,17 +125,81 @@ static void check_memlock(void)
 
 static void check_key(const struct device *dev)
 {
+	char first[FINGERPRINT_TEXT], second[FINGERPRINT_TEXT];
 	struct problem problem;
 
-	if (dev->info.keys) {
-		report_ok("key", dev->info.keys == 1 ? "one cluster key" : "two cluster keys");
-		return;
+	format_fingerprint(first, &dev->info, 0);
+	format_fingerprint(second, &dev->info, 1);
+	if (dev->info.keys == 1) {
+		report_ok("key", "one cluster key, with the fingerprint %s", first);
+	} else if (dev->info.keys) {
+		report_ok("key", "two cluster keys, with the fingerprints %s and %s", first,
+			  second);
+	} else {
+		explain_no_key(&problem, &dev->info);
+		report("key", WARNING, &problem);
 	}
-	problem_cause(&problem, "no-key", "no cluster key is set, so this node trusts %s",
-		      "whoever can send from a privileged port");
-	problem_remedy(&problem, "run 'weftctl key new /etc/weft/key' once, %s",
-		       "copy that file to every node, and run 'weftctl apply' on each");
-	report("key", WARNING, &problem);
+}
+
+/*
+ * Finds the link with the most dead flows, of those to @host unless that is NULL. The module
+ * tests flows only while a link has users.
+ */
+static bool find_dead_flows(const struct device *dev, const struct host *host,
+			    struct weft_link_info *worst)
+{
+	unsigned int count;
+	struct weft_link_info *links = device_list(dev, WEFT_LIST_LINKS, sizeof(*links), &count);
+
+	*worst = (struct weft_link_info){};
+	for (const struct weft_link_info *link = links; link < links + count; link++) {
+		if (link->users && link->dead_flows > worst->dead_flows &&
+		    (!host || !memcmp(link->remote, host->ip, sizeof(host->ip))))
+			*worst = *link;
+	}
+	free(links);
+	return worst->dead_flows;
+}
+
+static void explain_flows(struct problem *problem, const struct weft_link_info *link,
+			  unsigned int port)
+{
+	char peer[INET6_ADDRSTRLEN];
+
+	format_address(peer, link->remote);
+	if (link->flows || !link->reverse_flows) {
+		problem_cause(problem, "dead-flows", "%u of %u source ports get no answer from %s",
+			      link->dead_flows, link->dead_flows + link->flows, peer);
+		problem_remedy(problem, link->flows ?
+			       "the others are in use; look for a bad link in a bond or in ECMP" :
+			       "see whether that node is up, and the network to it");
+	} else if (link->flags & WEFT_LINK_TRANSLATED) {
+		problem_cause(problem, "reverse-only", "a node behind NAT at %s %s", peer,
+			      "is reached only by answering it, so it must always call first");
+		problem_remedy(problem, "if others must call it, give it a routed address");
+	} else {
+		problem_cause(problem, "reverse-only", "%s %s", peer,
+			      "is reached only by answering it, so it must always call first");
+		problem_remedy(problem, "if others must call it, let UDP to port %u through %s",
+			       port, "its firewall");
+	}
+}
+
+static void check_flows(const struct device *dev, const struct host *host)
+{
+	struct weft_link_info link;
+	struct problem problem;
+
+	/* A new flow counts as dead until its first answer. */
+	for (int look = 0; look < FLOW_LOOKS; look++) {
+		if (!find_dead_flows(dev, host, &link)) {
+			report_ok("flows", "no running job has met a source port that fails");
+			return;
+		}
+		usleep(FLOW_PAUSE_US);
+	}
+	explain_flows(&problem, &link, dev->info.port);
+	report("flows", WARNING, &problem);
 }
 
 static bool check_peer(const struct pinger *pinger, const struct host *host)
@@ -206,6 +273,7 @@ static int doctor(const struct args *args)
 		check_device(&dev);
 		check_key(&dev);
 		check_iface(&dev);
+		check_flows(&dev, args->count ? &host : NULL);
 	}
 	check_memlock();
 	if (usable && args->count && check_peer(&pinger, &host))

@@ -44,7 +44,7 @@ static void parse_line(struct weft_keys *keys, char *line, const char *path, int
 	    digits[KEY_DIGITS] || strtok_r(NULL, BLANKS, &rest))
 		die(EXIT_FAILURE, "%s:%d: a key is '%s', a blank and %d hexadecimal digits", path,
 		    number, TAG, KEY_DIGITS);
-	if (keys->count == 2)
+	if (keys->count == WEFT_KEYS_MAX)
 		die(EXIT_FAILURE, "%s:%d: a third key, but a node holds two at most", path, number);
 
 	for (int i = 0; i < WEFT_KEY_SIZE; i++, digits += 2)
@@ -66,33 +66,86 @@ static void read_keys(struct weft_keys *keys, const char *path)
 		die(EXIT_FAILURE, "%s: there is no key in it", path);
 }
 
-static int show_count(uint32_t count)
+static void format_hex(char *text, const uint8_t *bytes, int len)
 {
-	out_record("keys");
-	out_number("count", count);
-	out_record_end();
-	return EXIT_SUCCESS;
+	for (int i = 0; i < len; i++)
+		snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+}
+
+void format_fingerprint(char text[FINGERPRINT_TEXT], const struct weft_node_info *info, int key)
+{
+	format_hex(text, info->fingerprint[key], WEFT_FINGERPRINT_SIZE);
+}
+
+void explain_no_key(struct problem *problem, const struct weft_node_info *info)
+{
+	if (info->key_source == WEFT_KEYS_WITHHELD) {
+		problem_cause(problem, "key-withheld", "an unprivileged user made this %s",
+			      "network namespace, so it reaches only its own machine");
+		problem_remedy(problem, "use the host's network, or have root run %s",
+			       "'weftctl set user_namespaces=on'");
+	} else {
+		problem_cause(problem, "no-key",
+			      "this node has no cluster key, so it reaches only its own machine");
+		problem_remedy(problem, "as root, run 'weftctl key new /etc/weft/key' once, %s",
+			       "copy that file to every node, and run 'weftctl apply' on each");
+	}
+}
+
+static const char *source_name(unsigned int source)
+{
+	switch (source) {
+	case WEFT_KEYS_MACHINE:
+		return "machine";
+	case WEFT_KEYS_NAMESPACE:
+		return "namespace";
+	case WEFT_KEYS_WITHHELD:
+		return "withheld";
+	default:
+		return "unknown";
+	}
 }
 
 static int key_show(const struct args *args)
 {
+	char text[WEFT_KEYS_MAX][FINGERPRINT_TEXT];
+	const char *fingerprints[WEFT_KEYS_MAX];
 	struct device dev;
+	int count;
 
 	device_open(&dev);
-	return show_count(dev.info.keys);
+	for (count = 0; count < dev.info.keys && count < WEFT_KEYS_MAX; count++) {
+		format_fingerprint(text[count], &dev.info, count);
+		fingerprints[count] = text[count];
+	}
+	out_record("keys");
+	out_number("count", dev.info.keys);
+	out_string("source", source_name(dev.info.key_source));
+	out_words("fingerprints", fingerprints, count);
+	out_record_end();
+	return EXIT_SUCCESS;
+}
+
+/* Those that lead to the file @path and are missing */
+static void make_folders(char *path)
+{
+	for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		if (mkdir(path, 0700) && errno != EEXIST)
+			die(EXIT_FAILURE, "%s: %s", path, strerror(errno));
+		*slash = '/';
+	}
 }
 
 static int key_new(const struct args *args)
 {
-	const char *path = args->word[0];
-	char digits[KEY_DIGITS + 1];
+	char digits[KEY_DIGITS + 1], *path = args->word[0];
 	uint8_t key[WEFT_KEY_SIZE];
 	int fd, error;
 
 	if (getrandom(key, sizeof(key), 0) != sizeof(key))
 		die(EXIT_FAILURE, "cannot get random bytes: %s", strerror(errno));
-	for (int i = 0; i < WEFT_KEY_SIZE; i++)
-		snprintf(digits + 2 * i, 3, "%02x", key[i]);
+	format_hex(digits, key, sizeof(key));
 
 	if (!strcmp(path, "-")) {
 		if (json)
@@ -101,6 +154,7 @@ static int key_new(const struct args *args)
 			printf(TAG " %s\n", digits);
 		return EXIT_SUCCESS;
 	}
+	make_folders(path);
 	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (fd < 0)
 		die(EXIT_FAILURE, "%s: %s", path, strerror(errno));
@@ -117,7 +171,10 @@ static int key_check(const struct args *args)
 	struct weft_keys keys = {};
 
 	read_keys(&keys, args->word[0]);
-	return show_count(keys.count);
+	out_record("keys");
+	out_number("count", keys.count);
+	out_record_end();
+	return EXIT_SUCCESS;
 }
 
 /* With no file, this removes the keys. */
@@ -139,7 +196,13 @@ static int key_load(const struct args *args)
 const struct command key_show_command = {
 	.name = "key show",
 	.run = key_show,
-	.help = "Show how many cluster keys this node has. They cannot be read back.\n",
+	.help =
+	"Show a fingerprint of each cluster key, to compare with another node's, and the\n"
+	"keys' source. The keys themselves cannot be read back.\n"
+	"\n"
+	"  machine    the initial network namespace's, which the others inherit\n"
+	"  namespace  they were loaded in this network namespace\n"
+	"  withheld   an unprivileged user made this one; see 'weftctl set --help'\n",
 };
 
 const struct command key_new_command = {
@@ -148,7 +211,9 @@ const struct command key_new_command = {
 	.max_words = 1,
 	.run = key_new,
 	.synopsis = "FILE",
-	.help = "Write a random key to FILE, which must not exist, or for '-' print it.\n",
+	.help =
+	"Write a random key to FILE, which must not exist, or for '-' print it. A missing\n"
+	"folder is made, with mode 700.\n",
 };
 
 const struct command key_check_command = {
@@ -168,12 +233,14 @@ const struct command key_load_command = {
 	.synopsis = "FILE [FILE]",
 	.help =
 	"Replace this node's keys by the one or two in the files ('-' is standard input).\n"
-	"The first signs, and either is accepted. To change keys while jobs run, finish\n"
-	"each of these on all nodes before the next: load OLD NEW; load NEW OLD; load NEW.\n",
+	"Two nodes can talk if they have any key in common. To change keys while jobs\n"
+	"run, load NEW OLD on all nodes, and then NEW alone.\n",
 };
 
 const struct command key_clear_command = {
 	.name = "key clear",
 	.run = key_load,
-	.help = "Remove the keys. The node then trusts whoever can send from a privileged port.\n",
+	.help =
+	"Remove the keys that were loaded here. A network namespace goes back to the\n"
+	"machine's keys. A machine with none reaches only itself.\n",
 };

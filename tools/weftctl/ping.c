@@ -66,8 +66,24 @@ bool pinger_init(struct pinger *pinger, const struct device *dev, const struct a
 	return false;
 }
 
-static void explain_ping(struct problem *problem, int error, const char *host, unsigned int port)
+static void explain_refusal(struct problem *problem, const char *host,
+			    const struct weft_node_info *info)
 {
+	if (!info->keys) {
+		explain_no_key(problem, info);
+		return;
+	}
+	problem_cause(problem, "different-keys",
+		      "%s has no cluster key in common with this node", host);
+	problem_remedy(problem, "compare 'weftctl key show' on both; as root, %s",
+		       "copy /etc/weft/key from one to the other and run 'weftctl apply' there");
+}
+
+static void explain_ping(struct problem *problem, int error, const char *host,
+			 const struct weft_node_info *info)
+{
+	unsigned int port = info->port;
+
 	switch (error) {
 	case ETIMEDOUT:
 		problem_cause(problem, "blocked", "no answer from %s on UDP port %u", host, port);
@@ -86,9 +102,7 @@ static void explain_ping(struct problem *problem, int error, const char *host, u
 		problem_remedy(problem, "load the same release of weft on both");
 		break;
 	case EKEYREJECTED:
-		problem_cause(problem, "different-keys",
-			      "the cluster keys of %s and this node differ, or one has none", host);
-		problem_remedy(problem, "run 'weftctl key load FILE' with the same file on both");
+		explain_refusal(problem, host, info);
 		break;
 	case ENETUNREACH:
 		problem_cause(problem, "no-route", "there is no route to %s", host);
@@ -129,7 +143,7 @@ bool ping(const struct pinger *pinger, const struct host *host, struct pong *pon
 
 	pong->time_us = now_us() - start;
 	if (error)
-		explain_ping(problem, -error, host->text, pinger->dev->info.port);
+		explain_ping(problem, -error, host->text, &pinger->dev->info);
 	return !error;
 }
 

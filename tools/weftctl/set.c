@@ -45,6 +45,7 @@ static void show_tunables(const struct weft_tunables *tunables)
 	out_ms("linger", tunables->linger_ms);
 	out_string("iface", tunables->iface);
 	out_poller();
+	out_string("user_namespaces", tunables->user_namespaces ? "on" : "off");
 	out_record_end();
 
 	out_record("limits");
@@ -85,6 +86,13 @@ static void check_subnet(const char *value)
 		die(EXIT_USAGE, "iface: '%s' is not a subnet, such as 10.1.0.0/16", value);
 }
 
+static bool parse_switch(const char *name, const char *value)
+{
+	if (strcmp(value, "on") && strcmp(value, "off"))
+		die(EXIT_USAGE, "%s: '%s' is neither on nor off", name, value);
+	return !strcmp(value, "on");
+}
+
 static void assign(struct weft_tunables *tunables, const char *name, const char *value)
 {
 	if (!strcmp(name, "death")) {
@@ -98,6 +106,8 @@ static void assign(struct weft_tunables *tunables, const char *name, const char 
 		check_subnet(value);
 		memset(tunables->iface, 0, WEFT_IFACE_MAX);
 		memcpy(tunables->iface, value, strlen(value));
+	} else if (!strcmp(name, "user_namespaces")) {
+		tunables->user_namespaces = parse_switch(name, value);
 	} else if (!parse_quota(tunables->user_limit, name, value)) {
 		die(EXIT_USAGE, "unknown tunable '%s'; try 'weftctl set --help'", name);
 	}
@@ -143,6 +153,9 @@ const struct command set_command = {
 	"  linger=TIME   how long sends outlive their connection's close\n"
 	"  iface=NAME    the interface or subnet to use when WEFT_IFACE is not set\n"
 	"  poller=MODE   auto, off or a CPU's number; for the whole machine\n"
+	"  user_namespaces=on|off\n"
+	"                whether network namespaces that unprivileged users made get\n"
+	"                the cluster keys; for the whole machine\n"
 	"  QUOTA=LIMIT   the limit for each user's default job, and for jobs added\n"
 	"                without one; 'weftctl job add --help' lists the quotas\n",
 };

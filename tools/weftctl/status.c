@@ -29,7 +29,6 @@ static const char *const stat_names[WEFT_STATS] = {
 	[WEFT_STAT_UNQUEUED] = "unqueued",
 	[WEFT_STAT_DROP_MALFORMED] = "malformed",
 	[WEFT_STAT_DROP_CHECKSUM] = "checksum",
-	[WEFT_STAT_DROP_PORT] = "port",
 	[WEFT_STAT_DROP_KEY] = "key",
 	[WEFT_STAT_DROP_TOKEN] = "token",
 	[WEFT_STAT_DROP_STALE] = "stale",
@@ -186,6 +185,10 @@ static void show_peers(const struct device *dev)
 		out_number("silent_ms", link->silent_ms);
 		out_number("mtu", link->mtu);
 		out_number("route_mtu", link->route_mtu);
+		out_number("flows", link->flows);
+		out_number("dead_flows", link->dead_flows);
+		out_number("reverse_flows", link->reverse_flows);
+		out_string("nat", link->flags & WEFT_LINK_TRANSLATED ? "yes" : "no");
 		out_record_end();
 	}
 	out_list_end();
@@ -217,5 +220,8 @@ const struct command status_command = {
 	"  cdm                 each attached process\n"
 	"  vc                  each connection: its path, what it waits for, and the\n"
 	"                      age of its oldest unacknowledged data\n"
-	"  peer                each other node: round-trip time, retransmissions, MTU\n",
+	"  peer                each other node: round-trip time, retransmissions, MTU,\n"
+	"                      the source ports that reach it (flows) and that do not\n"
+	"                      (dead_flows), its own that this node answers instead\n"
+	"                      (reverse_flows), and whether it called through NAT\n",
 };

@@ -124,6 +124,14 @@ int device_change(const struct device *dev, unsigned long command, const void *a
 /* Returns all the entries of a WEFT_LIST_*, for the caller to free. */
 void *device_list(const struct device *dev, uint32_t kind, uint32_t size, unsigned int *count);
 
+/* key.c */
+
+#define FINGERPRINT_TEXT	(2 * WEFT_FINGERPRINT_SIZE + 1)
+
+void format_fingerprint(char text[FINGERPRINT_TEXT], const struct weft_node_info *info, int key);
+/* For a node that has no cluster key */
+void explain_no_key(struct problem *problem, const struct weft_node_info *info);
+
 /* job.c */
 
 void out_user(const char *name, uint32_t uid);

@@ -22,12 +22,15 @@ hide_checkout() {
 }
 
 # Undo what tools/vm/guest did for modprobe, and give the kernel its headers. An
-# emulated depmod would take minutes over its other modules, so they go.
+# emulated depmod would take minutes over its other modules, so all go but weft's libraries.
 become_a_node() {
+	local modules=$kernel/lib/modules/$release
+
 	modprobe -a veth bridge sch_netem
 	rm /etc/modprobe.d/weft-vm.conf
 	umount "/lib/modules/$release"
-	cp "$kernel/lib/modules/$release"/modules.{order,builtin,builtin.modinfo} "/lib/modules/$release"
+	(cd "$modules" && cp -r --parents modules.{order,builtin,builtin.modinfo} kernel/lib/crypto \
+		kernel/arch/x86/crypto/{chacha,curve25519,poly1305}-* "/lib/modules/$release")
 	ln -s "$kernel/build" "/lib/modules/$release/build"
 	depmod
 }

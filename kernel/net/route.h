@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_ROUTE_H
+#define _WEFT_ROUTE_H
+
+#include <linux/in6.h>
+
+struct dst_entry;
+struct net;
+
+extern u16 weft_port;
+
+/* The two addresses of a link. IPv4 ones are mapped. */
+struct weft_ends {
+	struct in6_addr local;
+	struct in6_addr remote;
+};
+
+/* A route that is looked up again whenever the kernel's tables say so. */
+struct weft_route {
+	struct dst_entry *dst;
+	u32 cookie;
+};
+
+int weft_route_source(struct net *net, struct weft_ends *ends);
+bool weft_route_unicast(const struct in6_addr *addr);
+bool weft_route_is_local(struct net *net, const struct in6_addr *addr);
+struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
+				 const struct weft_ends *ends);
+void weft_route_log(const struct weft_ends *ends, const char *news);
+void weft_route_release(struct weft_route *route);
+u32 weft_route_overhead(const struct weft_ends *ends);
+u32 weft_route_mtu(const struct dst_entry *dst, const struct weft_ends *ends);
+
+#endif /* _WEFT_ROUTE_H */

@@ -1,0 +1,432 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The calls of uapi/weft_admin.h: a node's settings, its added jobs, and lists of its objects. */
+#include <linux/cred.h>
+#include <linux/nospec.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "../transport/keys.h"
+#include "../transport/setup.h"
+#include "admin.h"
+#include "attach.h"
+#include "close.h"
+#include "dgram.h"
+#include "job.h"
+#include "local.h"
+#include "rma.h"
+
+/* A job must not be added again while the CDMs of its former self still run. */
+static DEFINE_MUTEX(admin_mutex);
+
+/* @info is zeroed. */
+int weft_admin_info(struct weft_node *node, struct weft_node_info *info)
+{
+	struct weft_cdm *cdm;
+	unsigned int i;
+	int cpu;
+
+	info->abi = WEFT_ABI_VERSION;
+	info->wire_version = WEFT_WIRE_VERSION;
+	info->port = weft_port;
+	info->node = node->transport.id;
+	weft_keys_describe(&node->transport, info);
+	for_each_possible_cpu(cpu)
+		for (i = 0; i < WEFT_STATS; i++)
+			info->stat[i] += READ_ONCE(per_cpu_ptr(node->transport.stats, cpu)->n[i]);
+	weft_user_limits_get(info->tunables.user_limit);
+
+	weft_node_lock(node);
+	info->links = node->transport.link_count;
+	weft_traffic_add(info->traffic, node->retired);
+	list_for_each_entry(cdm, &node->cdms, list)
+		weft_traffic_add(info->traffic, cdm->ctl->traffic);
+	info->tunables.death_ms = div_u64(node->transport.death, USEC_PER_MSEC);
+	info->tunables.linger_ms = div_u64(node->linger, USEC_PER_MSEC);
+	memcpy(info->tunables.iface, node->iface, sizeof(node->iface));
+	weft_node_unlock(node);
+	return 0;
+}
+
+static bool timeout_valid(u32 ms)
+{
+	return ms >= WEFT_TIMEOUT_MIN_MS && ms <= WEFT_TIMEOUT_MAX_MS;
+}
+
+static bool tunables_valid(const struct weft_tunables *tunables)
+{
+	unsigned int i;
+
+	for (i = 0; i < WEFT_QUOTA_SLOTS; i++) {
+		u64 limit = tunables->user_limit[i];
+
+		if (i < WEFT_QUOTAS ? !limit || limit > S64_MAX : limit)
+			return false;
+	}
+	return timeout_valid(tunables->death_ms) && timeout_valid(tunables->linger_ms) &&
+	       tunables->user_namespaces <= 1 && !tunables->reserved &&
+	       memchr(tunables->iface, 0, sizeof(tunables->iface));
+}
+
+int weft_admin_tune(struct weft_node *node, const struct weft_tunables *tunables)
+{
+	if (!tunables_valid(tunables))
+		return -EINVAL;
+
+	weft_node_lock(node);
+	weft_user_limits_set(tunables->user_limit);
+	weft_keys_admit_users(tunables->user_namespaces);
+	WRITE_ONCE(node->transport.death, (u64)tunables->death_ms * USEC_PER_MSEC);
+	WRITE_ONCE(node->linger, (u64)tunables->linger_ms * USEC_PER_MSEC);
+	strscpy_pad(node->iface, tunables->iface, sizeof(node->iface));
+	weft_transport_review(&node->transport);
+	weft_node_unlock(node);
+	return 0;
+}
+
+int weft_admin_keys(struct weft_node *node, struct weft_keys *keys)
+{
+	int err = keys->count > ARRAY_SIZE(keys->key) || keys->reserved ? -EINVAL : 0;
+
+	if (!err) {
+		weft_keys_set(&node->transport, keys);
+		weft_node_lock(node);
+		weft_transport_review(&node->transport);
+		weft_node_unlock(node);
+	}
+	memzero_explicit(keys, sizeof(*keys));
+	return err;
+}
+
+static bool spec_valid(const struct weft_job_spec *spec)
+{
+	unsigned int i;
+
+	if (spec->ptag == WEFT_PTAG_DEFAULT || !spec->user_count ||
+	    spec->user_count > WEFT_JOB_USERS_MAX)
+		return false;
+	for (i = 0; i < spec->user_count; i++)
+		if (!uid_valid(make_kuid(&init_user_ns, spec->users[i])))
+			return false;
+	for (i = 0; i < WEFT_QUOTA_SLOTS; i++)
+		if (spec->limit[i] > (i < WEFT_QUOTAS ? S64_MAX : 0))
+			return false;
+	return true;
+}
+
+static void configure(struct weft_job *job, const struct weft_job_spec *spec)
+{
+	unsigned int i;
+
+	job->user_count = spec->user_count;
+	for (i = 0; i < spec->user_count; i++)
+		job->users[i] = make_kuid(&init_user_ns, spec->users[i]);
+	for (i = 0; i < WEFT_QUOTAS; i++)
+		WRITE_ONCE(job->account->limit[i], spec->limit[i]);
+}
+
+int weft_admin_add_job(struct weft_node *node, const struct weft_job_spec *spec)
+{
+	struct weft_job *job, *fresh;
+	int err = 0;
+
+	if (!spec_valid(spec))
+		return -EINVAL;
+	fresh = weft_job_create(spec->ptag, spec->cookie, weft_account_create());
+	if (!fresh)
+		return -ENOMEM;
+
+	mutex_lock(&admin_mutex);
+	weft_node_lock(node);
+	job = weft_job_find_ptag(node, spec->ptag);
+	if (job && job->cookie != spec->cookie) {
+		err = -EEXIST;
+	} else if (job) {
+		configure(job, spec);
+	} else if (node->job_count == WEFT_JOBS_MAX) {
+		err = -ENOSPC;
+	} else {
+		configure(fresh, spec);
+		fresh->holds++;
+		list_add_tail(&fresh->list, &node->jobs);
+		node->job_count++;
+	}
+	weft_job_leave(fresh);
+	weft_node_unlock(node);
+	mutex_unlock(&admin_mutex);
+	return err;
+}
+
+static struct weft_cdm *any_cdm(struct weft_node *node, const struct weft_job *job)
+{
+	struct weft_cdm *cdm;
+
+	list_for_each_entry(cdm, &node->cdms, list)
+		if (cdm->job == job)
+			return weft_cdm_get(cdm);
+	return NULL;
+}
+
+static int delete(struct weft_node *node, u32 ptag)
+{
+	struct weft_job *job;
+	struct weft_cdm *cdm;
+
+	weft_node_lock(node);
+	job = weft_job_find_ptag(node, ptag);
+	if (!job) {
+		weft_node_unlock(node);
+		return -ENOENT;
+	}
+	list_del_init(&job->list);
+	node->job_count--;
+
+	while ((cdm = any_cdm(node, job))) {
+		weft_node_unlock(node);
+		weft_cdm_kill(cdm);
+		weft_cdm_put(cdm);
+		weft_node_lock(node);
+	}
+	weft_job_leave(job);
+	weft_node_unlock(node);
+	return 0;
+}
+
+int weft_admin_delete_job(struct weft_node *node, const struct weft_job_name *name)
+{
+	int err;
+
+	if (name->ptag == WEFT_PTAG_DEFAULT || name->reserved)
+		return -EINVAL;
+	mutex_lock(&admin_mutex);
+	err = delete(node, name->ptag);
+	mutex_unlock(&admin_mutex);
+	return err;
+}
+
+/* A list is filled under the control lock, and copied out afterwards. */
+struct listing {
+	struct weft_node *node;
+	bool admin;
+	u32 skip;
+	u32 room;
+	u32 count;
+	size_t size;		/* of an entry */
+	void *entries;		/* zeroed */
+};
+
+/* Returns where the next object goes, or NULL if it is skipped or one too many. */
+static void *next(struct listing *l)
+{
+	if (l->skip) {
+		l->skip--;
+		return NULL;
+	}
+	return l->count < l->room ? l->entries + l->count++ * l->size : NULL;
+}
+
+static bool visible(const struct listing *l, const struct weft_job *job)
+{
+	return l->admin || weft_job_admits(job, current_euid());
+}
+
+static void list_jobs(struct listing *l)
+{
+	struct weft_job_info *info;
+	struct weft_job *job;
+	unsigned int i;
+
+	list_for_each_entry(job, &l->node->jobs, list) {
+		info = visible(l, job) ? next(l) : NULL;
+		if (!info)
+			continue;
+		info->spec.ptag = job->ptag;
+		info->spec.cookie = l->admin ? job->cookie : 0;
+		info->spec.user_count = job->user_count;
+		for (i = 0; i < job->user_count; i++)
+			info->spec.users[i] = from_kuid_munged(current_user_ns(), job->users[i]);
+		for (i = 0; i < WEFT_QUOTAS; i++) {
+			info->spec.limit[i] = weft_account_limit(job->account, i);
+			info->used[i] = atomic64_read(&job->account->used[i]);
+		}
+	}
+}
+
+static void list_cdms(struct listing *l)
+{
+	struct weft_cdm_info *info;
+	struct weft_cdm *cdm;
+
+	list_for_each_entry(cdm, &l->node->cdms, list) {
+		info = visible(l, cdm->job) ? next(l) : NULL;
+		if (!info)
+			continue;
+		info->serial = cdm->serial;
+		info->ptag = cdm->job->ptag;
+		info->uid = from_kuid_munged(current_user_ns(), cdm->uid);
+		info->pid = pid_vnr(cdm->pid);
+		info->ids = cdm->id_count;
+		if (cdm->id_count)
+			info->first_id = list_first_entry(&cdm->ids, struct weft_id, list)->number;
+		info->vcs = cdm->vc_count;
+		info->mrs = READ_ONCE(cdm->mrs->count);
+		info->dgrams = cdm->dgrams->post_count;
+		info->sq_bytes = READ_ONCE(cdm->ctl->sq_tail) - READ_ONCE(cdm->ctl->sq_head);
+		info->rx_bytes = READ_ONCE(cdm->ctl->rx_tail) - READ_ONCE(cdm->ctl->rx_head);
+		strscpy(info->comm, cdm->comm, sizeof(info->comm));
+		weft_traffic_add(info->traffic, cdm->ctl->traffic);
+	}
+}
+
+static void describe_lanes(struct weft_vc *vc, struct weft_vc_info *info)
+{
+	unsigned int n;
+
+	for (n = 0; n < WEFT_LANES && vc->chan.arq.lane[n]; n++) {
+		struct weft_pipe *pipe = weft_chan_pipe(&vc->chan, n);
+
+		info->unacked_bytes += weft_chan_backlog(&vc->chan, n);
+		info->unacked_ms = max(info->unacked_ms, weft_sendbuf_age_ms(&pipe->out));
+		if (pipe->lane.paused)
+			info->waits |= WEFT_WAIT_PEER;
+		else if (pipe->lane.una != pipe->lane.nxt)
+			info->waits |= WEFT_WAIT_ACK;
+	}
+	if (!list_empty(&vc->chan.waiting))
+		info->waits |= WEFT_WAIT_WINDOW;
+	if (weft_rma_awaits_response(vc))
+		info->waits |= WEFT_WAIT_RESPONSE;
+}
+
+static void list_vc(struct listing *l, struct weft_vc *vc)
+{
+	struct weft_vc_info *info = next(l);
+
+	if (!info)
+		return;
+	info->cdm = vc->cdm ? vc->cdm->serial : 0;
+	info->node = vc->peer.node;
+	memcpy(info->peer.ip, &vc->peer_ip, sizeof(info->peer.ip));
+	info->peer.id = vc->peer.id;
+	info->id = vc->number;
+	info->ptag = vc->ptag;
+	info->path = vc->path;
+	info->state = vc->state;
+	info->error = -vc->error;
+
+	spin_lock(&vc->chan.lock);
+	if (!list_empty(&vc->rx_wait))
+		info->waits |= WEFT_WAIT_READER;
+	if (vc->chan.running)
+		describe_lanes(vc, info);
+	else if (vc->path == WEFT_PATH_LOCAL && vc->state == WEFT_VC_OPEN)
+		info->waits |= weft_local_waits(vc);
+	spin_unlock(&vc->chan.lock);
+}
+
+static void list_vcs(struct listing *l)
+{
+	struct weft_cdm *cdm;
+	struct weft_vc *vc;
+	unsigned long index;
+
+	list_for_each_entry(cdm, &l->node->cdms, list) {
+		if (!visible(l, cdm->job))
+			continue;
+		if (l->skip >= cdm->vc_count) {
+			l->skip -= cdm->vc_count;
+			continue;
+		}
+		xa_for_each(&cdm->vcs, index, vc) {
+			if (l->count == l->room)
+				return;
+			list_vc(l, vc);
+		}
+	}
+	list_for_each_entry(vc, &l->node->lingering, list) {
+		if (l->count == l->room)
+			return;
+		if (l->admin || uid_eq(vc->uid, current_euid()))
+			list_vc(l, vc);
+	}
+}
+
+static void list_links(struct listing *l)
+{
+	struct rb_node *at = rb_first(&l->node->transport.links);
+	u64 now = weft_now();
+
+	for (; at && l->count < l->room; at = rb_next(at)) {
+		struct weft_link *link = rb_entry(at, struct weft_link, tree);
+		struct weft_link_info *info = next(l);
+
+		if (!info)
+			continue;
+		memcpy(info->local, &link->ends.local, sizeof(info->local));
+		memcpy(info->remote, &link->ends.remote, sizeof(info->remote));
+		info->node = weft_link_peer(link);
+		info->users = link->callers;
+		info->flags = link->behind ? WEFT_LINK_TRANSLATED : 0;
+
+		spin_lock(&link->lock);
+		info->flows = hweight32(link->flows.good & WEFT_OWN_FLOWS);
+		info->reverse_flows = hweight32(link->flows.good & ~WEFT_OWN_FLOWS);
+		info->dead_flows = hweight32(link->flows.wanted & ~link->flows.good);
+		info->retransmits = link->rail.retransmits;
+		info->rtt_us = link->rail.srtt;
+		info->cwnd = link->rail.cwnd;
+		info->silent_ms = div_u64(now - min(now, link->rail.heard), USEC_PER_MSEC);
+		info->mtu = link->rail.mtu + weft_route_overhead(&link->ends);
+		info->route_mtu = link->rail.ceiling + weft_route_overhead(&link->ends);
+		spin_unlock(&link->lock);
+	}
+}
+
+static const struct kind {
+	size_t size;
+	void (*fill)(struct listing *l);
+} kinds[] = {
+	[WEFT_LIST_JOBS] = { sizeof(struct weft_job_info), list_jobs },
+	[WEFT_LIST_CDMS] = { sizeof(struct weft_cdm_info), list_cdms },
+	[WEFT_LIST_VCS] = { sizeof(struct weft_vc_info), list_vcs },
+	[WEFT_LIST_LINKS] = { sizeof(struct weft_link_info), list_links },
+};
+
+static int copy_out(const struct listing *l, void __user *to, size_t theirs)
+{
+	size_t common = min(l->size, theirs);
+	u32 i;
+
+	for (i = 0; i < l->count; i++, to += theirs)
+		if (copy_to_user(to, l->entries + i * l->size, common) ||
+		    clear_user(to + common, theirs - common))
+			return -EFAULT;
+	return 0;
+}
+
+int weft_admin_list(struct weft_node *node, struct weft_list *args)
+{
+	struct listing l = { .node = node, .skip = args->skip, .room = args->count };
+	const struct kind *kind;
+	int err;
+
+	if (args->kind >= ARRAY_SIZE(kinds) || !args->entry_size || args->entry_size > SZ_4K ||
+	    args->count > WEFT_LIST_MAX)
+		return -EINVAL;
+
+	kind = &kinds[array_index_nospec(args->kind, ARRAY_SIZE(kinds))];
+	l.admin = ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
+	l.size = kind->size;
+	l.entries = kvcalloc(l.room, l.size, WEFT_GFP_USER);
+	if (!l.entries)
+		return -ENOMEM;
+
+	weft_node_lock(node);
+	kind->fill(&l);
+	weft_node_unlock(node);
+
+	err = copy_out(&l, u64_to_user_ptr(args->entries), args->entry_size);
+	args->count = l.count;
+	kvfree(l.entries);
+	return err;
+}

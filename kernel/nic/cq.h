@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_CQ_H
+#define _WEFT_CQ_H
+
+#include "cdm.h"
+
+struct weft_cq {
+	spinlock_t lock;	/* guards the indices */
+	struct weft_cqe *entries;
+	u32 size;
+	u32 tail;
+	u32 reserved;
+};
+
+/* Softirqs must be off. Each reservation is used up by one of the other two. */
+bool weft_cq_reserve(struct weft_cdm *cdm);
+void weft_cq_unreserve(struct weft_cdm *cdm);
+void weft_cq_complete(struct weft_cdm *cdm, u32 vc, u64 cookie, int status);
+
+#endif /* _WEFT_CQ_H */

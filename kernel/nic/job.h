@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_JOB_H
+#define _WEFT_JOB_H
+
+#include "node.h"
+
+/* A protection domain on one node. All of it is under the control lock. */
+struct weft_job {
+	struct list_head list;	/* empty once it is deleted */
+	unsigned int holds;	/* one for each CDM, and one for its administrator */
+	u32 ptag;
+	u64 cookie;
+	struct weft_account *account;
+	struct rb_root ids;
+	u32 next_id;		/* where the search for an automatic id starts */
+	unsigned int user_count;
+	kuid_t users[WEFT_JOB_USERS_MAX];
+};
+
+struct weft_job *weft_job_create(u32 ptag, u64 cookie, struct weft_account *account);
+struct weft_job *weft_job_enter(struct weft_node *node, u32 ptag);
+void weft_jobs_release(struct weft_node *node);
+
+/* These need the control lock. */
+struct weft_job *weft_job_find(struct weft_node *node, u32 ptag, u64 cookie);
+struct weft_job *weft_job_find_ptag(struct weft_node *node, u32 ptag);
+bool weft_job_admits(const struct weft_job *job, kuid_t uid);
+void weft_job_leave(struct weft_job *job);
+
+#endif /* _WEFT_JOB_H */

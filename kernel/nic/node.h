@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * A node is a network namespace.
+ *
+ * The module's locks, outermost first. All are taken with softirqs off.
+ *
+ *	transport.lock	the control lock: jobs, ids, datagrams, links, and the
+ *			births and deaths of VCs
+ *	sq->lock	draining one send queue
+ *	chan->lock	the data of one VC, or of one link's own channel; never
+ *			two at once
+ *	link->lock	the rail that a link's channels share
+ *	mrs->lock	a CDM's regions; read-held while one is touched
+ *	rx->lock, cq->lock
+ *			one ring each
+ *	pool->lock	the chunks that a CDM keeps for its next sends
+ *	keys_lock	the cluster keys
+ *
+ * No lock is held across a user fault, so a CDM can be killed from wherever its
+ * mapping is torn down. Code under a channel's lock that finds work for the control
+ * lock marks the channel unsettled, and the work is done once the channel is unlocked.
+ */
+#ifndef _WEFT_NODE_H
+#define _WEFT_NODE_H
+
+#include <net/net_namespace.h>
+
+#include "../transport/transport.h"
+
+struct weft_node {
+	struct weft_transport transport;
+	u64 linger;		/* in microseconds */
+
+	/* Under the control lock. */
+	u64 serial;
+	struct list_head jobs;
+	unsigned int job_count;	/* of those that an administrator made */
+	struct list_head cdms;
+	struct list_head lingering;	/* VCs */
+	struct weft_traffic retired[WEFT_PATHS];	/* of the CDMs that have gone */
+	char iface[WEFT_IFACE_MAX];
+};
+
+static inline struct weft_node *weft_node_of(struct weft_transport *transport)
+{
+	return container_of(transport, struct weft_node, transport);
+}
+
+static inline void weft_node_lock(struct weft_node *node)
+{
+	spin_lock_bh(&node->transport.lock);
+}
+
+static inline void weft_node_unlock(struct weft_node *node)
+{
+	spin_unlock_bh(&node->transport.lock);
+}
+
+/* Lets others have the control lock, and the CPU, in the middle of something long. */
+static inline void weft_node_pause(struct weft_node *node)
+{
+	weft_node_unlock(node);
+	cond_resched();
+	weft_node_lock(node);
+}
+
+#endif /* _WEFT_NODE_H */

@@ -1,0 +1,434 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Wire VCs: making and closing them by records on their link, and their channels' hooks.
+ *
+ *	CONNECT (token)		->
+ *				<-	ACCEPT (token), or CLOSE (why not)
+ *	...
+ *	CLOSE (where its bytes end) ->
+ *				<-	CLOSE, once it has them all
+ *
+ * Two ids have one VC. When their connects cross, that of the higher (node, id)
+ * stands. All but the hooks run under the control lock.
+ */
+#include "../transport/control.h"
+#include "rma.h"
+#include "rx.h"
+#include "sq.h"
+#include "wire.h"
+
+static const struct weft_vc_ops wire_ops;
+
+static struct weft_vc *vc_of(struct weft_caller *caller)
+{
+	return container_of(caller, struct weft_vc, wire.caller);
+}
+
+static void send_refusal(struct weft_link *link, const struct weft_record *record, int error)
+{
+	struct weft_record close = {
+		.type = WEFT_REC_CLOSE,
+		.reason = weft_why(error),
+		.flags = WEFT_REC_F_TALLY,
+		.token = record->echo,
+		.echo = record->token,
+	};
+
+	weft_control_send(link, &close);
+}
+
+/*
+ * Unless @flush, the peer is not to wait for what it has not acknowledged. If there is
+ * no memory for the record, this returns false and has the VC settled again later.
+ */
+static bool send_close(struct weft_vc *vc, int error, bool flush)
+{
+	struct weft_record record = {
+		.type = WEFT_REC_CLOSE,
+		.reason = weft_why(error),
+		.token = cpu_to_be64(vc->chan.token),
+		.echo = cpu_to_be64(vc->chan.peer_token),
+	};
+	unsigned int n;
+
+	spin_lock(&vc->chan.lock);
+	for (n = 0; n < WEFT_LANES && vc->chan.arq.lane[n]; n++) {
+		const struct weft_lane *lane = vc->chan.arq.lane[n];
+
+		record.close.ack[n] = cpu_to_be32(lane->expect);
+		record.close.end[n] = cpu_to_be32(flush ? lane->end : lane->una);
+	}
+	spin_unlock(&vc->chan.lock);
+	if (!vc->cdm && vc->has_tally) {
+		record.flags = WEFT_REC_F_TALLY;
+		record.close.sent = cpu_to_be32(vc->tally.sent);
+		record.close.taken = cpu_to_be32(vc->tally.taken);
+	}
+	if (weft_control_send(vc->wire.caller.link, &record))
+		return true;
+	weft_chan_settle_later(&vc->chan);
+	return false;
+}
+
+static void introduce(struct weft_vc *vc, u8 type)
+{
+	struct weft_record record;
+
+	weft_id_record(vc->id, type, vc->peer.id, &record);
+	record.serial = cpu_to_be64(++weft_vc_node(vc)->serial);
+	record.token = cpu_to_be64(vc->chan.token);
+	record.echo = cpu_to_be64(vc->chan.peer_token);
+	record.card = vc->id->card;
+	weft_control_send(vc->wire.caller.link, &record);
+}
+
+static void set_peer_node(struct weft_vc *vc, u64 node)
+{
+	spin_lock(&vc->chan.lock);
+	vc->peer.node = node;
+	spin_unlock(&vc->chan.lock);
+}
+
+static void vc_ready(struct weft_caller *caller)
+{
+	struct weft_vc *vc = vc_of(caller);
+
+	set_peer_node(vc, weft_link_peer(caller->link));
+	if (weft_vc_to(vc->id, &vc->peer)) {
+		weft_vc_end(vc, -EALREADY);
+		return;
+	}
+	weft_vc_claim(vc);
+	introduce(vc, WEFT_REC_CONNECT);
+}
+
+static void vc_lost(struct weft_caller *caller, int error)
+{
+	struct weft_vc *vc = vc_of(caller);
+
+	/* Whatever the peer made of the connect has gone with its link, so it can be repeated. */
+	if (vc->state == WEFT_VC_CONNECTING && error == -ECONNRESET) {
+		weft_vc_unclaim(vc);
+		error = weft_link_call(vc->chan.transport, &vc->peer_ip, caller, &vc->chan.payer);
+		if (!error) {
+			weft_link_poke(caller->link);
+			return;
+		}
+	}
+	weft_vc_end(vc, error);
+}
+
+static const struct weft_caller_ops caller_ops = {
+	.ready = vc_ready,
+	.lost = vc_lost,
+};
+
+/* The reference that this takes is the link's, and weft_vc_end() puts it. */
+static struct weft_vc *create(struct weft_id *id, const struct in6_addr *ip, u32 peer)
+{
+	struct weft_vc *vc = weft_vc_create(id, &wire_ops, WEFT_PATH_WIRE, ip, peer);
+
+	if (IS_ERR(vc))
+		return vc;
+	if (weft_chan_hash(&vc->chan)) {
+		weft_vc_discard(vc);
+		return ERR_PTR(-ENOMEM);
+	}
+	weft_chan_get(&vc->chan);
+	vc->wire.caller.ops = &caller_ops;
+	return vc;
+}
+
+static int dial(struct weft_cdm *cdm, const struct in6_addr *ip, struct weft_vc_connect *args)
+{
+	struct weft_id *id = weft_id_own(cdm, args->id);
+	struct weft_vc *vc;
+	int err;
+
+	if (!id || !id->enabled)
+		return -ENOENT;
+	vc = create(id, ip, args->peer.id);
+	if (IS_ERR(vc))
+		return PTR_ERR(vc);
+
+	err = weft_link_call(&cdm->node->transport, ip, &vc->wire.caller, &cdm->payer);
+	if (err) {
+		weft_vc_discard(vc);
+		return err;
+	}
+	args->vc = vc->handle;
+	weft_link_run(vc->wire.caller.link);
+	return 0;
+}
+
+int weft_wire_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
+		      struct weft_vc_connect *args)
+{
+	int err = weft_cdm_lock(cdm);
+
+	if (err)
+		return err;
+	err = dial(cdm, ip, args);
+	weft_cdm_unlock(cdm);
+	return err;
+}
+
+/* Whether @rival, which is with the same peer, stands against that peer's connect. */
+static bool prevails(const struct weft_vc *rival, const struct weft_record *record)
+{
+	struct weft_who self = { .node = rival->chan.transport->id, .id = rival->number };
+
+	if (rival->path == WEFT_PATH_LOCAL)
+		return true;
+	if (rival->state == WEFT_VC_CONNECTING)
+		return weft_who_cmp(&self, &rival->peer) >= 0;
+	return be64_to_cpu(record->serial) < rival->wire.peer_serial;
+}
+
+static int take_connect(struct weft_link *link, const struct weft_record *record)
+{
+	struct weft_who peer = { .node = weft_link_peer(link), .id = be32_to_cpu(record->from) };
+	struct weft_id *id = weft_id_addressed(weft_node_of(link->chan.transport), record);
+	u64 token = be64_to_cpu(record->token);
+	struct weft_vc *vc, *rival;
+
+	if (!id || !id->enabled)
+		return -ECONNREFUSED;
+
+	rival = weft_vc_to(id, &peer);
+	if (rival && rival->state == WEFT_VC_CONNECTING && rival->chan.token == token) {
+		/* An id has called itself, and its channel will hear its own packets. */
+		weft_vc_open(rival, &id->card, rival->wire.caller.link, token);
+		return 0;
+	}
+	if (rival && prevails(rival, record))
+		return -EAGAIN;
+
+	vc = create(id, &link->ends.remote, peer.id);
+	if (vc == ERR_PTR(-ENOMEM))
+		return -EAGAIN;
+	if (IS_ERR(vc))
+		return PTR_ERR(vc) == -ENOSPC ? -EDQUOT : PTR_ERR(vc);
+	vc->accepted = true;
+	vc->wire.peer_serial = be64_to_cpu(record->serial);
+	set_peer_node(vc, peer.node);
+	if (rival)
+		weft_vc_unclaim(rival);
+	weft_vc_claim(vc);
+	weft_link_join(link, &vc->wire.caller);
+	weft_vc_open(vc, &record->card, link, token);
+	introduce(vc, WEFT_REC_ACCEPT);
+
+	/* An open rival has been closed at the other end, and will hear so itself. */
+	if (rival && rival->state == WEFT_VC_CONNECTING)
+		weft_vc_end(rival, -EALREADY);
+	return 0;
+}
+
+static bool drained(const struct weft_vc *vc)
+{
+	unsigned int n;
+
+	for (n = 0; n < WEFT_LANES; n++) {
+		const struct weft_lane *lane = vc->chan.arq.lane[n];
+
+		if (weft_before(lane ? lane->expect : 0, vc->wire.end[n]))
+			return false;
+	}
+	return true;
+}
+
+/* Ends the VC if it has failed, or has all that its peer left. Sends a CLOSE that is owed. */
+static void settle(struct weft_vc *vc)
+{
+	bool done;
+	int error;
+
+	spin_lock(&vc->chan.lock);
+	error = vc->chan.error;
+	done = vc->chan.running && (error || (vc->state == WEFT_VC_DRAINING && drained(vc)));
+	spin_unlock(&vc->chan.lock);
+
+	if (done && send_close(vc, error, false))
+		weft_vc_end(vc, error ?: vc->error);
+	else if (!done && vc->state == WEFT_VC_LINGERING && vc->wire.close_owed)
+		vc->wire.close_owed = !send_close(vc, vc->error, true);
+}
+
+static void start_draining(struct weft_vc *vc, const struct weft_record *record)
+{
+	struct weft_tally tally = {
+		.sent = be32_to_cpu(record->close.sent),
+		.taken = be32_to_cpu(record->close.taken),
+	};
+	unsigned int n;
+
+	weft_vc_unclaim(vc);
+	weft_vc_set_tally(vc, record->flags & WEFT_REC_F_TALLY ? &tally : NULL);
+	spin_lock(&vc->chan.lock);
+	vc->state = WEFT_VC_DRAINING;
+	vc->error = weft_why_errno(record->reason);
+	for (n = 0; n < WEFT_LANES; n++)
+		vc->wire.end[n] = be32_to_cpu(record->close.end[n]);
+	weft_sends_acked(vc, be32_to_cpu(record->close.ack[WEFT_LANE_MESSAGE]));
+	weft_chan_abandon(&vc->chan);
+	spin_unlock(&vc->chan.lock);
+	settle(vc);
+}
+
+static void take_close(struct weft_vc *vc, const struct weft_record *record)
+{
+	int error = weft_why_errno(record->reason);
+
+	if (vc->state == WEFT_VC_CONNECTING && error == -EAGAIN) {
+		weft_vc_unclaim(vc);
+		weft_link_rest(&vc->wire.caller);
+	} else if (vc->state == WEFT_VC_CONNECTING || vc->state == WEFT_VC_LINGERING) {
+		/* The peer lingers until it hears of this end's. */
+		if (vc->wire.close_owed)
+			send_close(vc, vc->error, false);
+		weft_vc_end(vc, error ?: -ECONNRESET);
+	} else {
+		start_draining(vc, record);
+	}
+}
+
+/* The VC that a record answers, if it is on that link. The link's reference keeps it. */
+static struct weft_vc *answered(struct weft_link *link, const struct weft_record *record)
+{
+	struct weft_vc *vc = NULL;
+	struct weft_chan *chan;
+
+	rcu_read_lock();
+	chan = weft_chan_find(link->chan.transport, be64_to_cpu(record->echo));
+	rcu_read_unlock();
+	if (chan && !weft_chan_is_control(chan) && weft_vc_of(chan)->wire.caller.link == link)
+		vc = weft_vc_of(chan);
+	weft_chan_put(chan);
+	return vc;
+}
+
+void weft_wire_input(struct weft_link *link, const struct weft_record *record)
+{
+	struct weft_vc *vc;
+	int err;
+
+	if (record->type == WEFT_REC_CONNECT) {
+		err = take_connect(link, record);
+		if (err)
+			send_refusal(link, record, err);
+		return;
+	}
+
+	vc = answered(link, record);
+	if (record->type == WEFT_REC_CLOSE) {
+		if (vc)
+			take_close(vc, record);
+	} else if (!vc) {
+		/* It was closed while it was connecting. */
+		send_refusal(link, record, 0);
+	} else if (vc->state == WEFT_VC_CONNECTING && !RB_EMPTY_NODE(&vc->tree)) {
+		vc->wire.peer_serial = be64_to_cpu(record->serial);
+		weft_vc_open(vc, &record->card, link, be64_to_cpu(record->token));
+	}
+}
+
+static void wire_hang_up(struct weft_vc *vc, int error)
+{
+	struct weft_node *node = weft_vc_node(vc);
+	bool draining = vc->state == WEFT_VC_DRAINING;
+
+	if (!draining && (vc->state != WEFT_VC_OPEN || vc->chan.peer_token == vc->chan.token)) {
+		weft_vc_end(vc, error);
+		return;
+	}
+
+	list_add_tail(&vc->list, &node->lingering);
+	weft_link_linger(&vc->wire.caller);
+	vc->wire.close_owed = true;
+	spin_lock(&vc->chan.lock);
+	vc->state = WEFT_VC_LINGERING;
+	vc->error = error;
+	vc->chan.expires = weft_now() + READ_ONCE(node->linger);
+	weft_timer_arm(&vc->chan.timer, vc->chan.expires);
+	/* The peer has closed too, and waits only to hear that it can stop sending. */
+	if (draining)
+		weft_chan_fail(&vc->chan, -ECONNABORTED);
+	spin_unlock(&vc->chan.lock);
+	settle(vc);
+}
+
+static void wire_fail(struct weft_vc *vc, int error)
+{
+	weft_sends_fail(vc, error);
+	weft_rma_fail(vc, error);
+}
+
+static void wire_ended(struct weft_vc *vc)
+{
+	if (!vc->chan.hashed)
+		return;
+	weft_chan_unhash(&vc->chan);
+	weft_link_leave(&vc->wire.caller);
+	weft_vc_put(vc);
+}
+
+/* The channel's hooks */
+
+static __flatten void wire_deliver(struct weft_chan *chan, unsigned int lane,
+				   struct weft_span *span)
+{
+	struct weft_vc *vc = weft_vc_of(chan);
+
+	if (unlikely(!vc->cdm))
+		return;
+
+	if (unlikely(lane == WEFT_LANE_REQUEST))
+		weft_rma_requests(vc, span);
+	else if (unlikely(lane == WEFT_LANE_RESPONSE))
+		weft_rma_responses(vc, span);
+	else if (unlikely(weft_rx_data(vc, span)) && weft_sq_is_neglected(vc->cdm))
+		chan->unsettled = true;
+	if (unlikely(vc->state == WEFT_VC_DRAINING))
+		chan->unsettled = true;
+}
+
+static void wire_acked(struct weft_chan *chan)
+{
+	struct weft_vc *vc = weft_vc_of(chan);
+
+	if (!list_empty(&vc->wire.signals))
+		weft_sends_acked(vc, chan->first.lane.una);
+	if (vc->wire.rma)
+		weft_rma_acked(vc);
+}
+
+static int wire_widen(struct weft_chan *chan)
+{
+	return weft_rma_widen(weft_vc_of(chan));
+}
+
+static void wire_settle(struct weft_chan *chan)
+{
+	spin_lock(&chan->transport->lock);
+	settle(weft_vc_of(chan));
+	spin_unlock(&chan->transport->lock);
+	weft_sq_collect(weft_vc_of(chan));
+}
+
+static void wire_release(struct weft_chan *chan)
+{
+	weft_rma_release(weft_vc_of(chan));
+	weft_vc_release(weft_vc_of(chan));
+}
+
+static const struct weft_vc_ops wire_ops = {
+	.chan.deliver = wire_deliver,
+	.chan.acked = wire_acked,
+	.chan.widen = wire_widen,
+	.chan.settle = wire_settle,
+	.chan.release = wire_release,
+	.fail = wire_fail,
+	.hang_up = wire_hang_up,
+	.ended = wire_ended,
+};

@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_WIRE_H
+#define _WEFT_WIRE_H
+
+#include "vc.h"
+
+int weft_wire_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
+		      struct weft_vc_connect *args);
+
+/* Under the control lock */
+void weft_wire_input(struct weft_link *link, const struct weft_record *record);
+
+#endif /* _WEFT_WIRE_H */

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The life of a channel: its token, its start and stop, and its timer. */
+#include <linux/random.h>
+#include <linux/rhashtable.h>
+
+#include "chan.h"
+#include "link.h"
+#include "output.h"
+
+/* Tokens are random and the module's own choice, so they need no mixing. */
+static u32 token_hash(const void *token, u32 len, u32 seed)
+{
+	return *(const u64 *)token ^ seed;
+}
+
+static int token_differs(struct rhashtable_compare_arg *arg, const void *object)
+{
+	const struct weft_chan *chan = object;
+
+	return chan->token != *(const u64 *)arg->key;
+}
+
+static const struct rhashtable_params token_params = {
+	.key_len = sizeof(u64),
+	.key_offset = offsetof(struct weft_chan, token),
+	.head_offset = offsetof(struct weft_chan, hash),
+	.hashfn = token_hash,
+	.obj_cmpfn = token_differs,
+	.automatic_shrinking = true,
+};
+
+static struct rhashtable tokens;
+
+int __init weft_chans_init(void)
+{
+	return rhashtable_init(&tokens, &token_params);
+}
+
+void weft_chans_exit(void)
+{
+	rhashtable_destroy(&tokens);
+}
+
+/* Gives @chan a token, under the control lock. The caller keeps a reference until it unhashes. */
+int weft_chan_hash(struct weft_chan *chan)
+{
+	chan->token = get_random_u64() ?: 1;
+	if (rhashtable_lookup_insert_fast(&tokens, &chan->hash, token_params))
+		return -ENOMEM;
+	chan->hashed = true;
+	return 0;
+}
+
+void weft_chan_unhash(struct weft_chan *chan)
+{
+	if (chan->hashed)
+		rhashtable_remove_fast(&tokens, &chan->hash, token_params);
+	chan->hashed = false;
+}
+
+/* Under RCU. Returns the channel with a reference, or NULL. */
+struct weft_chan *weft_chan_find(struct weft_transport *t, u64 token)
+{
+	struct weft_chan *chan = rhashtable_lookup(&tokens, &token, token_params);
+
+	return chan && chan->transport == t && refcount_inc_not_zero(&chan->ref) ? chan : NULL;
+}
+
+/*
+ * Ends a visit that may have freed window or left work for the control plane.
+ * Called with the lock, which it drops, and a reference.
+ */
+void weft_chan_finish(struct weft_chan *chan, u64 now)
+	__releases(&chan->lock)
+{
+	struct weft_link *link = chan->link;
+
+	while (chan->unsettled) {
+		chan->unsettled = false;
+		spin_unlock(&chan->lock);
+		chan->ops->settle(chan);
+		spin_lock(&chan->lock);
+	}
+	weft_chan_pump(chan, now);
+	spin_unlock(&chan->lock);
+	if (link && !list_empty(&link->waiters))
+		weft_link_serve(link, now);
+}
+
+static void tick(struct weft_chan *chan, u64 now)
+{
+	struct weft_link *link = chan->link;
+	unsigned int timeouts, unanswered;
+	u64 search, death = READ_ONCE(chan->transport->death);
+
+	if (!weft_chan_backlog(chan, WEFT_LANE_MESSAGE))
+		weft_sendbuf_purge(&chan->first.out, &chan->payer);
+
+	spin_lock(&link->lock);
+	search = link->rail.search.due;
+	timeouts = weft_arq_tick(&chan->arq, &link->rail, now);
+	if (link->rail.search.due != search)
+		weft_timer_arm(&link->timer, link->rail.search.due);
+	unanswered = weft_arq_unanswered(&chan->arq);
+	/* A flow may answer PINGs and still lose larger packets. */
+	if (timeouts && unanswered == WEFT_SILENT_TIMEOUTS && link->flows.good)
+		chan->flow = weft_flows_give(&link->flows, true, now);
+	if (unanswered >= WEFT_DOUBT_TIMEOUTS)
+		weft_link_doubt(link, now);
+	spin_unlock(&link->lock);
+
+	weft_stat_add(chan->transport->stats, WEFT_STAT_TIMEOUTS, timeouts);
+	chan->unsettled |= chan->resettle;
+	chan->resettle = false;
+	if (!chan->error && ((chan->expires && now >= chan->expires) ||
+			     weft_arq_stalled(&chan->arq, death, now))) {
+		chan->error = -ETIMEDOUT;
+		chan->unsettled = true;
+	}
+	if (chan->error)
+		chan->expires = 0;
+}
+
+static void chan_timer(struct weft_timer *timer, u64 now)
+{
+	struct weft_chan *chan = container_of(timer, struct weft_chan, timer);
+
+	if (!refcount_inc_not_zero(&chan->ref))
+		return;
+
+	spin_lock(&chan->lock);
+	chan->timer.due = 0;
+	if (chan->running)
+		tick(chan, now);
+	weft_chan_finish(chan, now);
+	weft_chan_put(chan);
+}
+
+/* @pipe is zeroed. */
+void weft_chan_add_lane(struct weft_chan *chan, unsigned int lane, struct weft_pipe *pipe)
+{
+	INIT_LIST_HEAD(&pipe->out.chunks);
+	INIT_LIST_HEAD(&pipe->ooo);
+	chan->arq.lane[lane] = &pipe->lane;
+}
+
+/* @chan is zeroed. */
+void weft_chan_init(struct weft_chan *chan, struct weft_transport *t,
+		    const struct weft_chan_ops *ops, const struct weft_payer *payer)
+{
+	spin_lock_init(&chan->lock);
+	refcount_set(&chan->ref, 1);
+	chan->ops = ops;
+	chan->transport = t;
+	weft_payer_copy(&chan->payer, payer);
+	INIT_LIST_HEAD(&chan->waiting);
+	weft_timer_init(&chan->timer, chan_timer);
+	weft_chan_add_lane(chan, WEFT_LANE_MESSAGE, &chan->first);
+}
+
+/* For a settle() that found no memory */
+void weft_chan_settle_later(struct weft_chan *chan)
+{
+	spin_lock(&chan->lock);
+	chan->resettle = true;
+	weft_timer_arm(&chan->timer, weft_now() + WEFT_MEMORY_DELAY);
+	spin_unlock(&chan->lock);
+}
+
+/* The rest of this file needs the channel's lock, but for weft_chan_put(). */
+
+void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u64 peer_token)
+{
+	if (chan != &link->chan)
+		weft_chan_get(&link->chan);
+	chan->link = link;
+	chan->peer_token = peer_token;
+	chan->running = true;
+
+	spin_lock(&link->lock);
+	chan->flow = weft_flows_give(&link->flows, chan != &link->chan, weft_now());
+	weft_timer_arm(&link->timer, link->flows.due);
+	spin_unlock(&link->lock);
+}
+
+/* Drops all that is unacknowledged. The window that this frees is served from the link's timer. */
+void weft_chan_abandon(struct weft_chan *chan)
+{
+	struct weft_link *link = chan->link;
+	unsigned int n;
+
+	spin_lock(&link->lock);
+	weft_arq_abandon(&chan->arq, &link->rail);
+	list_del_init(&chan->waiting);
+	if (!list_empty(&link->waiters))
+		weft_timer_arm(&link->timer, weft_now());
+	spin_unlock(&link->lock);
+
+	for (n = 0; n < WEFT_LANES; n++)
+		if (chan->arq.lane[n])
+			weft_sendbuf_purge(&weft_chan_pipe(chan, n)->out, &chan->payer);
+}
+
+void weft_chan_free_ooo(struct weft_chan *chan, struct weft_pipe *pipe, struct weft_ooo *piece)
+{
+	list_del(&piece->list);
+	pipe->ooo_count--;
+	weft_payer_free(&chan->payer, piece, struct_size(piece, data, piece->len));
+}
+
+void weft_chan_stop(struct weft_chan *chan)
+{
+	struct weft_ooo *piece, *next;
+	unsigned int n;
+
+	if (!chan->running)
+		return;
+
+	chan->running = false;
+	weft_chan_abandon(chan);
+	for (n = 0; n < WEFT_LANES && chan->arq.lane[n]; n++)
+		list_for_each_entry_safe(piece, next, &weft_chan_pipe(chan, n)->ooo, list)
+			weft_chan_free_ooo(chan, weft_chan_pipe(chan, n), piece);
+}
+
+/* Has settle() called soon, to end the channel. Works in any context. */
+void weft_chan_fail(struct weft_chan *chan, int error)
+{
+	if (chan->error)
+		return;
+	chan->error = error;
+	chan->unsettled = true;
+	weft_timer_arm(&chan->timer, weft_now());
+}
+
+/* Works in any context but hard interrupts. */
+void weft_chan_put(struct weft_chan *chan)
+{
+	while (chan && refcount_dec_and_test(&chan->ref)) {
+		struct weft_link *link = chan->link;
+		struct weft_chan *held = link && chan != &link->chan ? &link->chan : NULL;
+
+		weft_timer_end(&chan->timer);
+		chan->ops->release(chan);
+		chan = held;
+	}
+}

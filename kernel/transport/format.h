@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The wire format, and nothing else. Documentation/protocol.rst says what it
+ * means. Reserved fields and unknown flags are sent as zero and ignored.
+ */
+#ifndef _WEFT_FORMAT_H
+#define _WEFT_FORMAT_H
+
+#include <linux/types.h>
+
+#define WEFT_WIRE_VERSION	3
+#define WEFT_WIRE_OLDEST	3
+
+#define WEFT_LANE_MESSAGE	0
+#define WEFT_LANE_REQUEST	1
+#define WEFT_LANE_RESPONSE	2
+#define WEFT_LANES		3
+
+/* The first byte of every packet. */
+#define WEFT_PKT_DATA		0x00	/* plus the lane */
+#define WEFT_PKT_ACK		0x08
+#define WEFT_PKT_PROBE		0x09
+#define WEFT_PKT_PROBED		0x0a
+#define WEFT_PKT_PING		0x0b
+#define WEFT_PKT_PONG		0x0c
+#define WEFT_PKT_HELLO		0x80
+#define WEFT_PKT_CHALLENGE	0x81
+#define WEFT_PKT_JOIN		0x82
+#define WEFT_PKT_WELCOME	0x83
+#define WEFT_PKT_REJECT		0x84
+#define WEFT_PKT_RESET		0x85
+
+#define WEFT_PKT_IS_GREETING(type)	((type) & 0x80)
+
+#define WEFT_F_RNR(lane)	(0x01 << (lane))
+#define WEFT_F_ACK_NOW		0x08
+#define WEFT_F_GAPS		0x10	/* @ack leaves out data that came out of order */
+#define WEFT_F_REORDERED	0x20	/* data has come late, in a gap or after its repair */
+
+#define WEFT_NO_ECHO		0xffff
+
+/*
+ * Starts DATA, ACK, PROBE and PROBED. The segments of an aggregate differ only
+ * in @seq. A probe is padded to the size under test, which it gives in @seq;
+ * the answer repeats @seq and @stamp.
+ */
+struct weft_header {
+	u8 type;
+	u8 flags;
+	__be16 delay;		/* us since @echo arrived, or WEFT_NO_ECHO */
+	__be32 seq;		/* of the first byte, in its lane */
+	__be64 token;		/* the receiver's name for the channel */
+	__be32 stamp;		/* the sender's clock in us; never goes back */
+	__be32 echo;		/* the newest stamp that the sender has seen */
+	__be32 ack[WEFT_LANES];
+} __packed;
+
+#define WEFT_HEADER		((u32)sizeof(struct weft_header))
+#define WEFT_SACKS		4	/* in each lane, in rising order */
+
+/* An ACK's payload is a list of these. */
+struct weft_sack {
+	u8 lane;
+	u8 reserved[3];
+	__be32 start;
+	__be32 end;
+} __packed;
+
+/* PING, PONG and DATA on a link's own channel end in a keyed hash of all before it. */
+#define WEFT_MAC_SIZE		8
+
+/*
+ * Flow n below WEFT_FLOW_PORTS goes from the sender's own port n to weft's port. Flow
+ * WEFT_FLOW_PORTS + n goes from weft's port back to where the other end's flow n came from.
+ */
+#define WEFT_FLOW_PORTS		16
+#define WEFT_FLOWS		(2 * WEFT_FLOW_PORTS)
+
+#define WEFT_PING_F_DOUBT	0x01	/* the sender misses answers: test the other way too */
+#define WEFT_PING_F_AGAIN	0x02	/* the last round went unanswered: answer both ways */
+
+/* A PING tests the flow that it travels on. The PONG repeats @flow and @round. */
+struct weft_ping {
+	u8 type;
+	u8 flags;
+	u8 flow;
+	u8 reserved;
+	__be32 round;
+	__be64 token;		/* the receiver's name for the link */
+	__be64 echo;		/* the sender's */
+	u8 padding[80];		/* to the size of the two RESETs that it may draw */
+	__be64 mac;
+} __packed;
+
+#define WEFT_CALL_F_NESTED	0x01	/* in a user namespace, where any address can be had */
+
+/*
+ * All of a CHALLENGE, REJECT or RESET, and the start of the other greetings. Every version
+ * keeps this layout, so that versions can be agreed.
+ */
+struct weft_greeting {
+	u8 type;
+	u8 version;		/* the newest that the sender speaks */
+	u8 oldest;
+	u8 reason;		/* of a REJECT */
+	u8 flags;
+	u8 reserved0;
+	__be16 attempt;		/* 0 in a HELLO, and new for each new JOIN; answers repeat it */
+	__be64 node;
+	__be64 token;		/* the caller's name for the link */
+	__be64 echo;		/* the token that this answers */
+	__be64 cookie;
+	__be64 features;
+	__be64 reserved1;
+} __packed;
+
+/* What each end says of itself, as the payload of its Noise message */
+struct weft_terms {
+	__be64 node;
+	__be64 token;
+	__be16 mtu;		/* the largest UDP payload that its route takes */
+	u8 reserved[6];
+} __packed;
+
+#define WEFT_NOISE_KEY		32
+#define WEFT_NOISE_OVERHEAD	(WEFT_NOISE_KEY + 16)	/* an ephemeral key and a tag */
+
+/* HELLO, JOIN and WELCOME. What precedes a JOIN's @noise is the prologue. A HELLO's is zeros. */
+struct weft_handshake {
+	struct weft_greeting g;
+	u8 source[16];		/* a call's two addresses, before any translation */
+	u8 target[16];
+	u8 noise[sizeof(struct weft_terms) + WEFT_NOISE_OVERHEAD];
+} __packed;
+
+/* Why something ended or was refused. An unknown one reads as ABORTED. */
+#define WEFT_WHY_OK		0
+#define WEFT_WHY_DIED		1
+#define WEFT_WHY_ABORTED	2
+#define WEFT_WHY_TIMEOUT	3
+#define WEFT_WHY_NO_ID		4
+#define WEFT_WHY_RETRY		5
+#define WEFT_WHY_QUOTA		6
+#define WEFT_WHY_MEMORY		7
+#define WEFT_WHY_PROTOCOL	8
+#define WEFT_WHY_VERSION	9
+#define WEFT_WHY_CLUSTER_KEY	10
+#define WEFT_WHY_NO_KEY		11
+#define WEFT_WHY_RIGHTS		12
+#define WEFT_WHY_BOUNDS		13
+#define WEFT_WHY_ALIGNMENT	14
+#define WEFT_WHY_UNSUPPORTED	15
+
+#define WEFT_REC_OFFER		1	/* a bound datagram */
+#define WEFT_REC_ANSWER		2	/* the other half, or a reason */
+#define WEFT_REC_WITHDRAW	3
+#define WEFT_REC_CONNECT	4
+#define WEFT_REC_ACCEPT		5
+#define WEFT_REC_CLOSE		6	/* also refuses a connect */
+
+/* What an id tells its peers of itself; see struct weft_rx_open. */
+struct weft_card {
+	u8 name[16];
+	__be32 epoch;
+	__be32 credit;
+} __packed;
+
+#define WEFT_REC_F_TALLY	0x01	/* a CLOSE has @sent and @taken */
+
+/* A link's own channel carries these, back to back. Unknown types are skipped. */
+struct weft_record {
+	u8 type;
+	u8 reason;
+	u8 len;			/* of @data */
+	u8 flags;
+	__be32 ptag;
+	__be64 cookie;		/* of a default job: the user id */
+	__be32 from;
+	__be32 to;
+	__be64 serial;		/* of the datagram or VC; rises on each node */
+	__be64 token;		/* the sender's name for the VC */
+	__be64 echo;		/* the receiver's */
+	union {
+		u8 data[128];
+		struct weft_card card;	/* of a CONNECT or an ACCEPT */
+		struct {
+			__be32 ack[WEFT_LANES];	/* nothing beyond is accepted */
+			__be32 end[WEFT_LANES];	/* nothing beyond is sent */
+			__be32 sent;		/* these two are a struct weft_tally */
+			__be32 taken;
+		} close;
+	};
+} __packed;
+
+/*
+ * The request lane carries these, each followed by a put's data or by an
+ * atomic's operands and then its compare values, which are little-endian.
+ * The fields are those of struct weft_rma.
+ */
+struct weft_request {
+	u8 op;
+	u8 flags;
+	u8 atomic;
+	u8 type;
+	__be32 len;
+	__be64 key;
+	__be64 addr;
+	__be64 span;
+	__be64 offset;
+	__be64 data;
+} __packed;
+
+/* The response lane answers each request in turn, with @len bytes of results. */
+struct weft_response {
+	u8 reason;
+	u8 reserved[3];
+	__be32 len;
+} __packed;
+
+#endif /* _WEFT_FORMAT_H */

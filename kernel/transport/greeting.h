@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_GREETING_H
+#define _WEFT_GREETING_H
+
+#include "link.h"
+
+/* Where a packet came from, and where it came in */
+struct weft_origin {
+	struct weft_ends ends;
+	struct weft_ports ports;
+	bool whole;		/* it has the full size of its type, and so pays for two answers */
+};
+
+/* Under the control lock */
+bool weft_greeting_send(struct weft_link *link);
+
+/* Without it */
+void weft_greeting_input(struct weft_transport *t, const struct weft_origin *from,
+			 const struct weft_handshake *packet);
+void weft_greeting_reset(struct weft_transport *t, const struct weft_origin *from, u64 token);
+void weft_greeting_bounced(struct weft_transport *t, const struct weft_ends *ends,
+			   const struct weft_greeting *quoted);
+
+#endif /* _WEFT_GREETING_H */

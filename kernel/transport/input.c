@@ -1,0 +1,368 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * From packets to a channel's owner. An aggregate is taken in runs of segments
+ * that continue each other, each with one look-up, one lock and one answer.
+ */
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <linux/udp.h>
+#include <net/ipv6.h>
+
+#include "../base/trace.h"
+#include "control.h"
+#include "greeting.h"
+#include "input.h"
+#include "probe.h"
+
+#define OOO_MAX	4096	/* pieces in one lane */
+
+static_assert(WEFT_UDP_SMALL <= WEFT_MTU_MIN);
+
+struct run {
+	struct sk_buff *skb;
+	u32 offset;		/* of its first header */
+	u32 size;		/* headers included */
+	u32 stride;
+	u8 socket;
+	struct weft_header header;
+	struct weft_span data;
+};
+
+/* Keeps bytes that came early. They are copied, lest a few hold a whole aggregate's memory. */
+static noinline void keep(struct weft_chan *chan, unsigned int lane, u32 seq,
+			  struct weft_span *span)
+{
+	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+	struct weft_ooo *piece, *before;
+
+	while (span->len && pipe->ooo_count < OOO_MAX) {
+		u32 len = min(span->len, WEFT_FLAT_MAX);
+
+		piece = weft_payer_alloc(&chan->payer, struct_size(piece, data, len),
+					 WEFT_GFP_ATOMIC);
+		if (IS_ERR(piece))
+			break;
+		if (!weft_arq_keep(&chan->arq, lane, seq, len)) {
+			weft_payer_free(&chan->payer, piece, struct_size(piece, data, len));
+			break;
+		}
+		piece->seq = seq;
+		piece->len = len;
+		weft_span_read(span, piece->data, len);
+
+		list_for_each_entry_reverse(before, &pipe->ooo, list)
+			if (!weft_before(seq, before->seq))
+				break;
+		list_add(&piece->list, &before->list);
+		pipe->ooo_count++;
+		seq += len;
+	}
+	if (span->len)
+		weft_stat(chan->transport->stats, WEFT_STAT_DROP_MEMORY);
+}
+
+/* Offers the next bytes of a lane to the channel's owner. Returns whether it took them all. */
+static bool deliver(struct weft_chan *chan, unsigned int lane, struct weft_span *span, u64 now)
+{
+	u32 len = span->len;
+
+	if (likely(!chan->error))
+		chan->ops->deliver(chan, lane, span);
+	trace_weft_deliver(chan, lane, chan->arq.lane[lane]->expect, len - span->len);
+	if (unlikely(span->len))
+		weft_stat(chan->transport->stats, WEFT_STAT_NOT_READY);
+	weft_arq_consumed(&chan->arq, lane, len - span->len, !span->len, now);
+	return !span->len;
+}
+
+static noinline void deliver_ooo(struct weft_chan *chan, unsigned int lane, u64 now)
+{
+	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+	struct weft_ooo *piece, *next;
+
+	list_for_each_entry_safe(piece, next, &pipe->ooo, list) {
+		u32 skip = pipe->lane.expect - piece->seq;
+		struct weft_span span = {
+			.view = { .bytes = piece->data, .end = piece->len },
+			.offset = skip,
+			.len = piece->len - skip,
+			.segment = U32_MAX,
+		};
+
+		if ((s32)skip < 0 || (skip < piece->len && !deliver(chan, lane, &span, now)))
+			break;
+		weft_chan_free_ooo(chan, pipe, piece);
+	}
+}
+
+/* The owner can take bytes again. Called with the lock; the peer hears at the next pump. */
+void weft_chan_resume(struct weft_chan *chan, unsigned int lane)
+{
+	u64 now;
+
+	if (!chan->running || !chan->arq.lane[lane] || !chan->arq.lane[lane]->rnr)
+		return;
+
+	now = weft_now();
+	weft_arq_consumed(&chan->arq, lane, 0, true, now);
+	deliver_ooo(chan, lane, now);
+}
+
+static void take_data(struct weft_chan *chan, struct run *run, u64 now)
+{
+	unsigned int lane = run->header.type - WEFT_PKT_DATA;
+	u32 seq = be32_to_cpu(run->header.seq), skip;
+
+	trace_weft_receive(chan, lane, seq, run->data.len);
+	if (unlikely(!chan->arq.lane[lane]) && (!chan->ops->widen || chan->ops->widen(chan))) {
+		weft_stat(chan->transport->stats, WEFT_STAT_DROP_MEMORY);
+		return;
+	}
+
+	switch (weft_arq_place(&chan->arq, lane, seq, run->data.len, &skip)) {
+	case WEFT_PLACE_NEXT:
+		weft_span_read(&run->data, NULL, skip);
+		if (deliver(chan, lane, &run->data, now) && weft_chan_pipe(chan, lane)->ooo_count)
+			deliver_ooo(chan, lane, now);
+		break;
+	case WEFT_PLACE_AHEAD:
+		keep(chan, lane, seq, &run->data);
+		break;
+	case WEFT_PLACE_DROP:
+		weft_stat(chan->transport->stats, WEFT_STAT_DROP_STALE);
+	}
+}
+
+static void take_acks(struct weft_chan *chan, struct run *run, bool newest, u64 now)
+{
+	struct weft_sack sack[WEFT_LANES * WEFT_SACKS];
+	struct weft_link *link = chan->link;
+	unsigned int sacks = 0;
+
+	if (run->header.type == WEFT_PKT_ACK) {
+		sacks = min_t(u32, run->data.len / sizeof(sack[0]), ARRAY_SIZE(sack));
+		weft_span_read(&run->data, sack, sacks * sizeof(sack[0]));
+	}
+
+	spin_lock(&link->lock);
+	weft_arq_acked(&chan->arq, &link->rail, &run->header, sack, sacks, newest, now);
+	spin_unlock(&link->lock);
+}
+
+static void release_acked(struct weft_chan *chan)
+{
+	unsigned int n;
+
+	for (n = 0; n < WEFT_LANES && chan->arq.lane[n]; n++) {
+		struct weft_pipe *pipe = weft_chan_pipe(chan, n);
+
+		if (n == WEFT_LANE_MESSAGE || weft_chan_backlog(chan, n))
+			weft_sendbuf_release(&pipe->out, &chan->payer, pipe->lane.una);
+		else
+			weft_sendbuf_purge(&pipe->out, &chan->payer);
+	}
+	chan->ops->acked(chan);
+}
+
+static void origin_of(const struct sk_buff *skb, struct weft_origin *from)
+{
+	if (ip_hdr(skb)->version == 4) {
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &from->ends.local);
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &from->ends.remote);
+	} else {
+		from->ends.local = ipv6_hdr(skb)->daddr;
+		from->ends.remote = ipv6_hdr(skb)->saddr;
+	}
+	from->ports.local = ntohs(udp_hdr(skb)->dest);
+	from->ports.remote = ntohs(udp_hdr(skb)->source);
+}
+
+/* Data on a link's own channel names jobs and users, so its token is not enough. */
+static noinline bool authentic(struct weft_link *link, struct run *run)
+{
+	if (run->data.len <= WEFT_MAC_SIZE || !pskb_may_pull(run->skb, run->offset + run->size) ||
+	    !weft_link_verify(link, run->skb->data + run->offset, run->size))
+		return false;
+	run->data.view = weft_view_of(run->skb);
+	run->data.len -= WEFT_MAC_SIZE;
+	return true;
+}
+
+/*
+ * Adds the segments that continue the run's first. GRO may have merged any two of one
+ * flow, but only those that were sent together have the same stamp.
+ */
+static noinline void extend(struct run *run)
+{
+	const struct weft_header *first = &run->header, *next;
+	struct weft_view view = run->data.view;
+	u32 left = run->skb->len - run->offset;
+	struct weft_header copy;
+
+	while (run->size + WEFT_HEADER < left) {
+		u32 size = min(run->stride, left - run->size);
+
+		next = weft_view_peek(&view, run->offset + run->size, &copy, WEFT_HEADER);
+		if (next->token != first->token || next->stamp != first->stamp ||
+		    next->type != first->type ||
+		    be32_to_cpu(next->seq) != be32_to_cpu(first->seq) + run->data.len)
+			break;
+		run->header.flags |= next->flags & WEFT_F_ACK_NOW;
+		run->size += size;
+		run->data.len += size - WEFT_HEADER;
+	}
+}
+
+static void take_run(struct weft_chan *chan, struct run *run)
+{
+	bool data = run->header.type < WEFT_PKT_DATA + WEFT_LANES, newest;
+	bool message = run->header.type == WEFT_PKT_DATA + WEFT_LANE_MESSAGE;
+	bool control = weft_chan_is_control(chan);
+	u64 now;
+
+	if (data && run->size < run->skb->len && !control)
+		extend(run);
+
+	spin_lock(&chan->lock);
+	now = weft_now();
+	if (unlikely(!chan->running)) {
+		weft_stat(chan->transport->stats, WEFT_STAT_DROP_TOKEN);
+	} else if (unlikely(control) && data && !authentic(chan->link, run)) {
+		weft_stat(chan->transport->stats, WEFT_STAT_DROP_KEY);
+	} else if (unlikely(!weft_arq_input(&chan->arq, &run->header, &newest, now))) {
+		weft_stat(chan->transport->stats, WEFT_STAT_DROP_STALE);
+	} else {
+		chan->socket = run->socket;
+		/* A message has a reader waiting. A request may need the room that ACKs make. */
+		if (likely(message))
+			take_data(chan, run, now);
+		take_acks(chan, run, newest, now);
+		if (unlikely(data && !message))
+			take_data(chan, run, now);
+		release_acked(chan);
+	}
+	weft_chan_finish(chan, now);
+}
+
+static bool is_ping(const struct run *run)
+{
+	return run->header.type == WEFT_PKT_PING || run->header.type == WEFT_PKT_PONG;
+}
+
+static bool well_formed(const struct run *run)
+{
+	if (likely(run->header.type < WEFT_PKT_DATA + WEFT_LANES))
+		return run->data.len;
+	if (unlikely(is_ping(run)))
+		return run->size >= sizeof(struct weft_ping);
+	return run->header.type >= WEFT_PKT_ACK && run->header.type <= WEFT_PKT_PROBED;
+}
+
+static noinline void take_greeting(struct weft_transport *t, struct run *run)
+{
+	struct weft_handshake packet = {};
+	struct weft_origin from;
+
+	if (run->size < sizeof(packet.g)) {
+		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
+		return;
+	}
+	skb_copy_bits(run->skb, run->offset, &packet, min_t(u32, run->size, sizeof(packet)));
+	origin_of(run->skb, &from);
+	from.whole = run->size >= sizeof(packet);
+	weft_greeting_input(t, &from, &packet);
+}
+
+/* @link is NULL if the token names none. */
+static noinline void take_ping(struct weft_transport *t, struct weft_link *link, struct run *run)
+{
+	struct weft_origin from = { .whole = true };
+	struct weft_ping ping;
+
+	skb_copy_bits(run->skb, run->offset, &ping, sizeof(ping));
+	origin_of(run->skb, &from);
+	if (ping.flow >= WEFT_FLOWS) {
+		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
+	} else if (link && !memcmp(&link->ends, &from.ends, sizeof(from.ends))) {
+		weft_ping_input(link, &ping, from.ports);
+	} else {
+		weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
+		if (!link && ping.type == WEFT_PKT_PING)
+			weft_greeting_reset(t, &from, be64_to_cpu(ping.echo));
+	}
+}
+
+static void take_packet(struct weft_transport *t, struct run *run)
+{
+	struct weft_view view = weft_view_of(run->skb);
+	struct weft_chan *chan;
+
+	if (unlikely(run->size < WEFT_HEADER)) {
+		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
+		return;
+	}
+	weft_view_read(&view, run->offset, &run->header, WEFT_HEADER);
+	if (unlikely(WEFT_PKT_IS_GREETING(run->header.type))) {
+		take_greeting(t, run);
+		return;
+	}
+
+	run->data = (struct weft_span){
+		.view = view,
+		.offset = run->offset + WEFT_HEADER,
+		.len = run->size - WEFT_HEADER,
+		.segment = run->stride - WEFT_HEADER,
+		.mss = run->stride - WEFT_HEADER,
+	};
+	if (unlikely(!well_formed(run))) {
+		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
+		return;
+	}
+
+	chan = weft_chan_find(t, be64_to_cpu(run->header.token));
+	if (likely(chan && run->header.type <= WEFT_PKT_ACK))
+		take_run(chan, run);
+	else if (is_ping(run))
+		take_ping(t, weft_link_of(chan), run);
+	else if (weft_link_of(chan))
+		weft_probe_input(weft_link_of(chan), &run->header, run->size);
+	else
+		weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
+	weft_chan_put(chan);
+}
+
+static __flatten void take_aggregate(struct weft_udp *udp, struct sk_buff *skb, u8 socket)
+{
+	struct weft_transport *t = container_of(udp, struct weft_transport, udp);
+	struct run run __uninitialized;
+
+	run.skb = skb;
+	run.stride = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len;
+	run.socket = socket;
+	weft_stat_add(t->stats, WEFT_STAT_RX_BYTES, skb->len);
+	if (unlikely(run.stride < WEFT_HEADER)) {
+		weft_stat(t->stats, WEFT_STAT_RX_PACKETS);
+		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
+		return;
+	}
+
+	for (run.offset = 0; run.offset < skb->len; run.offset += run.size) {
+		run.size = min(run.stride, skb->len - run.offset);
+		take_packet(t, &run);
+	}
+	weft_stat_add(t->stats, WEFT_STAT_RX_PACKETS, DIV_ROUND_UP(skb->len, run.stride));
+}
+
+static void take_refusal(struct weft_udp *udp, const struct weft_ends *ends,
+			 const struct sk_buff *quoted)
+{
+	struct weft_greeting start = {};
+
+	if (!skb_copy_bits(quoted, 0, &start, offsetofend(struct weft_greeting, token)))
+		weft_greeting_bounced(container_of(udp, struct weft_transport, udp), ends, &start);
+}
+
+const struct weft_udp_ops weft_input_ops = {
+	.input = take_aggregate,
+	.refused = take_refusal,
+};

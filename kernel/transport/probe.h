@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_PROBE_H
+#define _WEFT_PROBE_H
+
+#include "link.h"
+
+/* None of these is called with a lock. */
+void weft_probe_flows(struct weft_link *link, bool used, u64 now);
+void weft_probe_mtu(struct weft_link *link, u64 now);
+void weft_ping_input(struct weft_link *link, const struct weft_ping *ping, struct weft_ports ports);
+void weft_probe_input(struct weft_link *link, const struct weft_header *header, u32 size);
+
+#endif /* _WEFT_PROBE_H */

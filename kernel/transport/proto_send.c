@@ -1,0 +1,431 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The sending half of a channel: what to send, and what has been lost.
+ *
+ * A byte is lost only when something sent after it is known to have arrived:
+ * a later byte of its lane, or any packet with a later stamp than the lane's
+ * mark. A timeout proves nothing, so it sends one segment to draw that proof,
+ * and a peer that was merely slow costs no window.
+ */
+#include <asm/byteorder.h>
+#include <linux/compiler.h>
+#include <linux/minmax.h>
+
+#include "proto.h"
+
+#define REORDER_SEGMENTS	3
+#define BACKOFF_MAX		20
+#define PAUSED_BACKOFF_MAX	12
+
+static u32 later(u32 a, u32 b)
+{
+	return weft_before(a, b) ? b : a;
+}
+
+static u32 missing(const struct weft_lane *lane, u32 start, u32 end)
+{
+	if (likely(!lane->sacked.count))
+		return end - start;
+	return end - start - weft_ranges_covered(&lane->sacked, start, end);
+}
+
+/* A lane that gets no answer sends only probes, and leaves the window to the others. */
+static bool silent(const struct weft_lane *lane)
+{
+	return lane->unanswered == WEFT_SILENT_TIMEOUTS;
+}
+
+static void account(struct weft_arq *arq, struct weft_rail *rail)
+{
+	const struct weft_lane *lane;
+	u32 in_flight = 0;
+	unsigned int n;
+
+	weft_for_each_lane(arq, n, lane)
+		if (lane->una != lane->nxt && likely(!silent(lane)))
+			in_flight += missing(lane, lane->una, lane->rtx) +
+				     missing(lane, lane->lost, lane->nxt);
+	rail->in_flight += in_flight - arq->in_flight;
+	arq->in_flight = in_flight;
+}
+
+static bool plan_lane(const struct weft_lane *lane, u32 mss, struct weft_plan *plan)
+{
+	if (unlikely(lane->paused || silent(lane)) && !lane->probe)
+		return false;
+
+	plan->probe = lane->probe;
+	if (unlikely(lane->probe)) {
+		plan->seq = lane->una;
+		plan->len = min(mss, (lane->paused ? lane->end : lane->nxt) - lane->una);
+	} else {
+		plan->seq = lane->rtx;
+		plan->len = likely(lane->rtx == lane->lost) ? 0 :
+			    weft_ranges_hole(&lane->sacked, &plan->seq, lane->lost);
+		if (likely(!plan->len)) {
+			plan->seq = lane->nxt;
+			plan->len = min(lane->end - lane->una, WEFT_LANE_WINDOW) -
+				    (lane->nxt - lane->una);
+		}
+	}
+	plan->fresh = plan->seq == lane->high;
+	return plan->len;
+}
+
+/* Without a @turn, other channels are ahead in the queue for the window. */
+enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_rail *rail, bool turn,
+			     struct weft_plan *plan)
+{
+	enum weft_next next = WEFT_NEXT_NOTHING;
+	unsigned int i, n = arq->turn;
+
+	for (i = 0; i < WEFT_LANES; i++, n = n + 1 < WEFT_LANES ? n + 1 : 0) {
+		if (unlikely(!arq->lane[n] ||
+			     !plan_lane(arq->lane[n], weft_rail_mss(rail), plan)))
+			continue;
+
+		plan->lane = n;
+		if (likely(!plan->probe))
+			plan->len = likely(turn) ? weft_rail_room(rail, plan->len) : 0;
+		if (likely(plan->len))
+			return WEFT_NEXT_DATA;
+		rail->limited = true;
+		next = WEFT_NEXT_BLOCKED;
+	}
+	return next;
+}
+
+/*
+ * Whether @len more bytes of the message lane would leave at once, as one packet with
+ * nothing before or behind it. Then @plan is what weft_arq_plan() would make of them.
+ */
+bool weft_arq_plan_lone(const struct weft_arq *arq, const struct weft_rail *rail, u32 len,
+			struct weft_plan *plan)
+{
+	const struct weft_lane *lane = arq->lane[WEFT_LANE_MESSAGE];
+
+	*plan = (struct weft_plan){ .seq = lane->nxt, .len = len, .fresh = true };
+	return weft_arq_idle(arq) && !silent(lane) && len <= weft_rail_mss(rail) &&
+	       rail->in_flight + len <= rail->cwnd &&
+	       lane->end - lane->una + len <= WEFT_LANE_WINDOW;
+}
+
+static void set_mark(struct weft_lane *lane, u32 mark, u32 stamp)
+{
+	lane->mark = mark;
+	lane->mark_stamp = stamp;
+	lane->marked = true;
+}
+
+/* Fills in all of @header but the token. A packet that cannot be built is simply lost. */
+void weft_arq_sent(struct weft_arq *arq, struct weft_rail *rail, const struct weft_plan *plan,
+		   struct weft_header *header, u64 now)
+{
+	struct weft_lane *lane = arq->lane[plan->lane];
+	u32 end = plan->seq + plan->len;
+	unsigned int next = plan->lane + 1;
+
+	weft_arq_header(arq, header, now);
+	header->type = WEFT_PKT_DATA + plan->lane;
+	header->seq = cpu_to_be32(plan->seq);
+
+	if (unlikely(plan->probe)) {
+		lane->probe = false;
+		set_mark(lane, lane->nxt, arq->stamp - 1);
+	} else if (likely(plan->seq == lane->nxt)) {
+		lane->nxt = end;
+	} else {
+		/* The echo of an aggregate's stamp says nothing of its later segments. */
+		lane->rtx = end;
+		set_mark(lane, lane->nxt, arq->stamp - (plan->len <= weft_rail_mss(rail)));
+	}
+	lane->high = later(lane->high, end);
+	if (likely(!lane->timeout)) {
+		lane->timeout = now + weft_rail_rto(rail, 0);
+		lane->progress = now;
+	}
+	arq->turn = next < WEFT_LANES && arq->lane[next] ? next : 0;
+	if (likely(plan->fresh && !plan->probe)) {
+		arq->in_flight += plan->len;
+		rail->in_flight += plan->len;
+	} else {
+		rail->retransmits += !plan->fresh;
+		account(arq, rail);
+	}
+
+	/* A window that many channels have filled cannot wait for delayed acknowledgements. */
+	if (unlikely(rail->in_flight > rail->cwnd / 2)) {
+		rail->limited = true;
+		header->flags |= WEFT_F_ACK_NOW;
+	}
+	if (unlikely(!plan->fresh))
+		header->flags |= WEFT_F_ACK_NOW;
+	if (unlikely(arq->ping) && end == lane->end && plan->lane == WEFT_LANE_MESSAGE) {
+		arq->ping = false;
+		header->flags |= WEFT_F_ACK_NOW;
+	}
+}
+
+static void restart_timer(struct weft_lane *lane, const struct weft_rail *rail, u64 now)
+{
+	bool waiting = lane->una != (lane->paused ? lane->end : lane->nxt);
+
+	lane->backoff = 0;
+	lane->unanswered = 0;
+	lane->probe = false;
+	lane->progress = now;
+	lane->timeout = waiting ? now + weft_rail_rto(rail, 0) : 0;
+}
+
+static u32 advance(struct weft_lane *lane, u32 ack)
+{
+	u32 bytes;
+
+	if (ack - lane->una - 1 >= lane->high - lane->una)
+		return 0;
+
+	bytes = missing(lane, lane->una, ack);
+	lane->una = ack;
+	lane->rtx = later(lane->rtx, ack);
+	lane->lost = later(lane->lost, ack);
+	lane->nxt = later(lane->nxt, ack);
+	lane->paid = later(lane->paid, ack);
+	if (lane->sacked.count)
+		weft_ranges_trim(&lane->sacked, ack);
+	if (!weft_before(ack, lane->mark))
+		lane->marked = false;
+	return bytes;
+}
+
+/* The peer reports all that it holds, so its list replaces ours. */
+static u32 take_sacks(struct weft_lane *lane, unsigned int n, const struct weft_sack *sack,
+		      unsigned int sacks)
+{
+	u32 before = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt), after;
+	u32 sent = lane->high - lane->una;
+
+	lane->sacked.count = 0;
+	for (; sacks; sack++, sacks--) {
+		u32 start = be32_to_cpu(sack->start), end = be32_to_cpu(sack->end);
+
+		if (sack->lane == n && start - lane->una < end - lane->una &&
+		    end - lane->una <= sent)
+			weft_ranges_add(&lane->sacked, start, end);
+	}
+	after = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt);
+	return after > before ? after - before : 0;
+}
+
+/*
+ * On a path that keeps order, holes below the highest range are lost if nothing, or
+ * enough, has followed them. Otherwise they get some time to turn up, as in RFC 8985.
+ */
+static void judge_holes(struct weft_lane *lane, const struct weft_rail *rail, bool echoed, u32 echo)
+{
+	const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
+	u32 sacked = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt);
+
+	if (weft_before(lane->nxt, top->end) || !weft_before(lane->lost, top->start))
+		return;
+	if (!rail->disorder &&
+	    (top->end == lane->nxt || sacked >= REORDER_SEGMENTS * weft_rail_mss(rail)))
+		lane->lost = top->start;
+	else if (!lane->marked && echoed)
+		set_mark(lane, top->start, echo + weft_rail_patience(rail));
+}
+
+/* If nothing follows a hole that could prove it lost, a probe does, once its time is up. */
+static void time_holes(struct weft_lane *lane, const struct weft_rail *rail, u64 now)
+{
+	const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
+
+	if (top->end == lane->nxt && weft_before(lane->lost, top->start) && !lane->unanswered)
+		lane->timeout = weft_sooner(lane->timeout, now + weft_rail_patience(rail));
+}
+
+/* Returns whether anything is lost that was sent after the lane last said so. */
+static bool find_losses(struct weft_lane *lane, const struct weft_rail *rail, bool echoed, u32 echo)
+{
+	bool again = false;
+
+	if (lane->marked && echoed && weft_before(lane->mark_stamp, echo)) {
+		again = missing(lane, lane->una, lane->rtx);
+		lane->marked = false;
+		lane->rtx = lane->una;
+		lane->lost = later(lane->lost, lane->mark);
+	}
+	if (lane->sacked.count)
+		judge_holes(lane, rail, echoed, echo);
+
+	if (!again &&
+	    (!weft_before(lane->paid, lane->lost) || !missing(lane, lane->paid, lane->lost)))
+		return false;
+	lane->paid = lane->nxt;
+	return true;
+}
+
+/* Takes back what is in flight: the peer has dropped it, and the network is not to blame. */
+static void take_back(struct weft_lane *lane)
+{
+	lane->nxt = lane->una;
+	lane->rtx = lane->una;
+	lane->lost = lane->una;
+	lane->paid = lane->una;
+	lane->sacked.count = 0;
+	lane->marked = false;
+}
+
+/* A pause with nothing to send is ignored, since no timer would ever end it. */
+static void set_paused(struct weft_lane *lane, const struct weft_rail *rail, bool paused, u64 now)
+{
+	paused = paused && lane->una != lane->end;
+	if (paused != lane->paused) {
+		if (paused)
+			take_back(lane);
+		lane->paused = paused;
+		restart_timer(lane, rail, now);
+	} else if (paused) {
+		lane->unanswered = 0;
+		lane->progress = now;
+	}
+}
+
+/* When the echoed packet left, or 0. Stamps can run a little ahead of the clock. */
+static u64 echo_time(const struct weft_arq *arq, const struct weft_header *header, u64 now)
+{
+	u32 echo = be32_to_cpu(header->echo), age = (u32)now - echo;
+
+	if (be16_to_cpu(header->delay) == WEFT_NO_ECHO || !arq->stamped ||
+	    weft_before(arq->stamp, echo))
+		return 0;
+	if ((s32)age < 0)
+		return now;
+	return age < now ? now - age : 0;
+}
+
+/* Only the @newest packet from the peer says how things stand there. */
+void weft_arq_acked(struct weft_arq *arq, struct weft_rail *rail,
+		    const struct weft_header *header, const struct weft_sack *sack,
+		     unsigned int sacks, bool newest, u64 now)
+{
+	bool whole = header->type == WEFT_PKT_ACK || !(header->flags & WEFT_F_GAPS);
+	u64 sent = echo_time(arq, header, now);
+	u32 delay = be16_to_cpu(header->delay), total = 0;
+	bool lost = false;
+	struct weft_lane *lane;
+	unsigned int n;
+
+	rail->heard = max(rail->heard, sent);
+	if (unlikely(header->flags & WEFT_F_REORDERED))
+		weft_rail_reordered(rail);
+	weft_for_each_lane(arq, n, lane) {
+		u32 bytes;
+
+		if (lane->una == lane->high && !lane->paused)
+			continue;
+
+		bytes = advance(lane, be32_to_cpu(header->ack[n]));
+		if (newest || lane->una == lane->end)
+			set_paused(lane, rail, header->flags & WEFT_F_RNR(n), now);
+		if (lane->una != lane->nxt && newest && whole) {
+			bytes += take_sacks(lane, n, sack, sacks);
+			lost |= find_losses(lane, rail, sent, be32_to_cpu(header->echo));
+		}
+		if (bytes || (!lane->paused && lane->una == lane->nxt))
+			restart_timer(lane, rail, now);
+		if (unlikely(lane->sacked.count))
+			time_holes(lane, rail, now);
+		total += bytes;
+	}
+	if (sent && now - sent > delay && (total || !rail->srtt))
+		weft_rail_sample(rail, now - sent - delay);
+	if (lost)
+		weft_rail_lost(rail, sent ?: now, now);
+	else if (total)
+		weft_rail_acked(rail, total, sent);
+	account(arq, rail);
+}
+
+/* Returns the number of lanes that timed out. */
+unsigned int weft_arq_tick(struct weft_arq *arq, struct weft_rail *rail, u64 now)
+{
+	unsigned int n, timeouts = 0;
+	struct weft_lane *lane;
+
+	if (arq->ack_due && now >= arq->ack_due)
+		arq->ack_now = true;
+
+	weft_for_each_lane(arq, n, lane) {
+		if (!lane->timeout || now < lane->timeout)
+			continue;
+
+		/* Doubling only every second time, it is not shut out by those who get through. */
+		if (lane->backoff < (lane->paused ? PAUSED_BACKOFF_MAX : BACKOFF_MAX))
+			lane->backoff++;
+		lane->timeout = now + weft_rail_rto(rail, lane->backoff / 2);
+		lane->probe = true;
+		timeouts += !lane->paused;
+		if (lane->sacked.count && !lane->unanswered)
+			weft_rail_ordered(rail);
+		if (!silent(lane) && ++lane->unanswered == WEFT_SILENT_TIMEOUTS) {
+			if (rail->heard <= lane->progress)
+				weft_rail_collapse(rail, now);
+			account(arq, rail);
+		}
+		if (silent(lane))
+			weft_mtu_suspect(rail, now);
+	}
+	return timeouts;
+}
+
+/* Gives up all that is unacknowledged, and its share of the window. */
+void weft_arq_abandon(struct weft_arq *arq, struct weft_rail *rail)
+{
+	struct weft_lane *lane;
+	unsigned int n;
+
+	weft_for_each_lane(arq, n, lane) {
+		take_back(lane);
+		lane->high = lane->una;
+		lane->end = lane->una;
+		lane->paused = false;
+		lane->probe = false;
+		lane->unanswered = 0;
+		lane->timeout = 0;
+	}
+	account(arq, rail);
+}
+
+u64 weft_arq_deadline(const struct weft_arq *arq)
+{
+	const struct weft_lane *lane;
+	u64 due = arq->ack_due;
+	unsigned int n;
+
+	weft_for_each_lane(arq, n, lane)
+		due = weft_sooner(due, lane->timeout);
+	return due;
+}
+
+/* The most timeouts in a row of any lane, up to WEFT_SILENT_TIMEOUTS */
+unsigned int weft_arq_unanswered(const struct weft_arq *arq)
+{
+	const struct weft_lane *lane;
+	unsigned int n, most = 0;
+
+	weft_for_each_lane(arq, n, lane)
+		most = max_t(unsigned int, most, lane->unanswered);
+	return most;
+}
+
+/* Whether a lane has waited @limit for any reaction. RNR is one. */
+bool weft_arq_stalled(const struct weft_arq *arq, u64 limit, u64 now)
+{
+	const struct weft_lane *lane;
+	unsigned int n;
+
+	weft_for_each_lane(arq, n, lane)
+		if (lane->timeout && silent(lane) && now >= lane->progress + limit)
+			return true;
+	return false;
+}

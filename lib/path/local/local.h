@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The local path: a pair of rings in a mailbox that the two ends have mapped. */
+#ifndef LIB_PATH_LOCAL_LOCAL_H
+#define LIB_PATH_LOCAL_LOCAL_H
+
+#include "path/common/vc.h"
+
+/* WAIT_RETRY leaves things as they were. */
+int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *open);
+void wl_local_close(struct vc *vc);
+
+/* These three are as wl_path_reserve(), _submit() and _write() in path/path.h. */
+void *wl_local_reserve(struct vc *vc, uint32_t len);
+void wl_local_submit(struct vc *vc, uint32_t len);
+int wl_local_write(struct vc *vc, const struct iovec *iov, size_t len);
+
+/* Reads the busy mailboxes. */
+void wl_local_poll(struct paths *paths, input_fn *input);
+/* Reads one mailbox: some of it, or @all. Returns whether any is left, having arranged to go on. */
+bool wl_local_read(struct vc *vc, bool all);
+/* Schedules the VCs whose peers have rung the bell. */
+void wl_local_answer_bell(struct paths *paths);
+/* Stops polling the mailboxes that have been idle since the last sweep, or @all. */
+void wl_local_sweep(struct paths *paths, bool all);
+
+#endif /* LIB_PATH_LOCAL_LOCAL_H */

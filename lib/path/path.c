@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Handing each transfer to the VC's path. */
+#include "base/iov.h"
+#include "path/local/local.h"
+#include "path/path.h"
+#include "path/verbs/verbs.h"
+#include "path/wire/wire.h"
+
+#define TIGHT_MAX	3968U	/* bytes of payload in one call, while memory is scarce */
+#define AWAIT_MIN	(32U << 10)
+#define AWAITS_MAX	16
+
+/* Each piece has a slot of the module's CQ, and the streams' signals need some too. */
+#define VC_PIECES_MAX	256
+#define PIECES_MAX	(CQ_ENTRIES / 2)
+
+/* Sending */
+
+void *wl_path_reserve(struct vc *vc, uint32_t len)
+{
+	if (vc->via == WEFT_VIA_LOCAL)
+		return wl_local_reserve(vc, len);
+	if (unlikely(on_verbs(vc)))
+		return wl_verbs_reserve(vc, len);
+	return likely(!vc->setting_up) ? wl_wire_reserve(vc, len) : NULL;
+}
+
+void wl_path_submit(struct vc *vc, uint32_t len, uint32_t flags)
+{
+	if (vc->via == WEFT_VIA_LOCAL)
+		wl_local_submit(vc, len);
+	else if (unlikely(on_verbs(vc)))
+		wl_verbs_submit(vc, len, flags);
+	else
+		wl_wire_submit(vc, len, flags);
+}
+
+int wl_path_write(struct vc *vc, const struct iovec *iov, unsigned int count, size_t len,
+		  uint32_t flags)
+{
+	if (vc->via == WEFT_VIA_LOCAL)
+		return wl_local_write(vc, iov, len);
+	if (on_verbs(vc))
+		return wl_verbs_write(vc, iov, count, len, flags);
+	return wl_wire_write(vc, iov, count, len, flags);
+}
+
+size_t wl_path_ration(const struct vc *vc, size_t len)
+{
+	if (vc->via == WEFT_VIA_WIRE && sq_is_tight(&vc->paths->device))
+		return min_size(len, TIGHT_MAX);
+	return len;
+}
+
+bool wl_path_write_lazily(struct vc *vc, const struct frame *head)
+{
+	return vc->via == WEFT_VIA_WIRE && wl_wire_write_lazily(vc, head);
+}
+
+void wl_path_hasten(struct vc *vc)
+{
+	if (vc->via == WEFT_VIA_WIRE)
+		wl_wire_hasten(vc);
+}
+
+struct mark wl_path_mark(struct vc *vc, bool confirm)
+{
+	if (vc->via == WEFT_VIA_LOCAL)
+		return (struct mark){};
+	if (on_verbs(vc))
+		return (struct mark){ vc->wire.sent, wl_verbs_mark(vc), .on_verbs = true };
+	if (confirm) {
+		vc->wire.wanted = vc->wire.sent;
+		vc->wire.confirming = true;
+	}
+	return (struct mark){ .wire = vc->wire.sent };
+}
+
+bool wl_path_has_arrived(const struct vc *vc, const struct mark *mark)
+{
+	if (on_verbs(vc) && mark->on_verbs)
+		return wl_verbs_has_arrived(vc, mark->verbs);
+	return vc->via == WEFT_VIA_LOCAL || has_reached(vc->wire.acked, mark->wire);
+}
+
+int wl_path_fence(struct vc *vc, const struct mark *mark)
+{
+	int err = on_verbs(vc) ? wl_verbs_fence(vc, mark->verbs) : 0;
+
+	if (vc->via == WEFT_VIA_LOCAL || has_reached(vc->wire.acked, mark->wire))
+		return err;
+	wl_wire_ask(vc, mark->wire);
+	return WAIT_EVENT;
+}
+
+/* Moving large buffers */
+
+void wl_window_open(struct vc *vc, struct window *window, const struct iovec *iov, size_t offset,
+		    size_t len)
+{
+	struct iovec slice[WEFT_VECTOR_MAX];
+	unsigned int count;
+
+	if (len < vc->path->window_min)
+		return;
+	count = wl_iov_slice(slice, iov, offset, len);
+	if (!(on_verbs(vc) && wl_verbs_window_open(vc, window, wl_iov_at(slice, 0))) &&
+	    !wl_pin(&vc->paths->device, slice, count, WEFT_MR_READ | WEFT_MR_WINDOW, offset,
+		    &window->key))
+		window->len = len;
+	vc->paths->window_bytes += window->len;
+	wl_path_expect(vc, window->len);
+}
+
+void wl_window_close(struct vc *vc, struct window *window)
+{
+	struct paths *paths = vc->paths;
+
+	if (!window->len)
+		return;
+	if (VERBS_BUILT && window->rdma)
+		wl_verbs_window_close(window);
+	else
+		wl_unpin(&paths->device, window->key);
+	paths->window_bytes -= window->len;
+	*window = (struct window){};
+	/* The peer is at work on any other windows. */
+	wl_path_expect(vc, paths->window_bytes);
+	if (!paths->window_bytes && !paths->pieces)
+		store_relaxed(&paths->wire.awaits, 0);
+}
+
+/* The module cannot see mailboxes or a device's queues, so their messages would have to wait. */
+void wl_path_expect(struct vc *vc, size_t len)
+{
+	struct paths *paths = vc->paths;
+
+	if (len >= AWAIT_MIN && vc->via == WEFT_VIA_WIRE && !paths->local.hot_count &&
+	    !paths->nic) {
+		store_relaxed(&paths->wire.awaited, vc->handle);
+		store_relaxed(&paths->wire.awaits, AWAITS_MAX);
+	}
+}
+
+bool wl_paths_expecting(const struct paths *paths)
+{
+	return load_relaxed(&paths->wire.awaits);
+}
+
+int wl_paths_await(struct paths *paths)
+{
+	struct weft_vc_poll args = { .vc = load_relaxed(&paths->wire.awaited) };
+	int err = wl_ioctl(&paths->device, WEFT_IOC_VC_POLL, &args);
+	uint32_t left = load_relaxed(&paths->wire.awaits);
+
+	if (left && !err)
+		left = args.moved >= AWAIT_MIN ? AWAITS_MAX : left - 1;
+	store_relaxed(&paths->wire.awaits, err ? 0 : left);
+	return err == -EINTR ? err : 0;
+}
+
+/* One-sided operations */
+
+static int piece_by_module(struct vc *vc, struct weft_rma *piece, const struct window *window)
+{
+	int err = wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece);
+
+	if (!window)
+		return wl_shortage(&vc->paths->device, err) ? -EAGAIN : err;
+	/* The wire pins the buffer that a get fills, and not every buffer allows that. */
+	return err == -EDQUOT || (err == -EFAULT && vc->via != WEFT_VIA_LOCAL) ? -ENOMEM : err;
+}
+
+int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window)
+{
+	struct paths *paths = vc->paths;
+	int err = window && window->rdma ? -EPROTO : VERBS_PASS;
+
+	/* A VC with none in flight is not made to wait for others that are stalled. */
+	if (vc->pieces == VC_PIECES_MAX || (paths->pieces >= PIECES_MAX && vc->pieces))
+		return WAIT_EVENT;
+
+	piece->vc = vc->handle;
+	if (has_qp(vc))
+		err = wl_verbs_piece(vc, piece, window);
+	if (err == VERBS_PASS)
+		err = piece_by_module(vc, piece, window);
+	if (err == -EAGAIN)
+		return vc->pieces ? WAIT_EVENT : WAIT_RETRY;
+	if (err)
+		return err == -EPIPE ? WAIT_EVENT : err;
+
+	if (piece->op == WEFT_RMA_GET)
+		wl_path_expect(vc, piece->len);
+	paths->worked = true;
+	vc->pieces += !vc->path->immediate;
+	paths->pieces += !vc->path->immediate;
+	return 0;
+}
+
+/* On the other paths a write needs no system call, so a put has none to save. */
+bool wl_path_favours_puts(const struct vc *vc)
+{
+	return vc->via == WEFT_VIA_WIRE && !vc->verbs;
+}
+
+void wl_region_add(struct paths *paths, struct region *region)
+{
+	if (has_nic(paths))
+		wl_verbs_region_add(paths->nic, region);
+}
+
+void wl_region_remove(struct paths *paths, struct region *region)
+{
+	if (has_nic(paths))
+		wl_verbs_region_remove(paths->nic, region);
+}

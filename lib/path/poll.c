@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Taking in what the paths have received: the busy mailboxes, the module's receive ring
+ * and CQ, and the RDMA device's completions.
+ */
+#include "path/local/local.h"
+#include "path/path.h"
+#include "path/verbs/verbs.h"
+#include "path/wire/wire.h"
+
+static void take_completions(struct paths *paths)
+{
+	for (uint32_t left = cq_filled(&paths->device); left; left--) {
+		struct weft_cqe cqe = cq_take(&paths->device);
+		struct vc *vc = wl_vc_at(paths, cqe.vc);
+
+		paths->worked = true;
+		if (vc && (cqe.cookie & COOKIE_STREAM))
+			wl_wire_signalled(vc, &cqe);
+		else if (vc)
+			wl_vc_piece_done(vc, cqe.cookie, cqe.status);
+	}
+}
+
+static void take_close(struct vc *vc, const struct weft_rx_close *close)
+{
+	int error = -(int)close->error;
+
+	take_completions(vc->paths);
+	wl_vc_schedule(vc);
+	if (vc->state == VC_CONNECTING) {
+		wl_vc_release(vc);
+		vc->error = error == -EALREADY || error == -ENOMEM ? 0 : error ?: -ECONNRESET;
+		if (error == -EALREADY)
+			vc->paths->up->redundant(vc, close->node);
+	} else if (vc->state == VC_OPEN) {
+		vc->state = VC_DRAINING;
+		vc->error = error;
+		vc->peer_tally = close->tally;
+		vc->has_peer_tally = close->flags & WEFT_CLOSED_TALLY;
+		vc->all_acked = vc->via == WEFT_VIA_WIRE && close->acked == vc->wire.sent;
+	}
+}
+
+/* Messages that the put was fenced behind may have come by a mailbox or a queue pair. */
+static bool take_write(struct vc *vc, const struct weft_rx_write *write)
+{
+	if (vc->via == WEFT_VIA_LOCAL) {
+		wl_local_read(vc, true);
+	} else if (has_qp(vc) && vc->switched && vc->state != VC_BROKEN) {
+		wl_verbs_poll(vc->paths->nic);
+		wl_verbs_service(vc);
+	}
+	return (!vc->backlog.first && vc->paths->up->written(vc, write)) ||
+	       wl_backlog_add(vc, write, 0);
+}
+
+/* The two kinds of entry in the receive ring. Each returns whether the entry is finished with. */
+
+static wl_noinline bool take_event(struct paths *paths, const struct weft_rxe *entry)
+{
+	struct vc *vc = wl_vc_at(paths, entry->vc);
+	const void *body = entry + 1;
+
+	if (entry->type == WEFT_RX_OPEN)
+		return !paths->up->opened(paths, entry->vc, body);
+	if (vc && entry->type == WEFT_RX_WRITE)
+		return take_write(vc, body);
+	if (vc && entry->type == WEFT_RX_CLOSE)
+		take_close(vc, body);
+	return true;
+}
+
+static wl_inline bool take_data(struct paths *paths, const struct weft_rxe *entry, input_fn *input)
+{
+	const uint8_t *bytes = (const uint8_t *)(entry + 1) + paths->rx_taken;
+	size_t len = entry->len - paths->rx_taken, taken = 0;
+	struct vc *vc = wl_vc_at(paths, entry->vc);
+
+	if (likely(vc)) {
+		if (unlikely(vc->switched))
+			wl_vc_fail(vc, -EPROTO);
+		if (likely(!vc->backlog.first))
+			taken = input(vc, bytes, len);
+		if (unlikely(taken < len) && !wl_backlog_add(vc, bytes + taken, len - taken)) {
+			paths->rx_taken += taken;
+			return false;
+		}
+	}
+	paths->rx_taken = 0;
+	return true;
+}
+
+bool wl_paths_poll(struct paths *paths, input_fn *input)
+{
+	uint32_t left;
+
+	wl_local_poll(paths, input);
+	for (left = rx_filled(&paths->device); left;) {
+		const struct weft_rxe *entry = rx_at(&paths->device, 0);
+
+		if (unlikely(entry->type == WEFT_RX_DATA ? !take_data(paths, entry, input) :
+							   !take_event(paths, entry)))
+			break;
+		left -= rx_release(&paths->device, entry);
+		paths->worked = true;
+	}
+	if (has_nic(paths))
+		wl_verbs_poll(paths->nic);
+	return left;
+}
+
+void wl_paths_begin(struct paths *paths)
+{
+	paths->polling = true;
+	paths->worked = false;
+	paths->wire.burst = 0;
+}
+
+uint64_t wl_paths_news(const struct paths *paths)
+{
+	return cq_filled(&paths->device) | load_relaxed(&paths->device.bell->summary);
+}
+
+void wl_paths_attend(struct paths *paths)
+{
+	take_completions(paths);
+	if (load_relaxed(&paths->device.bell->summary))
+		wl_local_answer_bell(paths);
+}
+
+void wl_paths_end(struct paths *paths)
+{
+	if (has_nic(paths))
+		wl_verbs_flush(paths->nic);
+	paths->polling = false;
+	if (unlikely(paths->wire.kick))
+		wl_wire_flush(paths, false);
+}
+
+void wl_paths_sweep(struct paths *paths)
+{
+	wl_local_sweep(paths, false);
+}
+
+bool wl_path_service(struct vc *vc)
+{
+	bool left = wl_backlog_read(vc);
+
+	if (vc->via == WEFT_VIA_LOCAL)
+		return wl_local_read(vc, false) || left;
+	if (vc->wire.confirming && vc->state == VC_OPEN)
+		wl_wire_ask(vc, vc->wire.wanted);
+	return (has_qp(vc) && wl_verbs_service(vc)) || left;
+}
+
+/* Waiting */
+
+/* No mailbox is polled meanwhile, so that every local sender rings the bell. */
+void wl_paths_prepare_sleep(struct paths *paths)
+{
+	wl_local_sweep(paths, true);
+	wl_wire_flush(paths, true);
+	if (has_nic(paths))
+		wl_verbs_arm(paths->nic);
+}
+
+/* A sender that misses the flag has set the bell's summary, which poll(2) reports. */
+void wl_paths_set_asleep(struct paths *paths, bool asleep)
+{
+	paths->asleep = asleep;
+	store_relaxed(&paths->device.bell->sleeping, asleep);
+	if (asleep)
+		full_barrier();
+}
+
+int wl_paths_fd(const struct paths *paths)
+{
+	return has_nic(paths) ? wl_verbs_fd(paths->nic) : -1;
+}

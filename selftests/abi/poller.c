@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The poller's promise: an entry that finds NEED_KICK clear needs no kick. When the
+ * poller runs is up to the scheduler, so the tests kick until they see that it does.
+ *
+ * For stock kernels only: on the debug kernel, kicks may be too far apart to start it.
+ */
+#include <sys/sysinfo.h>
+
+#include "support/raw_harness.h"
+
+#define ENTRIES	200
+
+FIXTURE(poller) {
+	struct raw_cdm a, b;
+	struct raw_vc near, far;
+};
+
+FIXTURE_SETUP(poller)
+{
+	raw_open_ends(&self->a, &self->b, &(struct raw_route)RAW_IPV4);
+	raw_join(&self->near, &self->a, &self->far, &self->b);
+}
+
+FIXTURE_TEARDOWN_PARENT(poller)
+{
+	EXPECT_TRUE(raw_all_idle(_metadata));
+}
+
+static bool needs_kick(const struct raw_cdm *cdm)
+{
+	return sq_ring(&cdm->dev) & WEFT_SQ_NEED_KICK;
+}
+
+/* The queue is empty, so these kicks drain nothing. */
+static bool start_poller(const struct raw_cdm *cdm, uint64_t deadline)
+{
+	while (needs_kick(cdm) && !test_expired(deadline))
+		raw_must(sq_kick(&cdm->dev, 0), "kick");
+	return !test_expired(deadline);
+}
+
+static uint64_t polled(void)
+{
+	return test_node_stat(&net.node[0], WEFT_STAT_POLLED);
+}
+
+TEST_F(poller, it_takes_every_entry_that_finds_need_kick_clear)
+{
+	uint64_t before = polled(), deadline = test_deadline(RAW_PATIENCE_MS);
+
+	if (get_nprocs() < 2)
+		SKIP(return, "there is one CPU");
+	for (int unkicked = 0; unkicked < ENTRIES;) {
+		ASSERT_TRUE(start_poller(&self->a, deadline));
+		ASSERT_EQ(64, raw_write_queued(&self->near, 64));
+		if (needs_kick(&self->a)) {
+			ASSERT_EQ(0, sq_kick(&self->a.dev, 0));
+		} else {
+			unkicked++;
+			deadline = test_deadline(RAW_PATIENCE_MS);
+		}
+		ASSERT_TRUE(raw_read_until(&self->far, self->near.sent));
+	}
+	ASSERT_TRUE(raw_eventually(polled() >= before + ENTRIES));
+}
+
+static bool poller_is_idle(void)
+{
+	return !test_node_run(NULL, "grep -qs '(weft-poller) I' /proc/[0-9]*/stat");
+}
+
+TEST_F(poller, it_leaves_a_queue_that_has_gone_quiet)
+{
+	if (get_nprocs() < 2)
+		SKIP(return, "there is one CPU");
+	ASSERT_TRUE(start_poller(&self->a, test_deadline(RAW_PATIENCE_MS)));
+	ASSERT_TRUE(raw_eventually(poller_is_idle()));
+	ASSERT_TRUE(needs_kick(&self->a));
+}
+
+int main(int argc, char **argv)
+{
+	return raw_main(argc, argv, 2);
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What weftctl says about live CDMs, and about peers that only a program can play. */
+#include <fnmatch.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+
+#include "support/raw_harness.h"
+#include "support/side.h"
+#include "support/wire_peer.h"
+
+FIXTURE(weftctl) {
+	struct raw_cdm a, b;
+	struct raw_vc near, far;
+	char output[8192];
+};
+
+FIXTURE_SETUP(weftctl)
+{
+	raw_open_ends(&self->a, &self->b, &(struct raw_route)RAW_IPV4);
+	raw_join(&self->near, &self->a, &self->far, &self->b);
+}
+
+FIXTURE_TEARDOWN_PARENT(weftctl)
+{
+	EXPECT_TRUE(raw_all_idle(_metadata));
+}
+
+/* Returns the command's exit status. */
+static int run(FIXTURE_DATA(weftctl) * self, const struct test_node *node, const char *command)
+{
+	FILE *from;
+
+	test_node_enter(node);
+	from = popen(command, "re");
+	if (!from)
+		test_die("start %s", command);
+	self->output[fread(self->output, 1, sizeof(self->output) - 1, from)] = '\0';
+	return WEXITSTATUS(pclose(from));
+}
+
+/* Whether a line of the output matches a shell pattern */
+__attribute__((format(printf, 2, 3)))
+static bool shows(const FIXTURE_DATA(weftctl) * self, const char *format, ...)
+{
+	char pattern[256], copy[sizeof(self->output)], *rest = copy;
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(pattern, sizeof(pattern), format, args);
+	va_end(args);
+	memcpy(copy, self->output, sizeof(copy));
+	while (rest) {
+		if (!fnmatch(pattern, strsep(&rest, "\n"), FNM_NOESCAPE))
+			return true;
+	}
+	fprintf(stderr, "# no line matches '%s' in:\n%s", pattern, self->output);
+	return false;
+}
+
+TEST_F(weftctl, status_shows_each_paths_traffic_and_keeps_it_after_the_cdm_has_gone)
+{
+	self->a.dev.ctl->traffic[WEFT_PATH_LOCAL - 1] = (struct weft_traffic){ 1, 2, 3, 4 };
+	self->a.dev.ctl->traffic[WEFT_PATH_WIRE - 1] = (struct weft_traffic){ 5, 6, 7, 8 };
+	ASSERT_TRUE(raw_eventually(!raw_link(&net.node[0], self->b.dev.node).dead_flows));
+	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "peer * flows=[1-9]* dead_flows=0 reverse_flows=* nat=no"));
+	EXPECT_TRUE(shows(self, "cdm * user=root pid=%d * first_id=%u vcs=1 * %s *", getpid(),
+			  self->a.addr.id, "local_rx_bytes=4 wire_tx_messages=5"));
+	EXPECT_TRUE(shows(self, "wire tx_messages=5 tx_bytes=6 rx_messages=7 rx_bytes=8"));
+	EXPECT_TRUE(shows(self, "job ptag=0 * users=root cdms=2/*"));
+	EXPECT_TRUE(shows(self, "peer address=10.88.0.2 * node=0x%016lx * rtt_us=[1-9]*",
+			  self->b.dev.node));
+
+	raw_close(&self->a);
+	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "local tx_messages=1 tx_bytes=2 rx_messages=3 rx_bytes=4"));
+}
+
+TEST_F(weftctl, status_shows_who_waits_for_whom_in_a_hung_job)
+{
+	ASSERT_EQ(WEFT_SEND_MAX, raw_write(&self->near, WEFT_SEND_MAX));
+	ASSERT_TRUE(raw_eventually(raw_waits(&net.node[0]) & WEFT_WAIT_PEER));
+	test_sleep_ms(10);
+	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "vc * pid=%d * peer=10.88.0.2 peer_id=%u path=wire state=open %s",
+			  getpid(), self->b.addr.id,
+			  "waits=*peer* unacked_bytes=[1-9]* unacked_ms=[1-9][0-9]*"));
+	ASSERT_EQ(0, run(self, &net.node[1], "weftctl status"));
+	EXPECT_TRUE(shows(self, "vc * waits=reader *"));
+	EXPECT_TRUE(shows(self, "cdm * unread_bytes=6[0-9][0-9][0-9][0-9]"));
+}
+
+TEST_F(weftctl, status_shows_a_local_sender_that_waits_for_room)
+{
+	static const char bytes[WEFT_INJECT_MAX];
+	struct side sender, idler;
+
+	side_open(&sender, &net.node[0], &(struct side_attr){});
+	side_open(&idler, &net.node[0], &(struct side_attr){});
+	sides_meet(&sender, &idler);
+	ASSERT_TRUE(converse(&sender, &idler));
+	ASSERT_EQ(0, raw_waits(&net.node[0]) & (WEFT_WAIT_PEER | WEFT_WAIT_READER));
+	while (!weft_inject(sender.peer, bytes, sizeof(bytes)))
+		;
+	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "vc * id=%u * path=local state=open waits=peer *", sender.name.id));
+	EXPECT_TRUE(shows(self, "vc * id=%u * path=local state=open waits=reader *",
+			  idler.name.id));
+	side_close(&sender);
+	side_close(&idler);
+}
+
+TEST_F(weftctl, a_process_name_cannot_forge_output)
+{
+	ASSERT_EQ(0, prctl(PR_SET_NAME, "a b\n\"\033\xff"));
+	raw_open_at(&self->a, 0, false, WEFT_ID_AUTO);
+	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "cdm * comm=a\\x20b\\x0a\\x22\\x1b\\xff ids=1 *"));
+	EXPECT_EQ(0, run(self, &net.node[0],
+			 "weftctl status --json | jq -e '.cdms | length == 2'"));
+}
+
+TEST_F(weftctl, doctor_names_a_peer_of_another_version_and_a_port_in_use)
+{
+	struct weft_greeting greeting;
+	struct test_net own;
+	int fd;
+
+	wire_port();
+	test_net_create(&own, 2);
+	test_node_enter(&own.node[1]);
+	fd = wire_socket(wire_port());
+	if (!test_fork()) {
+		greeting = wire_greeting(fd);
+		greeting.type = WEFT_PKT_REJECT;
+		greeting.reason = WEFT_WHY_VERSION;
+		greeting.echo = greeting.token;
+		wire_send(fd, &own.node[0], &greeting, sizeof(greeting));
+		_exit(0);
+	}
+	ASSERT_EQ(1, run(self, &own.node[0], "weftctl doctor --timeout 1min 10.88.0.2"));
+	EXPECT_TRUE(shows(self,
+			  "fault * peer * 10.88.0.2 has no wire protocol version in common *"));
+	EXPECT_TRUE(shows(self, "* remedy: load the same release *"));
+
+	ASSERT_EQ(1, run(self, &own.node[1], "weftctl doctor"));
+	EXPECT_TRUE(shows(self, "fault * module * another program has weft's UDP port"));
+}
+
+int main(int argc, char **argv)
+{
+	return raw_main(argc, argv, 2);
+}
