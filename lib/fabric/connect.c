@@ -107,7 +107,7 @@ static void on_arrival(void *context, struct weft_arrival *arrival)
 	struct wf_ep *ep = context;
 
 	if (likely(arrival->kind <= WF_KIND_TAGGED && is_peer(ep->peer, arrival->peer)))
-		wf_arrival(ep, arrival);
+		wl_linked_arrival(ep, arrival);
 	else if (ep->state == WF_CONNECTING && arrival->tag == ep->nonce &&
 		 arrival->kind > WF_REQUEST && arrival->kind <= WF_ACCEPT)
 		wf_control_receive(arrival, answered, ep);

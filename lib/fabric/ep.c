@@ -32,7 +32,7 @@ static struct wf_ep *ep_of(struct fid *fid)
 static int open_weft(struct wf_ep *ep, const struct weft_name *name, uint32_t flags)
 {
 	static const struct weft_hooks hooks = {
-		wf_arrival, wf_peer_alias, wf_peer_state, wf_recv_job_ended
+		wl_linked_arrival, wf_peer_alias, wf_peer_state, wf_recv_job_ended
 	};
 	struct weft_ep_attr attr = {
 		.flags = WEFT_EP_DISABLED | flags,

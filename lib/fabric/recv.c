@@ -2,7 +2,7 @@
 /*
  * Receives, plain and tagged, and the messages that arrive for them. A posted
  * receive holds a reservation in the completion queue, so that it can always end.
- * A receive starts in post(), and a message comes in by wf_arrival().
+ * A receive starts in post(), and a message comes in by wl_linked_arrival().
  */
 #include "fabric/control.h"
 #include "fabric/match.h"
@@ -230,7 +230,7 @@ static wl_noinline void arrive_slowly(struct wf_ep *ep, struct weft_arrival *arr
 		wf_queue_add(&ep->queues[tagged], copy);
 }
 
-wl_hot void wf_arrival(void *context, struct weft_arrival *arrival)
+wl_hot void wl_linked_arrival(void *context, struct weft_arrival *arrival)
 {
 	bool tagged = arrival->kind & WF_KIND_TAGGED;
 	struct wf_ep *ep = context;

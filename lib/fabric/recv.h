@@ -6,7 +6,8 @@
 #include "fabric/objects.h"
 
 uint16_t wf_rx_flags(const struct wf_ep *ep, uint64_t flags);
-void wf_arrival(void *context, struct weft_arrival *arrival);
+/* The library knows this name, so that it can inline the hook. */
+void wl_linked_arrival(void *context, struct weft_arrival *arrival);
 /* Pairs the receives and unexpected messages that match, now that sources have changed. */
 void wf_rematch(struct wf_ep *ep);
 /* Ends the receives directed at @source or, if that is NULL, all of them. */

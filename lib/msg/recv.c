@@ -12,6 +12,14 @@
 #include "msg/rendezvous.h"
 #include "msg/unexpected.h"
 
+/*
+ * A short cut: a program that links the library in, as the provider does, may give its arrival
+ * hook this name, and so have it inlined. Without that a 64 B message within a node takes 14%
+ * longer.
+ */
+void wl_linked_arrival(void *context, struct weft_arrival *arrival)
+	__attribute__((weak, visibility("hidden")));
+
 /* Giving a message to a receive */
 
 static wl_inline void describe(struct weft_completion *result, const struct arrival *arrival,
@@ -260,7 +268,9 @@ static wl_inline bool present(struct conn *conn, struct arrival *arrival,
 	arrival->type = head->type;
 	arrival->state = ARRIVAL_NEW;
 
-	if (likely(ep->hooks.arrival))
+	if (wl_linked_arrival && likely(ep->hooks.arrival == wl_linked_arrival))
+		wl_linked_arrival(ep->context, &arrival->seen);
+	else if (likely(ep->hooks.arrival))
 		ep->hooks.arrival(ep->context, &arrival->seen);
 	else
 		match_posted(arrival);
@@ -434,7 +444,7 @@ static wl_inline size_t take(struct conn *conn, const uint8_t *bytes, size_t len
 	return sizeof(head) + head.len;
 }
 
-size_t wl_input(struct vc *vc, const uint8_t *bytes, size_t len)
+wl_hot size_t wl_input(struct vc *vc, const uint8_t *bytes, size_t len)
 {
 	size_t done = 0, taken;
 

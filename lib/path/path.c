@@ -18,7 +18,7 @@
 
 void *wl_path_reserve(struct vc *vc, uint32_t len)
 {
-	if (vc->via == WEFT_VIA_LOCAL)
+	if (likely(vc->via == WEFT_VIA_LOCAL))
 		return wl_local_reserve(vc, len);
 	if (unlikely(on_verbs(vc)))
 		return wl_verbs_reserve(vc, len);
@@ -27,7 +27,7 @@ void *wl_path_reserve(struct vc *vc, uint32_t len)
 
 void wl_path_submit(struct vc *vc, uint32_t len, uint32_t flags)
 {
-	if (vc->via == WEFT_VIA_LOCAL)
+	if (likely(vc->via == WEFT_VIA_LOCAL))
 		wl_local_submit(vc, len);
 	else if (unlikely(on_verbs(vc)))
 		wl_verbs_submit(vc, len, flags);
