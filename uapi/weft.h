@@ -19,7 +19,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define WEFT_ABI_VERSION	3
+#define WEFT_ABI_VERSION	4
 #define WEFT_DEVICE		"/dev/weft"
 #define WEFT_IOC_TYPE		0xd7
 
@@ -63,6 +63,33 @@ struct weft_attach {
 	__u32 rx_offset;
 };
 
+#define WEFT_LOCALS_MAX		16
+
+#define WEFT_LOCALS_ONLY	(1U << 0)	/* no other address or interface may be used */
+
+struct weft_local {
+	__u8 ip[16];
+	__u32 ifindex;		/* of the interface that has it */
+	__u32 reserved;
+};
+
+/*
+ * Gives the addresses of this node that the CDM's later VCs and datagrams may use, the best
+ * first. The first of each interface and family is told to peers, to find rails with. The
+ * CDM joins their VRF, and reaches and is reached through no other. One that has given none
+ * is in no VRF, and its VCs keep to the pair of addresses that the routes choose.
+ *
+ * EADDRNOTAVAIL: an interface does not have its address. EXDEV: they are in several VRFs.
+ * ENOSPC: the node is in use in WEFT_VRFS_MAX others.
+ */
+struct weft_locals {
+	__u32 count;		/* at least 1 with WEFT_LOCALS_ONLY */
+	__u32 flags;
+	struct weft_local at[WEFT_LOCALS_MAX];
+};
+
+#define WEFT_VRFS_MAX		8
+
 /* CDM ids */
 
 #define WEFT_ID_AUTO		0U
@@ -86,6 +113,9 @@ struct weft_id_range {
 
 #define WEFT_COUNTER_NONE	0xffffffffU
 
+#define WEFT_DSCP_MAX		63U
+#define WEFT_DSCP_SET		(1U << 6)	/* beside a code point */
+
 /*
  * Leaves a standing accept: from now on the kernel completes any connect to
  * @id from the same job, and reports it with WEFT_RX_OPEN. Before, connects to
@@ -96,7 +126,7 @@ struct weft_id_enable {
 	__u32 counter;		/* index into weft_ctl.remote, or WEFT_COUNTER_NONE */
 	__u8 name[16];		/* the IP address that the id is known by, or zeros */
 	__u32 credit;		/* told to each peer, and not interpreted */
-	__u32 reserved;
+	__u32 dscp;		/* for its VCs' packets, with WEFT_DSCP_SET; 0 for the node's */
 };
 
 /* Datagrams */
@@ -175,6 +205,8 @@ struct weft_dgram_cancel {
 #define WEFT_VC_INDEX_BITS	20
 #define WEFT_VC_INDEX(vc)	((vc) & ((1U << WEFT_VC_INDEX_BITS) - 1))
 
+#define WEFT_OTHERS_MAX		7
+
 /*
  * Starts a connect from the enabled id @id (else ENOENT) and returns a handle.
  * The outcome arrives in the receive ring: WEFT_RX_OPEN, or WEFT_RX_CLOSE with
@@ -182,6 +214,10 @@ struct weft_dgram_cancel {
  * EALREADY. That last says that the two ids have a VC by another handle, whose
  * WEFT_RX_OPEN came earlier or, if that is this CDM's own connect to another
  * address of the node, is yet to come.
+ *
+ * Unless @node is 0, only the node of that identity will do, and @others are more
+ * addresses that may reach it. All are tried at once. Those that have no route, or that
+ * this node has too, are left out. If only other nodes answer, that is ECONNREFUSED.
  *
  * EXDEV: WEFT_PATH_LOCAL was asked for and @peer is on another node.
  * ENETUNREACH: there is no route to @peer.
@@ -191,7 +227,9 @@ struct weft_vc_connect {
 	__u32 path;
 	struct weft_addr peer;
 	__u32 vc;		/* out */
-	__u32 reserved;
+	__u32 other_count;	/* 0 unless @node is given */
+	__aligned_u64 node;
+	__u8 others[WEFT_OTHERS_MAX][16];
 };
 
 #define WEFT_CLOSE_ABORT	(1U << 0)	/* VC_CLOSE: the peer hears ECONNRESET */
@@ -240,7 +278,7 @@ struct weft_vc_map {
  * own. At most WEFT_VC_WINDOW bytes of it may be unacknowledged; a sender
  * learns of acknowledgements by asking for completions.
  */
-#define WEFT_VC_WINDOW		(512U << 10)
+#define WEFT_VC_WINDOW		(1U << 20)
 #define WEFT_SEND_MAX		(128U << 10)
 #define WEFT_IOV_MAX		16
 
@@ -428,5 +466,6 @@ struct weft_rma {
 #define WEFT_IOC_MR_COUNT	_IOW(WEFT_IOC_TYPE, 0x10, struct weft_mr_counter)
 #define WEFT_IOC_VC_POLL	_IOWR(WEFT_IOC_TYPE, 0x11, struct weft_vc_poll)
 #define WEFT_IOC_VC_PAUSE	_IOW(WEFT_IOC_TYPE, 0x12, struct weft_vc_handle)
+#define WEFT_IOC_LOCALS		_IOW(WEFT_IOC_TYPE, 0x13, struct weft_locals)
 
 #endif /* _UAPI_WEFT_H */

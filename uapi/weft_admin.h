@@ -46,7 +46,10 @@
 #define WEFT_STAT_DROP_MEMORY	20
 #define WEFT_STAT_DROP_ROUTE	21
 #define WEFT_STAT_DROP_RATE	22	/* replies held back by the rate limit */
-#define WEFT_STATS		23
+#define WEFT_STAT_DROP_QUEUE	23	/* refused by this node's qdisc or firewall, so not sent */
+#define WEFT_STAT_DROP_GAPS	24	/* came early, with too many gaps before them to keep */
+#define WEFT_STAT_CONGESTED	25	/* packets and aggregates that came with an ECN mark */
+#define WEFT_STATS		26
 #define WEFT_STAT_SLOTS		32
 
 #define WEFT_IFACE_MAX		64
@@ -59,6 +62,8 @@ struct weft_tunables {
 	__u32 death_ms;		/* a node that is silent for this long is dead */
 	__u32 linger_ms;	/* how long sends outlive their VC's close */
 	char iface[WEFT_IFACE_MAX];	/* the library's default for WEFT_IFACE; ends in NUL */
+	__u32 dscp;		/* of packets whose id has none of its own */
+	__u32 reserved0;
 	/* The rest is the machine's. The limits of each user's default jobs, in all namespaces: */
 	__aligned_u64 user_limit[WEFT_QUOTA_SLOTS];
 	__u32 user_namespaces;	/* 1: those that unprivileged users made get the cluster keys */
@@ -124,6 +129,7 @@ struct weft_job_name {
 #define WEFT_LIST_CDMS		1	/* struct weft_cdm_info */
 #define WEFT_LIST_VCS		2	/* struct weft_vc_info */
 #define WEFT_LIST_LINKS		3	/* struct weft_link_info */
+#define WEFT_LIST_RAILS		4	/* struct weft_rail_info */
 
 #define WEFT_LIST_MAX		256
 
@@ -191,23 +197,51 @@ struct weft_vc_info {
 
 #define WEFT_LINK_TRANSLATED	(1U << 0)	/* called through NAT or a user namespace */
 
-/* A link joins one address of this node to one of another node. */
-struct weft_link_info {
-	__u8 local[16];
-	__u8 remote[16];
-	__aligned_u64 node;	/* 0 until the handshake is done */
-	__aligned_u64 retransmits;
-	__u32 users;		/* VCs and datagrams */
+/* What is known of the way between two addresses. MTUs count the IP header. */
+struct weft_rail_figures {
 	__u32 rtt_us;
 	__u32 cwnd;
-	__u32 silent_ms;
 	__u32 mtu;		/* in use */
 	__u32 route_mtu;	/* the smaller of what the two ends' routes claim */
 	__u8 flows;		/* that work, from this node's own ports to the peer's */
 	__u8 reverse_flows;	/* that work, and answer the peer's; tried if own ones do not */
 	__u8 dead_flows;	/* own ones that channels were given, and that do not answer */
-	__u8 flags;
-	__u32 reserved;
+	__u8 reserved0;
+	__u32 reserved1;
+};
+
+/* A link is a session with another node. @local and @remote carried its handshake. */
+struct weft_link_info {
+	__u8 local[16];
+	__u8 remote[16];
+	__aligned_u64 node;	/* 0 until the handshake is done */
+	__aligned_u64 serial;
+	__aligned_u64 retransmits;	/* on all its rails */
+	__u32 users;		/* VCs and datagrams */
+	__u32 silent_ms;
+	__u32 flags;
+	__u32 rails;
+	struct weft_rail_figures best;	/* of its best rail */
+};
+
+#define WEFT_RAIL_UNTRIED	0	/* it has never answered */
+#define WEFT_RAIL_DOWN		1	/* it has, but does not now */
+#define WEFT_RAIL_STANDBY	2	/* it works, but a better one does too */
+#define WEFT_RAIL_ACTIVE	3
+
+/* A rail is a pair of addresses by which a link reaches its peer, or tries to. */
+struct weft_rail_info {
+	__u8 local[16];
+	__u8 remote[16];
+	__aligned_u64 node;
+	__aligned_u64 link;	/* its serial */
+	__aligned_u64 tx_bytes;	/* of data, with what was sent again */
+	__aligned_u64 retransmits;
+	__u32 state;
+	__u32 ifindex;		/* that its packets leave by, or 0 if it has no route */
+	__u32 megabits;		/* of the slower end's interface, or 0 if one is not known */
+	__u32 senders;		/* channels on it with bytes that are not acknowledged */
+	struct weft_rail_figures figures;
 };
 
 #define WEFT_IOC_NODE_INFO	_IOR(WEFT_IOC_TYPE, 0x20, struct weft_node_info)

@@ -273,7 +273,7 @@ TEST_F(args, connecting_and_handles)
 	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, VC_CONNECT, good, bad.path = WEFT_PATH_VERBS));
 	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, bad.path = WEFT_PATH_VERBS + 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, bad.peer.id = WEFT_ID_ANY));
-	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, bad.reserved = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, bad.other_count = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, bad.peer.reserved = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, bad.peer = raw_addr(link_local, 1)));
 	EXPECT_EQ(-ENETUNREACH, spoilt(fd, VC_CONNECT, good, bad.peer = raw_addr(unrouted, 1)));

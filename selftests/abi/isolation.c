@@ -369,7 +369,7 @@ TEST_F(packets, a_ping_needs_the_links_key_and_one_for_no_link_draws_a_reset)
 	ASSERT_TRUE(dropped(self, &ping, sizeof(ping), WEFT_STAT_DROP_KEY));
 	ping.type = WEFT_PKT_PONG;
 	ASSERT_TRUE(dropped(self, &ping, sizeof(ping), WEFT_STAT_DROP_KEY));
-	ASSERT_EQ(0, raw_link(self->node, 1).flows);
+	ASSERT_EQ(0, raw_link(self->node, 1).best.flows);
 
 	ping.type = WEFT_PKT_PING;
 	ping.token ^= 1;

@@ -43,6 +43,16 @@ static const struct pin {
 	FIELD(attach, sq_offset, 56, 4),
 	FIELD(attach, rx_offset, 60, 4),
 
+	SIZE(local, 24),
+	FIELD(local, ip, 0, 16),
+	FIELD(local, ifindex, 16, 4),
+	FIELD(local, reserved, 20, 4),
+
+	SIZE(locals, 392),
+	FIELD(locals, count, 0, 4),
+	FIELD(locals, flags, 4, 4),
+	FIELD(locals, at, 8, 384),
+
 	SIZE(id_range, 8),
 	FIELD(id_range, base, 0, 4),
 	FIELD(id_range, count, 4, 4),
@@ -52,7 +62,7 @@ static const struct pin {
 	FIELD(id_enable, counter, 4, 4),
 	FIELD(id_enable, name, 8, 16),
 	FIELD(id_enable, credit, 24, 4),
-	FIELD(id_enable, reserved, 28, 4),
+	FIELD(id_enable, dscp, 28, 4),
 
 	SIZE(dgram_post, 168),
 	FIELD(dgram_post, post, 0, 8),
@@ -78,12 +88,14 @@ static const struct pin {
 	SIZE(dgram_cancel, 8),
 	FIELD(dgram_cancel, post, 0, 8),
 
-	SIZE(vc_connect, 40),
+	SIZE(vc_connect, 160),
 	FIELD(vc_connect, id, 0, 4),
 	FIELD(vc_connect, path, 4, 4),
 	FIELD(vc_connect, peer, 8, 24),
 	FIELD(vc_connect, vc, 32, 4),
-	FIELD(vc_connect, reserved, 36, 4),
+	FIELD(vc_connect, other_count, 36, 4),
+	FIELD(vc_connect, node, 40, 8),
+	FIELD(vc_connect, others, 48, 112),
 
 	SIZE(vc_handle, 8),
 	FIELD(vc_handle, vc, 0, 4),
@@ -232,15 +244,17 @@ static const struct pin {
 	FIELD(rx_write, span, 16, 8),
 	FIELD(rx_write, data, 24, 8),
 
-	SIZE(tunables, 208),
+	SIZE(tunables, 216),
 	FIELD(tunables, death_ms, 0, 4),
 	FIELD(tunables, linger_ms, 4, 4),
 	FIELD(tunables, iface, 8, 64),
-	FIELD(tunables, user_limit, 72, 128),
-	FIELD(tunables, user_namespaces, 200, 4),
-	FIELD(tunables, reserved, 204, 4),
+	FIELD(tunables, dscp, 72, 4),
+	FIELD(tunables, reserved0, 76, 4),
+	FIELD(tunables, user_limit, 80, 128),
+	FIELD(tunables, user_namespaces, 208, 4),
+	FIELD(tunables, reserved, 212, 4),
 
-	SIZE(node_info, 608),
+	SIZE(node_info, 616),
 	FIELD(node_info, abi, 0, 4),
 	FIELD(node_info, wire_version, 4, 2),
 	FIELD(node_info, port, 6, 2),
@@ -252,7 +266,7 @@ static const struct pin {
 	FIELD(node_info, fingerprint, 32, 16),
 	FIELD(node_info, stat, 48, 256),
 	FIELD(node_info, traffic, 304, 96),
-	FIELD(node_info, tunables, 400, 208),
+	FIELD(node_info, tunables, 400, 216),
 
 	SIZE(keys, 40),
 	FIELD(keys, count, 0, 4),
@@ -310,22 +324,41 @@ static const struct pin {
 	FIELD(vc_info, error, 64, 4),
 	FIELD(vc_info, reserved, 68, 4),
 
-	SIZE(link_info, 80),
+	SIZE(rail_figures, 24),
+	FIELD(rail_figures, rtt_us, 0, 4),
+	FIELD(rail_figures, cwnd, 4, 4),
+	FIELD(rail_figures, mtu, 8, 4),
+	FIELD(rail_figures, route_mtu, 12, 4),
+	FIELD(rail_figures, flows, 16, 1),
+	FIELD(rail_figures, reverse_flows, 17, 1),
+	FIELD(rail_figures, dead_flows, 18, 1),
+	FIELD(rail_figures, reserved0, 19, 1),
+	FIELD(rail_figures, reserved1, 20, 4),
+
+	SIZE(link_info, 96),
 	FIELD(link_info, local, 0, 16),
 	FIELD(link_info, remote, 16, 16),
 	FIELD(link_info, node, 32, 8),
-	FIELD(link_info, retransmits, 40, 8),
-	FIELD(link_info, users, 48, 4),
-	FIELD(link_info, rtt_us, 52, 4),
-	FIELD(link_info, cwnd, 56, 4),
+	FIELD(link_info, serial, 40, 8),
+	FIELD(link_info, retransmits, 48, 8),
+	FIELD(link_info, users, 56, 4),
 	FIELD(link_info, silent_ms, 60, 4),
-	FIELD(link_info, mtu, 64, 4),
-	FIELD(link_info, route_mtu, 68, 4),
-	FIELD(link_info, flows, 72, 1),
-	FIELD(link_info, reverse_flows, 73, 1),
-	FIELD(link_info, dead_flows, 74, 1),
-	FIELD(link_info, flags, 75, 1),
-	FIELD(link_info, reserved, 76, 4),
+	FIELD(link_info, flags, 64, 4),
+	FIELD(link_info, rails, 68, 4),
+	FIELD(link_info, best, 72, 24),
+
+	SIZE(rail_info, 104),
+	FIELD(rail_info, local, 0, 16),
+	FIELD(rail_info, remote, 16, 16),
+	FIELD(rail_info, node, 32, 8),
+	FIELD(rail_info, link, 40, 8),
+	FIELD(rail_info, tx_bytes, 48, 8),
+	FIELD(rail_info, retransmits, 56, 8),
+	FIELD(rail_info, state, 64, 4),
+	FIELD(rail_info, ifindex, 68, 4),
+	FIELD(rail_info, megabits, 72, 4),
+	FIELD(rail_info, senders, 76, 4),
+	FIELD(rail_info, figures, 80, 24),
 };
 
 TEST(every_field_keeps_its_offset_and_size)
@@ -363,7 +396,7 @@ TEST(every_ioctl_keeps_its_number)
 	EXPECT_EQ(0x40a8d705, WEFT_IOC_DGRAM_POST);
 	EXPECT_EQ(0xc0c0d706, WEFT_IOC_DGRAM_TEST);
 	EXPECT_EQ(0x4008d707, WEFT_IOC_DGRAM_CANCEL);
-	EXPECT_EQ(0xc028d708, WEFT_IOC_VC_CONNECT);
+	EXPECT_EQ(0xc0a0d708, WEFT_IOC_VC_CONNECT);
 	EXPECT_EQ(0x4008d709, WEFT_IOC_VC_CLOSE);
 	EXPECT_EQ(0xc018d70a, WEFT_IOC_VC_MAP);
 	EXPECT_EQ(0x4008d70b, WEFT_IOC_VC_WAKE);
@@ -374,9 +407,10 @@ TEST(every_ioctl_keeps_its_number)
 	EXPECT_EQ(0x4010d710, WEFT_IOC_MR_COUNT);
 	EXPECT_EQ(0xc010d711, WEFT_IOC_VC_POLL);
 	EXPECT_EQ(0x4008d712, WEFT_IOC_VC_PAUSE);
-	EXPECT_EQ(0x8260d720, WEFT_IOC_NODE_INFO);
+	EXPECT_EQ(0x4188d713, WEFT_IOC_LOCALS);
+	EXPECT_EQ(0x8268d720, WEFT_IOC_NODE_INFO);
 	EXPECT_EQ(0xc018d721, WEFT_IOC_LIST);
-	EXPECT_EQ(0x40d0d722, WEFT_IOC_NODE_SET);
+	EXPECT_EQ(0x40d8d722, WEFT_IOC_NODE_SET);
 	EXPECT_EQ(0x4028d723, WEFT_IOC_KEY_SET);
 	EXPECT_EQ(0x40d0d724, WEFT_IOC_JOB_ADD);
 	EXPECT_EQ(0x4008d725, WEFT_IOC_JOB_DEL);

@@ -131,7 +131,7 @@ static uint32_t mtu_in_use(const struct raw_cdm *cdm)
 	struct weft_link_info link;
 
 	raw_list(cdm->dev.fd, WEFT_LIST_LINKS, &link, sizeof(link), 1);
-	return link.mtu;
+	return link.best.mtu;
 }
 
 static void single_segments(FIXTURE_DATA(network) * self)

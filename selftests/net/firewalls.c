@@ -77,7 +77,7 @@ TEST_F(network, a_caller_behind_a_stateful_firewall_sends_and_receives)
 	ASSERT_TRUE(all_carry(self, 4));
 	ASSERT_EQ(0, raw_exchange(&self->b, &self->a));
 
-	ASSERT_TRUE(raw_eventually(raw_link(self->there, self->a.dev.node).reverse_flows));
+	ASSERT_TRUE(raw_eventually(raw_link(self->there, self->a.dev.node).best.reverse_flows));
 	ASSERT_TRUE(weftctl_says(self->there, "status", " flows=0 .* reverse_flows=[1-9] nat=no"));
 	ASSERT_TRUE(weftctl_says(self->there, "doctor --json",
 				 "reverse-only.*10.88.0.1 is reached only by answering"));
@@ -95,8 +95,8 @@ TEST_F(network, a_stateless_rule_for_wefts_port_is_enough_on_both_sides)
 	ASSERT_EQ(0, raw_exchange(&self->a, &self->b));
 	join(self, 4);
 	ASSERT_TRUE(all_carry(self, 4));
-	ASSERT_TRUE(raw_eventually(outward(self).flows >= 4));
-	ASSERT_TRUE(raw_eventually(raw_link(self->there, self->a.dev.node).flows >= 4));
+	ASSERT_TRUE(raw_eventually(outward(self).best.flows >= 4));
+	ASSERT_TRUE(raw_eventually(raw_link(self->there, self->a.dev.node).best.flows >= 4));
 }
 
 /* Node 2 becomes a container on @here, with a CDM that has the same id as its host's. */
@@ -134,7 +134,7 @@ static void share_an_address(struct __test_metadata *_metadata, FIXTURE_DATA(net
 	ASSERT_EQ(0, raw_exchange(&self->b, &self->a));
 	ASSERT_EQ(0, raw_link(self->there, self->a.dev.node).flags);
 	ASSERT_EQ(WEFT_LINK_TRANSLATED, raw_link(self->there, container.dev.node).flags);
-	ASSERT_TRUE(raw_eventually(raw_link(self->there, container.dev.node).reverse_flows));
+	ASSERT_TRUE(raw_eventually(raw_link(self->there, container.dev.node).best.reverse_flows));
 }
 
 TEST_F(network, a_masqueraded_container_may_call_after_its_host)
@@ -146,7 +146,7 @@ TEST_F(network, a_masqueraded_container_may_call_after_its_host)
 TEST_F(network, a_masqueraded_container_may_call_before_its_host)
 {
 	share_an_address(_metadata, self, true);
-	ASSERT_TRUE(raw_eventually(!raw_link(self->there, self->a.dev.node).dead_flows));
+	ASSERT_TRUE(raw_eventually(!raw_link(self->there, self->a.dev.node).best.dead_flows));
 	ASSERT_TRUE(weftctl_says(self->there, "doctor", "^warning flows .* NAT at 10.88.0.1 "));
 }
 
@@ -165,15 +165,15 @@ static void lose_source_ports(const struct test_node *node)
 TEST_F(network, vcs_leave_source_ports_that_are_lost_and_the_ports_are_tried_again)
 {
 	join(self, PORTS);
-	ASSERT_TRUE(raw_eventually(outward(self).flows == PORTS));
+	ASSERT_TRUE(raw_eventually(outward(self).best.flows == PORTS));
 	lose_source_ports(self->there);
 	ASSERT_TRUE(all_carry(self, PORTS));
-	ASSERT_TRUE(raw_eventually(outward(self).dead_flows == DEAD));
+	ASSERT_TRUE(raw_eventually(outward(self).best.dead_flows == DEAD));
 	ASSERT_TRUE(weftctl_says(self->here, "doctor --json",
 				 "dead-flows.*4 of 16 source ports get no answer from 10.88.0.2"));
 
 	ASSERT_EQ(0, test_node_run(self->there, "nft flush ruleset"));
-	ASSERT_TRUE(test_eventually(outward(self).flows == PORTS, 4 * RAW_PATIENCE_MS));
+	ASSERT_TRUE(test_eventually(outward(self).best.flows == PORTS, 4 * RAW_PATIENCE_MS));
 }
 
 TEST_F(network, first_contact_tries_other_source_ports)

@@ -247,7 +247,7 @@ static void flows(void)
 	do {
 		hear("0b ?X1 ?F1 00 ?R4" LINK "T8 *80 #");
 		say("0c 00 F1 00 R4 T8" LINK "*80 #");
-	} while (!test_eventually(raw_link(&net.node[0], NODE_ID).reverse_flows, 1000));
+	} while (!test_eventually(raw_link(&net.node[0], NODE_ID).best.reverse_flows, 1000));
 }
 
 static void one_sided(struct raw_vc *vc)

@@ -61,7 +61,7 @@ TEST_F(weftctl, status_shows_each_paths_traffic_and_keeps_it_after_the_cdm_has_g
 {
 	self->a.dev.ctl->traffic[WEFT_PATH_LOCAL - 1] = (struct weft_traffic){ 1, 2, 3, 4 };
 	self->a.dev.ctl->traffic[WEFT_PATH_WIRE - 1] = (struct weft_traffic){ 5, 6, 7, 8 };
-	ASSERT_TRUE(raw_eventually(!raw_link(&net.node[0], self->b.dev.node).dead_flows));
+	ASSERT_TRUE(raw_eventually(!raw_link(&net.node[0], self->b.dev.node).best.dead_flows));
 	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
 	EXPECT_TRUE(shows(self, "peer * flows=[1-9]* dead_flows=0 reverse_flows=* nat=no"));
 	EXPECT_TRUE(shows(self, "cdm * user=root pid=%d * first_id=%u vcs=1 * %s *", getpid(),

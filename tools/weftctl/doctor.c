@@ -153,12 +153,12 @@ static bool find_dead_flows(const struct device *dev, const struct host *host,
 
 	*worst = (struct weft_link_info){};
 	for (const struct weft_link_info *link = links; link < links + count; link++) {
-		if (link->users && link->dead_flows > worst->dead_flows &&
+		if (link->users && link->best.dead_flows > worst->best.dead_flows &&
 		    (!host || !memcmp(link->remote, host->ip, sizeof(host->ip))))
 			*worst = *link;
 	}
 	free(links);
-	return worst->dead_flows;
+	return worst->best.dead_flows;
 }
 
 static void explain_flows(struct problem *problem, const struct weft_link_info *link,
@@ -167,10 +167,10 @@ static void explain_flows(struct problem *problem, const struct weft_link_info *
 	char peer[INET6_ADDRSTRLEN];
 
 	format_address(peer, link->remote);
-	if (link->flows || !link->reverse_flows) {
+	if (link->best.flows || !link->best.reverse_flows) {
 		problem_cause(problem, "dead-flows", "%u of %u source ports get no answer from %s",
-			      link->dead_flows, link->dead_flows + link->flows, peer);
-		problem_remedy(problem, link->flows ?
+			      link->best.dead_flows, link->best.dead_flows + link->best.flows, peer);
+		problem_remedy(problem, link->best.flows ?
 			       "the others are in use; look for a bad link in a bond or in ECMP" :
 			       "see whether that node is up, and the network to it");
 	} else if (link->flags & WEFT_LINK_TRANSLATED) {
@@ -223,8 +223,8 @@ static unsigned int agreed_mtu(const struct device *dev, const struct host *host
 	struct weft_link_info *links = device_list(dev, WEFT_LIST_LINKS, sizeof(*links), &count);
 
 	for (unsigned int i = 0; i < count; i++) {
-		if (!memcmp(links[i].remote, host->ip, sizeof(host->ip)) && links[i].route_mtu)
-			mtu = links[i].route_mtu;
+		if (!memcmp(links[i].remote, host->ip, sizeof(host->ip)) && links[i].best.route_mtu)
+			mtu = links[i].best.route_mtu;
 	}
 	free(links);
 	return mtu;

@@ -179,15 +179,15 @@ static void show_peers(const struct device *dev)
 		out_address("from", link->local);
 		out_hex("node", link->node);
 		out_number("users", link->users);
-		out_number("rtt_us", link->rtt_us);
+		out_number("rtt_us", link->best.rtt_us);
 		out_number("retransmits", link->retransmits);
-		out_number("cwnd", link->cwnd);
+		out_number("cwnd", link->best.cwnd);
 		out_number("silent_ms", link->silent_ms);
-		out_number("mtu", link->mtu);
-		out_number("route_mtu", link->route_mtu);
-		out_number("flows", link->flows);
-		out_number("dead_flows", link->dead_flows);
-		out_number("reverse_flows", link->reverse_flows);
+		out_number("mtu", link->best.mtu);
+		out_number("route_mtu", link->best.route_mtu);
+		out_number("flows", link->best.flows);
+		out_number("dead_flows", link->best.dead_flows);
+		out_number("reverse_flows", link->best.reverse_flows);
 		out_string("nat", link->flags & WEFT_LINK_TRANSLATED ? "yes" : "no");
 		out_record_end();
 	}
