@@ -17,7 +17,7 @@
 #include "transport/chan.c"
 #include "transport/input.c"
 #include "transport/output.c"
-#include "transport/proto_rail.c"
+#include "transport/proto_cc.c"
 #include "transport/proto_recv.c"
 #include "transport/proto_send.c"
 #include "transport/sendbuf.c"

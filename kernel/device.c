@@ -12,13 +12,13 @@
 #include "nic/attach.h"
 #include "nic/busy_poll.h"
 #include "nic/close.h"
+#include "nic/connect.h"
 #include "nic/dgram.h"
 #include "nic/local.h"
 #include "nic/netns.h"
 #include "nic/rma.h"
 #include "nic/rx.h"
 #include "nic/sq.h"
-#include "nic/wire.h"
 
 struct client {
 	struct weft_node *node;	/* its namespace is held */
@@ -35,13 +35,14 @@ enum need {
 /* Each ioctl but KICK: who may call it, its handler, what that acts on, and its structure */
 #define COMMANDS(X) \
 	X(ATTACH,       NEED_NOTHING, attach,                client, weft_attach) \
+	X(LOCALS,       NEED_CDM,     weft_set_locals,       cdm,    weft_locals) \
 	X(ID_ALLOC,     NEED_CDM,     weft_id_alloc,         cdm,    weft_id_range) \
 	X(ID_FREE,      NEED_CDM,     weft_close_ids,        cdm,    weft_id_range) \
 	X(ID_ENABLE,    NEED_CDM,     weft_id_enable,        cdm,    weft_id_enable) \
 	X(DGRAM_POST,   NEED_CDM,     weft_dgram_post,       cdm,    weft_dgram_post) \
 	X(DGRAM_TEST,   NEED_CDM,     weft_dgram_test,       cdm,    weft_dgram_test) \
 	X(DGRAM_CANCEL, NEED_CDM,     weft_dgram_cancel,     cdm,    weft_dgram_cancel) \
-	X(VC_CONNECT,   NEED_CDM,     connect_vc,            cdm,    weft_vc_connect) \
+	X(VC_CONNECT,   NEED_CDM,     weft_connect,          cdm,    weft_vc_connect) \
 	X(VC_CLOSE,     NEED_CDM,     weft_close_vc,         cdm,    weft_vc_handle) \
 	X(VC_MAP,       NEED_CDM,     weft_local_map,        cdm,    weft_vc_map) \
 	X(VC_PAUSE,     NEED_CDM,     weft_rx_pause,         cdm,    weft_vc_handle) \
@@ -94,19 +95,6 @@ static int attach(struct client *client, struct weft_attach *args)
 		smp_store_release(&client->cdm, cdm); /* pairs with client_cdm() */
 	mutex_unlock(&client->attaching);
 	return PTR_ERR_OR_ZERO(cdm);
-}
-
-static int connect_vc(struct weft_cdm *cdm, struct weft_vc_connect *args)
-{
-	struct in6_addr ip;
-
-	if (args->path == WEFT_PATH_VERBS)
-		return -EOPNOTSUPP;
-	if (args->reserved || args->path > WEFT_PATH_WIRE || weft_addr_check(&args->peer, &ip))
-		return -EINVAL;
-	if (args->path != WEFT_PATH_WIRE && weft_route_is_local(cdm->node->transport.udp.net, &ip))
-		return weft_local_connect(cdm, &ip, args);
-	return args->path == WEFT_PATH_LOCAL ? -EXDEV : weft_wire_connect(cdm, &ip, args);
 }
 
 static int may_use(const struct weft_cdm *cdm)

@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Addresses and routes. */
+#include <linux/if_arp.h>
+#include <linux/inetdevice.h>
 #include <linux/moduleparam.h>
 #include <linux/udp.h>
 #include <net/addrconf.h>
 #include <net/ip.h>
 #include <net/ip6_route.h>
+#include <net/l3mdev.h>
 #include <net/route.h>
 
 #include "route.h"
@@ -18,11 +21,98 @@ static bool is_v4(const struct weft_ends *ends)
 	return ipv6_addr_v4mapped(&ends->remote);
 }
 
-/* These three return an ERR_PTR. */
+static bool has_ipv6(void)
+{
+	return IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled();
+}
 
-static struct dst_entry *lookup4(struct net *net, struct weft_ends *ends)
+/* Addresses and interfaces */
+
+bool weft_is_loopback(const struct in6_addr *addr)
+{
+	return ipv6_addr_loopback(addr) || ipv6_addr_v4mapped_loopback(addr);
+}
+
+/* Whether @dev only holds addresses, as lo and dummies do, which are reached by other ways */
+bool weft_is_anchor(const struct net_device *dev)
+{
+	return dev->flags & IFF_LOOPBACK || netif_is_l3_master(dev) ||
+	       (dev->flags & IFF_NOARP && dev->type == ARPHRD_ETHER);
+}
+
+/* Whether @dev has @addr or, with @near, another address of the same subnet */
+static bool has4(struct net_device *dev, __be32 addr, bool near)
+{
+	const struct in_ifaddr *ifa;
+	struct in_device *in_dev;
+	bool found = false;
+
+	rcu_read_lock();
+	in_dev = __in_dev_get_rcu(dev);
+	if (in_dev)
+		in_dev_for_each_ifa_rcu(ifa, in_dev)
+			found |= near ? inet_ifa_match(addr, ifa) : ifa->ifa_local == addr;
+	rcu_read_unlock();
+	return found;
+}
+
+bool weft_dev_has(struct net_device *dev, const struct in6_addr *addr)
+{
+	if (ipv6_addr_v4mapped(addr))
+		return has4(dev, addr->s6_addr32[3], false);
+	return has_ipv6() && ipv6_chk_addr_and_flags(dev_net(dev), addr, dev, false, true, 0);
+}
+
+/* Under RCU: the interface that packets from the local address should leave by, or NULL for any */
+static struct net_device *home_of(struct net *net, const struct weft_ends *ends)
+{
+	struct net_device *dev = NULL;
+
+	if (is_v4(ends))
+		dev = __ip_dev_find(net, ends->local.s6_addr32[3], false);
+	else if (has_ipv6())
+		dev = ipv6_dev_find(net, &ends->local, NULL);
+	return dev && l3mdev_master_ifindex_rcu(dev) == ends->vrf && !weft_is_anchor(dev) ?
+	       dev : NULL;
+}
+
+/* Whether @addr can be a node's. A link-local IPv6 address would need an interface too. */
+bool weft_route_unicast(const struct in6_addr *addr)
+{
+	if (ipv6_addr_v4mapped(addr))
+		return !ipv4_is_multicast(addr->s6_addr32[3]) &&
+		       !ipv4_is_lbcast(addr->s6_addr32[3]) &&
+		       !ipv4_is_zeronet(addr->s6_addr32[3]);
+	return (ipv6_addr_type(addr) & (IPV6_ADDR_UNICAST | IPV6_ADDR_LINKLOCAL)) ==
+	       IPV6_ADDR_UNICAST;
+}
+
+/* Loopback addresses are local even while the interface is down. */
+bool weft_route_is_local(struct net *net, u32 vrf, const struct in6_addr *addr)
+{
+	struct net_device *dev;
+	bool local;
+
+	if (weft_is_loopback(addr))
+		return true;
+
+	rcu_read_lock();
+	dev = dev_get_by_index_rcu(net, vrf);
+	if (ipv6_addr_v4mapped(addr))
+		local = inet_addr_type_dev_table(net, dev, addr->s6_addr32[3]) == RTN_LOCAL;
+	else
+		local = has_ipv6() &&
+			ipv6_chk_addr_and_flags(net, addr, dev, true, false, IFA_F_TENTATIVE);
+	rcu_read_unlock();
+	return local;
+}
+
+/* Routes. These three return an ERR_PTR. */
+
+static struct dst_entry *lookup4(struct net *net, struct weft_ends *ends, int oif)
 {
 	struct flowi4 flow = {
+		.flowi4_oif = oif,
 		.flowi4_proto = IPPROTO_UDP,
 		.daddr = ends->remote.s6_addr32[3],
 		.saddr = ends->local.s6_addr32[3],
@@ -41,9 +131,10 @@ static struct dst_entry *lookup4(struct net *net, struct weft_ends *ends)
 	return &rt->dst;
 }
 
-static struct dst_entry *lookup6(struct net *net, struct weft_ends *ends, u32 *cookie)
+static struct dst_entry *lookup6(struct net *net, struct weft_ends *ends, int oif, u32 *cookie)
 {
 	struct flowi6 flow = {
+		.flowi6_oif = oif,
 		.flowi6_proto = IPPROTO_UDP,
 		.daddr = ends->remote,
 		.saddr = ends->local,
@@ -52,7 +143,7 @@ static struct dst_entry *lookup6(struct net *net, struct weft_ends *ends, u32 *c
 	};
 	struct dst_entry *dst;
 
-	if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled())
+	if (!has_ipv6())
 		return ERR_PTR(-ENETUNREACH);
 	dst = ip6_dst_lookup_flow(net, NULL, &flow, NULL);
 	if (IS_ERR(dst))
@@ -62,13 +153,16 @@ static struct dst_entry *lookup6(struct net *net, struct weft_ends *ends, u32 *c
 	return dst;
 }
 
-static struct dst_entry *lookup(struct net *net, struct weft_ends *ends, u32 *cookie)
+static struct dst_entry *lookup(struct net *net, struct weft_ends *ends, int oif, u32 *cookie)
 {
 	*cookie = 0;
-	return is_v4(ends) ? lookup4(net, ends) : lookup6(net, ends, cookie);
+	return is_v4(ends) ? lookup4(net, ends, oif) : lookup6(net, ends, oif, cookie);
 }
 
-/* Fills in the local address from which the remote one is reached. 127.0.0.0/8 is one address. */
+/*
+ * Fills in the local address from which the remote one is reached. 127.0.0.0/8 is one address,
+ * and in no VRF.
+ */
 int weft_route_source(struct net *net, struct weft_ends *ends)
 {
 	struct dst_entry *dst;
@@ -76,49 +170,87 @@ int weft_route_source(struct net *net, struct weft_ends *ends)
 
 	if (is_v4(ends) && ipv4_is_loopback(ends->remote.s6_addr32[3]))
 		ends->remote.s6_addr32[3] = htonl(INADDR_LOOPBACK);
+	if (weft_is_loopback(&ends->remote))
+		ends->vrf = 0;
 	ends->local = (struct in6_addr){};
-	dst = lookup(net, ends, &cookie);
+	dst = lookup(net, ends, ends->vrf, &cookie);
 	if (IS_ERR(dst))
 		return PTR_ERR(dst) == -ENOBUFS || PTR_ERR(dst) == -ENOMEM ? -ENOMEM : -ENETUNREACH;
 	dst_release(dst);
 	return 0;
 }
 
-/* Whether @addr can be a node's. A link-local IPv6 address would need an interface too. */
-bool weft_route_unicast(const struct in6_addr *addr)
+/* Whether the way out of @dst is hidden from the network, and may be encrypted */
+bool weft_route_is_tunnel(const struct dst_entry *dst)
 {
-	if (ipv6_addr_v4mapped(addr))
-		return !ipv4_is_multicast(addr->s6_addr32[3]) &&
-		       !ipv4_is_lbcast(addr->s6_addr32[3]) &&
-		       !ipv4_is_zeronet(addr->s6_addr32[3]);
-	return (ipv6_addr_type(addr) & (IPV6_ADDR_UNICAST | IPV6_ADDR_LINKLOCAL)) ==
-	       IPV6_ADDR_UNICAST;
+	const struct net_device *dev = dst->dev;
+
+	return dst_xfrm(dst) || dst->lwtstate || netif_is_macsec(dev) ||
+	       (dev->rtnl_link_ops && !strcmp(dev->rtnl_link_ops->kind, "tun")) ||
+	       (dev->type != ARPHRD_ETHER && dev->type != ARPHRD_INFINIBAND);
 }
 
-/* Loopback addresses are local even while the interface is down. */
-bool weft_route_is_local(struct net *net, const struct in6_addr *addr)
+/*
+ * Replaces @route if the tables have another by @home, as they do for NICs that share a subnet
+ * or a multipath route. For IPv4 the kernel makes one up if they have none.
+ */
+static bool go_home(struct weft_route *route, struct net *net, struct weft_ends *ends,
+		    struct net_device *home)
 {
-	if (ipv6_addr_v4mapped(addr))
-		return ipv4_is_loopback(addr->s6_addr32[3]) ||
-		       inet_addr_type(net, addr->s6_addr32[3]) == RTN_LOCAL;
-	return ipv6_addr_loopback(addr) ||
-	       (IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled() &&
-		ipv6_chk_addr(net, addr, NULL, 0));
+	struct dst_entry *dst;
+	u32 cookie;
+
+	if (!netif_oper_up(home) || weft_route_is_tunnel(route->dst))
+		return false;
+	dst = lookup(net, ends, home->ifindex, &cookie);
+	if (IS_ERR(dst))
+		return false;
+	if (dst->dev != home ||
+	    (is_v4(ends) && !container_of(dst, struct rtable, dst)->rt_uses_gateway &&
+	     !has4(home, ends->remote.s6_addr32[3], true))) {
+		dst_release(dst);
+		return false;
+	}
+	dst_release(route->dst);
+	*route = (struct weft_route){ .dst = dst, .cookie = cookie };
+	return true;
+}
+
+static noinline void refresh(struct weft_route *route, struct net *net, struct weft_ends ends)
+{
+	struct net_device *home = NULL;
+
+	dst_release(route->dst);
+	route->dst = lookup(net, &ends, ends.vrf, &route->cookie);
+	if (IS_ERR(route->dst)) {
+		*route = (struct weft_route){};
+		return;
+	}
+
+	rcu_read_lock();
+	if (!weft_is_anchor(route->dst->dev) && !weft_dev_has(route->dst->dev, &ends.local))
+		home = home_of(net, &ends);
+	route->strays = home && !go_home(route, net, &ends, home);
+	rcu_read_unlock();
 }
 
 /* Returns NULL if there is no route. The reference is @route's. */
 struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
 				 const struct weft_ends *ends)
 {
-	if (unlikely(!route->dst || !dst_check(route->dst, route->cookie))) {
-		struct weft_ends copy = *ends;
-
-		dst_release(route->dst);
-		route->dst = lookup(net, &copy, &route->cookie);
-		if (IS_ERR(route->dst))
-			route->dst = NULL;
-	}
+	if (unlikely(!route->dst || !dst_check(route->dst, route->cookie)))
+		refresh(route, net, *ends);
 	return route->dst;
+}
+
+/* Whether there is a route, and it does not stray */
+bool weft_route_is_direct(struct net *net, const struct weft_ends *ends)
+{
+	struct weft_route route = {};
+	bool direct = weft_route_get(&route, net, ends) && !route.strays;
+
+	weft_route_release(&route);
+	return direct;
 }
 
 void weft_route_release(struct weft_route *route)

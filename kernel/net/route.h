@@ -6,24 +6,32 @@
 
 struct dst_entry;
 struct net;
+struct net_device;
 
 extern u16 weft_port;
 
-/* The two addresses of a link. IPv4 ones are mapped. */
+/* The two addresses of a rail. IPv4 ones are mapped. */
 struct weft_ends {
 	struct in6_addr local;
 	struct in6_addr remote;
+	u32 vrf;		/* its ifindex, or 0 */
 };
 
 /* A route that is looked up again whenever the kernel's tables say so. */
 struct weft_route {
 	struct dst_entry *dst;
 	u32 cookie;
+	bool strays;		/* it leaves by another interface than the local address's */
 };
 
+bool weft_is_loopback(const struct in6_addr *addr);
+bool weft_is_anchor(const struct net_device *dev);
+bool weft_dev_has(struct net_device *dev, const struct in6_addr *addr);
 int weft_route_source(struct net *net, struct weft_ends *ends);
 bool weft_route_unicast(const struct in6_addr *addr);
-bool weft_route_is_local(struct net *net, const struct in6_addr *addr);
+bool weft_route_is_local(struct net *net, u32 vrf, const struct in6_addr *addr);
+bool weft_route_is_direct(struct net *net, const struct weft_ends *ends);
+bool weft_route_is_tunnel(const struct dst_entry *dst);
 struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
 				 const struct weft_ends *ends);
 void weft_route_log(const struct weft_ends *ends, const char *news);

@@ -2,7 +2,8 @@
 /*
  * Packets out and in. Each family has a group of sockets on weft_port, and a socket on each
  * of a few ephemeral ports. Packets leave only from these ports, so that answers and ICMP
- * errors, which quote the payload, can reach nobody else.
+ * errors, which quote the payload, can reach nobody else. A socket hears only its own VRF,
+ * so each VRF that is used has a set of its own.
  *
  * The sockets are emptied from their data-ready callback.
  *
@@ -23,6 +24,7 @@
 #include "udp.h"
 
 #define GROUP_MAX	16U
+#define SET_MAX		(2 * (WEFT_OWN_PORTS + GROUP_MAX))
 #define RCVBUF		SZ_16M
 #define SOCKET_BUDGET	64
 #define ATTEND_US	200
@@ -37,17 +39,27 @@ struct weft_socket {
 	u32 attended;		/* when a busy poll last looked, or 0 */
 	u32 streak;		/* of small packets; the drainer's */
 	unsigned long errored;	/* in jiffies */
-	u8 index;
+	u16 index;		/* SET_MAX for each earlier set, plus its place in its own */
 };
 
 /* Some tc actions deliver a packet from within its transmission, under the sender's locks. */
 static DEFINE_PER_CPU(unsigned int, xmit_depth);
 static DEFINE_PER_CPU(u16, next_ip_id);
 
+static struct weft_socket *socket_at(struct weft_udp *udp, u16 index)
+{
+	return &udp->set[index / SET_MAX].at[index % SET_MAX];
+}
+
+u32 weft_udp_vrf(const struct weft_udp *udp, u16 socket)
+{
+	return READ_ONCE(udp->set[socket / SET_MAX].vrf);
+}
+
 /* Out */
 
-static void xmit4(struct net *net, const struct weft_ends *ends, struct sk_buff *skb,
-		  unsigned int segments)
+static int xmit4(struct net *net, const struct weft_ends *ends, struct sk_buff *skb, u8 tos,
+		 unsigned int segments)
 {
 	__be32 from = ends->local.s6_addr32[3], to = ends->remote.s6_addr32[3];
 	struct iphdr *ip;
@@ -58,6 +70,7 @@ static void xmit4(struct net *net, const struct weft_ends *ends, struct sk_buff 
 	*ip = (struct iphdr){
 		.version = 4,
 		.ihl = sizeof(*ip) / 4,
+		.tos = tos,
 		.id = htons(__this_cpu_add_return(next_ip_id, segments) - segments),
 		.frag_off = htons(IP_DF),
 		.ttl = ip4_dst_hoplimit(skb_dst(skb)),
@@ -65,34 +78,36 @@ static void xmit4(struct net *net, const struct weft_ends *ends, struct sk_buff 
 	};
 	ip->saddr = from;
 	ip->daddr = to;
-	ip_local_out(net, NULL, skb);
+	skb->priority = rt_tos2priority(tos);
+	return ip_local_out(net, NULL, skb);
 }
 
-static void xmit6(struct net *net, const struct weft_ends *ends, struct sk_buff *skb)
+static int xmit6(struct net *net, const struct weft_ends *ends, struct sk_buff *skb, u8 tos)
 {
 	struct ipv6hdr *ip;
 
 	udp_hdr(skb)->check = ~udp_v6_check(skb->len, &ends->local, &ends->remote, 0);
 	ip = __skb_push(skb, sizeof(*ip));
 	skb_reset_network_header(skb);
-	ip6_flow_hdr(ip, 0, 0);
+	ip6_flow_hdr(ip, tos, 0);
 	ip->nexthdr = IPPROTO_UDP;
 	ip->hop_limit = ip6_dst_hoplimit(skb_dst(skb));
 	ip->saddr = ends->local;
 	ip->daddr = ends->remote;
-	ip6_local_out(net, NULL, skb);
+	return ip6_local_out(net, NULL, skb);
 }
 
 /*
  * Sends and consumes @skb, which has its route, as one packet for each @segment
  * bytes. One that is too large for the route is dropped, never fragmented.
- * Softirqs must be off.
+ * Softirqs must be off. Returns false if this node's queue is overflowing.
  */
-void weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk_buff *skb,
-		   struct weft_ports ports, u32 segment)
+bool weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk_buff *skb,
+		   struct weft_ports ports, u32 segment, u8 tos)
 {
-	unsigned int segments = 1;
+	unsigned int segments = 1, len = skb->len;
 	struct udphdr *uh;
+	int verdict;
 
 	if (unlikely(skb->len > segment)) {
 		segments = DIV_ROUND_UP(skb->len, segment);
@@ -100,8 +115,6 @@ void weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk
 		skb_shinfo(skb)->gso_size = segment;
 		skb_shinfo(skb)->gso_segs = segments;
 	}
-	weft_stat_add(udp->stats, WEFT_STAT_TX_PACKETS, segments);
-	weft_stat_add(udp->stats, WEFT_STAT_TX_BYTES, skb->len);
 
 	uh = __skb_push(skb, sizeof(*uh));
 	skb_reset_transport_header(skb);
@@ -114,10 +127,18 @@ void weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk
 
 	__this_cpu_inc(xmit_depth);
 	if (!IS_ENABLED(CONFIG_IPV6) || likely(ipv6_addr_v4mapped(&ends->remote)))
-		xmit4(udp->net, ends, skb, segments);
+		verdict = xmit4(udp->net, ends, skb, tos, segments);
 	else
-		xmit6(udp->net, ends, skb);
+		verdict = xmit6(udp->net, ends, skb, tos);
 	__this_cpu_dec(xmit_depth);
+
+	if (likely(!net_xmit_eval(verdict))) {
+		weft_stat_add(udp->stats, WEFT_STAT_TX_PACKETS, segments);
+		weft_stat_add(udp->stats, WEFT_STAT_TX_BYTES, len);
+	} else {
+		weft_stat_add(udp->stats, WEFT_STAT_DROP_QUEUE, segments);
+	}
+	return verdict != NET_XMIT_DROP && verdict != NET_XMIT_CN;
 }
 
 /* In */
@@ -132,7 +153,8 @@ static void quoted_ends(const struct sk_buff *skb, struct weft_ends *ends)
 		ipv6_addr_set_v4mapped(((const __be32 *)to)[-1], &ends->local);
 		ipv6_addr_set_v4mapped(((const __be32 *)to)[0], &ends->remote);
 	} else {
-		memcpy(ends, to - sizeof(ends->local), sizeof(*ends));
+		memcpy(&ends->local, to - sizeof(ends->local), sizeof(ends->local));
+		memcpy(&ends->remote, to, sizeof(ends->remote));
 	}
 }
 
@@ -140,7 +162,7 @@ static void quoted_ends(const struct sk_buff *skb, struct weft_ends *ends)
 static noinline void take_error(struct weft_socket *s, struct sk_buff *skb)
 {
 	const struct sock_extended_err *err = &SKB_EXT_ERR(skb)->ee;
-	struct weft_ends ends;
+	struct weft_ends ends = { .vrf = weft_udp_vrf(s->udp, s->index) };
 
 	if (err->ee_errno == ECONNREFUSED &&
 	    (err->ee_origin == SO_EE_ORIGIN_ICMP || err->ee_origin == SO_EE_ORIGIN_ICMP6)) {
@@ -288,9 +310,9 @@ static void drain_work(struct work_struct *work)
  * Takes a packet, if there is one, and has softirq leave those of the next ATTEND_US
  * for the next call. Preemption stays off until weft_udp_leave().
  */
-bool weft_udp_attend(struct weft_udp *udp, u8 socket, u64 now)
+bool weft_udp_attend(struct weft_udp *udp, u16 socket, u64 now)
 {
-	struct weft_socket *s = &udp->sockets[socket];
+	struct weft_socket *s = socket_at(udp, socket);
 	struct sock *sk = s->sock->sk;
 
 	WRITE_ONCE(s->attended, (u32)now ?: 1);
@@ -311,9 +333,9 @@ bool weft_udp_attend(struct weft_udp *udp, u8 socket, u64 now)
 	return true;
 }
 
-void weft_udp_leave(struct weft_udp *udp, u8 socket)
+void weft_udp_leave(struct weft_udp *udp, u16 socket)
 {
-	struct weft_socket *s = &udp->sockets[socket];
+	struct weft_socket *s = socket_at(udp, socket);
 
 	WRITE_ONCE(s->attended, 0);
 	smp_mb(); /* pairs with the barrier in drain_socket() */
@@ -341,6 +363,8 @@ static void socket_error(struct sock *sk)
 	local_bh_enable();
 }
 
+/* Opening and closing */
+
 static int enable(struct socket *sock, int level, int option)
 {
 	int on = 1;
@@ -360,22 +384,19 @@ static int socket_bind(struct socket *sock, int family, u16 port)
 	       kernel_bind(sock, (struct sockaddr_unsized *)&any6, sizeof(any6));
 }
 
-/* With @port 0, the kernel chooses. Returns the port, or a negative errno. */
-static int socket_open(struct weft_udp *udp, int family, u16 port)
+static int socket_create(struct weft_udp *udp, struct weft_sockets *set, int family)
 {
-	struct weft_socket *s = &udp->sockets[udp->count];
+	struct weft_socket *s = &set->at[set->count];
 	int err = sock_create_kern(udp->net, family, SOCK_DGRAM, IPPROTO_UDP, &s->sock);
 	struct sock *sk;
 
 	if (err)
 		return err;
 
-	s->index = udp->count++;
+	s->index = (set - udp->set) * SET_MAX + set->count++;
 	s->udp = udp;
 	INIT_WORK(&s->work, drain_work);
 	sk = s->sock->sk;
-	if (port)
-		sock_set_reuseport(sk);
 	sock_set_rcvbuf(sk, RCVBUF / 2);
 #ifdef CONFIG_NET_RX_BUSY_POLL
 	WRITE_ONCE(sk->sk_ll_usec, 0);
@@ -385,58 +406,168 @@ static int socket_open(struct weft_udp *udp, int family, u16 port)
 	sk->sk_error_report = socket_error;
 	udp_sk(sk)->encap_err_lookup = socket_hook_error;
 	s->errored = jiffies - HOOK_PAUSE;
-	return enable(s->sock, SOL_UDP, UDP_GRO) ?: socket_bind(s->sock, family, port) ?:
-	       inet_sk(sk)->inet_num;
+	return enable(s->sock, SOL_UDP, UDP_GRO);
 }
 
-static int family_open(struct weft_udp *udp, int family, unsigned int group)
+/* A port that is bound without SO_REUSEPORT, and to no VRF, is this node's in every VRF. */
+static int open_family(struct weft_udp *udp, int family, unsigned int group)
 {
+	struct weft_sockets *set = udp->set;
 	unsigned int i;
-	int port;
 
 	for (i = 0; i < WEFT_OWN_PORTS + group; i++) {
-		port = socket_open(udp, family, i < WEFT_OWN_PORTS ? 0 : weft_port);
-		if (port < 0)
-			return port;
+		int err = socket_create(udp, set, family);
+		struct socket *sock;
+
+		if (err)
+			return err;
+		sock = set->at[set->count - 1].sock;
+		if (i >= WEFT_OWN_PORTS)
+			sock_set_reuseport(sock->sk);
+		err = socket_bind(sock, family, i < WEFT_OWN_PORTS ? 0 : weft_port);
+		if (err)
+			return err;
 		if (i < WEFT_OWN_PORTS)
-			udp->own[family == AF_INET6][i] = port;
+			udp->own[family == AF_INET6][i] = inet_sk(sock->sk)->inet_num;
 	}
 	return 0;
 }
 
-/*
- * The caller has set @udp's ops, net and stats. It is whichever task opens the device
- * first, and may have no right to a privileged port. Nor may the sockets be that task's:
- * SO_REUSEPORT would let its own join the group. So they get the kernel's credentials.
- */
-int weft_udp_open(struct weft_udp *udp)
+static int open_first(struct weft_udp *udp, struct weft_sockets *set)
 {
 	unsigned int group = min(num_online_cpus(), GROUP_MAX);
+	int err = open_family(udp, AF_INET, group);
+
+	if (!err && IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled())
+		err = open_family(udp, AF_INET6, group);
+	return err;
+}
+
+/* @first, of the first set, shares its port for as long as this takes. */
+static int bind_twin(struct socket *twin, struct sock *first)
+{
+	int shared = first->sk_reuseport, err;
+
+	sock_set_reuseport(twin->sk);
+	sock_set_reuseport(first);
+	err = socket_bind(twin, first->sk_family, inet_sk(first)->inet_num);
+	lock_sock(first);
+	first->sk_reuseport = shared;
+	release_sock(first);
+	return err;
+}
+
+/* Gives a VRF's set a twin of each socket in the first. Any that it has may be another VRF's. */
+static int fill_set(struct weft_udp *udp, struct weft_sockets *set)
+{
+	unsigned int i;
+	int err = 0;
+
+	for (i = 0; !err && i < udp->set[0].count; i++) {
+		struct sock *first = udp->set[0].at[i].sock->sk;
+
+		if (i == set->count)
+			err = socket_create(udp, set, first->sk_family);
+		if (!err && set->at[i].sock->sk->sk_bound_dev_if != set->vrf)
+			err = sock_bindtoindex(set->at[i].sock->sk, set->vrf, true);
+		if (!err && !inet_sk(set->at[i].sock->sk)->inet_num)
+			err = bind_twin(set->at[i].sock, first);
+	}
+	return err;
+}
+
+/*
+ * The current task may have no right to a privileged port. Nor may the sockets be that
+ * task's: SO_REUSEPORT would let its own join the group. So they get the kernel's credentials.
+ */
+static int as_kernel(int (*work)(struct weft_udp *, struct weft_sockets *), struct weft_udp *udp,
+		     struct weft_sockets *set)
+{
+	struct cred *cred = prepare_kernel_cred(&init_task);
 	const struct cred *old;
-	struct cred *cred;
 	int err;
 
-	udp->sockets = kcalloc(2 * (WEFT_OWN_PORTS + group), sizeof(*udp->sockets), GFP_KERNEL);
-	if (!udp->sockets)
+	if (!cred)
 		return -ENOMEM;
-	cred = prepare_kernel_cred(&init_task);
-	if (!cred) {
-		kfree(udp->sockets);
-		return -ENOMEM;
-	}
-
 	old = override_creds(cred);
-	err = family_open(udp, AF_INET, group);
-	if (!err && IS_ENABLED(CONFIG_IPV6) && ipv6_mod_enabled())
-		err = family_open(udp, AF_INET6, group);
+	err = work(udp, set);
 	revert_creds(old);
 	put_cred(cred);
-	if (err) {
-		weft_udp_close(udp);
-		if (err == -EADDRINUSE)
-			pr_err_ratelimited("weft: UDP port %u is in use, or no ephemeral port is free\n",
-					   weft_port);
+	return err;
+}
+
+static void close_set(struct weft_sockets *set)
+{
+	unsigned int i;
+
+	if (!set->at)
+		return;
+	for (i = 0; i < set->count; i++)
+		rcu_assign_sk_user_data(set->at[i].sock->sk, NULL);
+	synchronize_net();
+	for (i = 0; i < set->count; i++) {
+		cancel_work_sync(&set->at[i].work);
+		sock_release(set->at[i].sock);
 	}
+	kfree(set->at);
+	*set = (struct weft_sockets){};
+}
+
+/* The caller has set @udp's ops, net and stats, and zeroed the rest. */
+int weft_udp_open(struct weft_udp *udp)
+{
+	int err;
+
+	mutex_init(&udp->mutex);
+	udp->set[0].at = kcalloc(SET_MAX, sizeof(struct weft_socket), GFP_KERNEL);
+	err = udp->set[0].at ? as_kernel(open_first, udp, udp->set) : -ENOMEM;
+	if (err)
+		weft_udp_close(udp);
+	if (err == -EADDRINUSE)
+		pr_err_ratelimited("weft: UDP port %u is in use, or no ephemeral port is free\n",
+				   weft_port);
+	return err;
+}
+
+static bool is_gone(struct net *net, u32 vrf)
+{
+	struct net_device *dev = dev_get_by_index(net, vrf);
+
+	dev_put(dev);
+	return !dev;
+}
+
+/* The set that @vrf has, or else one that is free, or NULL */
+static struct weft_sockets *set_for(struct weft_udp *udp, u32 vrf)
+{
+	struct weft_sockets *set, *free = NULL;
+
+	for (set = &udp->set[WEFT_VRFS_MAX]; set > udp->set; set--) {
+		if (set->vrf == vrf)
+			return set;
+		if (is_gone(udp->net, set->vrf))
+			free = set;
+	}
+	return free;
+}
+
+/* Busy polls may name any socket that has taken a packet, so none is closed before the end. */
+int weft_udp_enter_vrf(struct weft_udp *udp, u32 vrf)
+{
+	struct weft_sockets *set;
+	int err = -ENOSPC;
+
+	if (!vrf)
+		return 0;
+	if (mutex_lock_killable(&udp->mutex))
+		return -EINTR;
+	set = set_for(udp, vrf);
+	if (set) {
+		WRITE_ONCE(set->vrf, vrf);
+		set->at = set->at ?: kcalloc(SET_MAX, sizeof(*set->at), GFP_KERNEL);
+		err = set->at ? as_kernel(fill_set, udp, set) : -ENOMEM;
+	}
+	mutex_unlock(&udp->mutex);
 	return err;
 }
 
@@ -445,12 +576,6 @@ void weft_udp_close(struct weft_udp *udp)
 {
 	unsigned int i;
 
-	for (i = 0; i < udp->count; i++)
-		rcu_assign_sk_user_data(udp->sockets[i].sock->sk, NULL);
-	synchronize_net();
-	for (i = 0; i < udp->count; i++) {
-		cancel_work_sync(&udp->sockets[i].work);
-		sock_release(udp->sockets[i].sock);
-	}
-	kfree(udp->sockets);
+	for (i = 0; i < ARRAY_SIZE(udp->set); i++)
+		close_set(&udp->set[i]);
 }

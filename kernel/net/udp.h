@@ -2,6 +2,7 @@
 #ifndef _WEFT_UDP_H
 #define _WEFT_UDP_H
 
+#include <linux/mutex.h>
 #include <linux/skbuff.h>
 #include <net/ipv6.h>
 
@@ -22,10 +23,17 @@ struct weft_ports {
 /* Both are called under RCU with softirqs off, and leave the skb to their caller. */
 struct weft_udp_ops {
 	/* @skb is the payload of a packet or of a GRO aggregate, and came in at @socket. */
-	void (*input)(struct weft_udp *udp, struct sk_buff *skb, u8 socket);
+	void (*input)(struct weft_udp *udp, struct sk_buff *skb, u16 socket);
 	/* ICMP says that nobody listens at @ends. @quoted is the start of the payload. */
 	void (*refused)(struct weft_udp *udp, const struct weft_ends *ends,
 			const struct sk_buff *quoted);
+};
+
+/* The sockets of one VRF, or of none. Each set has the same ports. */
+struct weft_sockets {
+	struct weft_socket *at;
+	unsigned int count;
+	u32 vrf;
 };
 
 /* weft's UDP ports in one namespace. Nothing is sent from any other. */
@@ -33,17 +41,19 @@ struct weft_udp {
 	const struct weft_udp_ops *ops;
 	struct net *net;	/* not held: the ports are closed when the namespace exits */
 	struct weft_stats __percpu *stats;
-	struct weft_socket *sockets;
-	unsigned int count;
+	struct mutex mutex;	/* for adding a VRF */
+	struct weft_sockets set[1 + WEFT_VRFS_MAX];
 	u16 own[2][WEFT_OWN_PORTS];	/* for IPv4 and IPv6 */
 };
 
 int weft_udp_open(struct weft_udp *udp);
 void weft_udp_close(struct weft_udp *udp);
-void weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk_buff *skb,
-		   struct weft_ports ports, u32 segment);
-bool weft_udp_attend(struct weft_udp *udp, u8 socket, u64 now);
-void weft_udp_leave(struct weft_udp *udp, u8 socket);
+int weft_udp_enter_vrf(struct weft_udp *udp, u32 vrf);
+u32 weft_udp_vrf(const struct weft_udp *udp, u16 socket);
+bool weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk_buff *skb,
+		   struct weft_ports ports, u32 segment, u8 tos);
+bool weft_udp_attend(struct weft_udp *udp, u16 socket, u64 now);
+void weft_udp_leave(struct weft_udp *udp, u16 socket);
 
 static inline const u16 *weft_udp_own_ports(const struct weft_udp *udp,
 					    const struct weft_ends *ends)

@@ -5,6 +5,7 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <net/dst.h>
 
 #include "../transport/keys.h"
 #include "../transport/setup.h"
@@ -43,6 +44,7 @@ int weft_admin_info(struct weft_node *node, struct weft_node_info *info)
 		weft_traffic_add(info->traffic, cdm->ctl->traffic);
 	info->tunables.death_ms = div_u64(node->transport.death, USEC_PER_MSEC);
 	info->tunables.linger_ms = div_u64(node->linger, USEC_PER_MSEC);
+	info->tunables.dscp = node->transport.dscp;
 	memcpy(info->tunables.iface, node->iface, sizeof(node->iface));
 	weft_node_unlock(node);
 	return 0;
@@ -64,7 +66,8 @@ static bool tunables_valid(const struct weft_tunables *tunables)
 			return false;
 	}
 	return timeout_valid(tunables->death_ms) && timeout_valid(tunables->linger_ms) &&
-	       tunables->user_namespaces <= 1 && !tunables->reserved &&
+	       tunables->user_namespaces <= 1 && tunables->dscp <= WEFT_DSCP_MAX &&
+	       !tunables->reserved0 && !tunables->reserved &&
 	       memchr(tunables->iface, 0, sizeof(tunables->iface));
 }
 
@@ -78,6 +81,7 @@ int weft_admin_tune(struct weft_node *node, const struct weft_tunables *tunables
 	weft_keys_admit_users(tunables->user_namespaces);
 	WRITE_ONCE(node->transport.death, (u64)tunables->death_ms * USEC_PER_MSEC);
 	WRITE_ONCE(node->linger, (u64)tunables->linger_ms * USEC_PER_MSEC);
+	WRITE_ONCE(node->transport.dscp, tunables->dscp);
 	strscpy_pad(node->iface, tunables->iface, sizeof(node->iface));
 	weft_transport_review(&node->transport);
 	weft_node_unlock(node);
@@ -351,35 +355,93 @@ static void list_vcs(struct listing *l)
 	}
 }
 
-static void list_links(struct listing *l)
+static void describe_figures(const struct weft_rail *rail, struct weft_rail_figures *figures)
+{
+	figures->rtt_us = rail->cc.srtt;
+	figures->cwnd = rail->cc.cwnd;
+	figures->mtu = rail->cc.mtu + weft_route_overhead(&rail->ends);
+	figures->route_mtu = rail->cc.ceiling + weft_route_overhead(&rail->ends);
+	figures->flows = hweight32(rail->flows.good & WEFT_OWN_FLOWS);
+	figures->reverse_flows = hweight32(rail->flows.good & ~WEFT_OWN_FLOWS);
+	figures->dead_flows = hweight32(rail->flows.wanted & ~rail->flows.good);
+}
+
+static void list_link(struct listing *l, struct weft_link *link)
+{
+	struct weft_link_info *info = next(l);
+	struct weft_rail *rail;
+	u64 now = weft_now();
+	unsigned int i;
+
+	if (!info)
+		return;
+	memcpy(info->local, &link->first.ends.local, sizeof(info->local));
+	memcpy(info->remote, &link->first.ends.remote, sizeof(info->remote));
+	info->node = weft_link_peer(link);
+	info->serial = link->serial;
+	info->users = link->callers;
+	info->silent_ms = div_u64(now - min(now, link->heard), USEC_PER_MSEC);
+	info->flags = link->translated ? WEFT_LINK_TRANSLATED : 0;
+	info->rails = link->rail_count;
+	weft_for_each_rail(link, i, rail)
+		info->retransmits += rail->cc.retransmits;
+	describe_figures(weft_rails_best(link), &info->best);
+}
+
+static u32 rail_state(struct weft_link *link, const struct weft_rail *rail)
+{
+	if (!rail->grade)
+		return rail->flows.proven ? WEFT_RAIL_DOWN : WEFT_RAIL_UNTRIED;
+	return rail->grade == weft_rails_best(link)->grade ? WEFT_RAIL_ACTIVE : WEFT_RAIL_STANDBY;
+}
+
+static void list_link_rails(struct listing *l, struct weft_link *link)
+{
+	struct weft_rail_info *info;
+	struct weft_rail *rail;
+	struct dst_entry *dst;
+	unsigned int i;
+
+	weft_for_each_rail(link, i, rail) {
+		info = next(l);
+		if (!info)
+			continue;
+		memcpy(info->local, &rail->ends.local, sizeof(info->local));
+		memcpy(info->remote, &rail->ends.remote, sizeof(info->remote));
+		info->node = weft_link_peer(link);
+		info->link = link->serial;
+		info->tx_bytes = rail->tx_bytes;
+		info->retransmits = rail->cc.retransmits;
+		info->state = rail_state(link, rail);
+		dst = weft_rail_route(link, rail);
+		info->ifindex = dst ? dst->dev->ifindex : 0;
+		info->megabits = rail->megabits == WEFT_SPEED_ROUTED ? 0 : rail->megabits;
+		info->senders = rail->senders;
+		describe_figures(rail, &info->figures);
+	}
+}
+
+static void each_link(struct listing *l, void (*list)(struct listing *, struct weft_link *))
 {
 	struct rb_node *at = rb_first(&l->node->transport.links);
-	u64 now = weft_now();
 
 	for (; at && l->count < l->room; at = rb_next(at)) {
 		struct weft_link *link = rb_entry(at, struct weft_link, tree);
-		struct weft_link_info *info = next(l);
-
-		if (!info)
-			continue;
-		memcpy(info->local, &link->ends.local, sizeof(info->local));
-		memcpy(info->remote, &link->ends.remote, sizeof(info->remote));
-		info->node = weft_link_peer(link);
-		info->users = link->callers;
-		info->flags = link->behind ? WEFT_LINK_TRANSLATED : 0;
 
 		spin_lock(&link->lock);
-		info->flows = hweight32(link->flows.good & WEFT_OWN_FLOWS);
-		info->reverse_flows = hweight32(link->flows.good & ~WEFT_OWN_FLOWS);
-		info->dead_flows = hweight32(link->flows.wanted & ~link->flows.good);
-		info->retransmits = link->rail.retransmits;
-		info->rtt_us = link->rail.srtt;
-		info->cwnd = link->rail.cwnd;
-		info->silent_ms = div_u64(now - min(now, link->rail.heard), USEC_PER_MSEC);
-		info->mtu = link->rail.mtu + weft_route_overhead(&link->ends);
-		info->route_mtu = link->rail.ceiling + weft_route_overhead(&link->ends);
+		list(l, link);
 		spin_unlock(&link->lock);
 	}
+}
+
+static void list_links(struct listing *l)
+{
+	each_link(l, list_link);
+}
+
+static void list_rails(struct listing *l)
+{
+	each_link(l, list_link_rails);
 }
 
 static const struct kind {
@@ -390,6 +452,7 @@ static const struct kind {
 	[WEFT_LIST_CDMS] = { sizeof(struct weft_cdm_info), list_cdms },
 	[WEFT_LIST_VCS] = { sizeof(struct weft_vc_info), list_vcs },
 	[WEFT_LIST_LINKS] = { sizeof(struct weft_link_info), list_links },
+	[WEFT_LIST_RAILS] = { sizeof(struct weft_rail_info), list_rails },
 };
 
 static int copy_out(const struct listing *l, void __user *to, size_t theirs)

@@ -12,7 +12,7 @@
 #include "rma.h"
 #include "rx.h"
 
-static int serve(struct weft_cdm *cdm, u8 socket)
+static int serve(struct weft_cdm *cdm, u16 socket)
 {
 	struct weft_udp *udp = &cdm->node->transport.udp;
 	u64 start = weft_now(), now = start;

@@ -6,6 +6,7 @@
 #include <linux/xarray.h>
 
 #include "../base/map.h"
+#include "../net/scope.h"
 #include "node.h"
 
 /*
@@ -47,6 +48,7 @@ struct weft_cdm {
 	struct xarray vcs;	/* also read under RCU */
 	unsigned int vc_count;
 	u32 generation;		/* of the last handle */
+	struct weft_scope scope;
 };
 
 static inline struct weft_cdm *weft_cdm_get(struct weft_cdm *cdm)

@@ -14,6 +14,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "../transport/call.h"
 #include "../transport/control.h"
 #include "dgram.h"
 
@@ -229,7 +230,7 @@ static void match_parked(struct weft_dgram *post, struct weft_dgram *arrival)
 	free_parked(arrival);
 }
 
-static void parked_lost(struct weft_caller *caller, int error)
+static void parked_lost(struct weft_caller *caller, struct weft_link *link, int error)
 {
 	struct weft_dgram *arrival = container_of(caller, struct weft_dgram, caller);
 
@@ -265,7 +266,8 @@ static int park(const struct weft_dgram *arrival, struct weft_link *link)
 	copy->caller.ops = &parked_ops;
 	if (link) {
 		copy->letter = weft_control_reclaim(&cdm->node->transport);
-		weft_link_join(link, &copy->caller);
+		weft_link_join(link, &copy->caller,
+			       weft_pairing_enter(&link->pairing, &cdm->scope));
 	}
 	return 0;
 }
@@ -365,7 +367,7 @@ static void post_ready(struct weft_caller *caller)
 		weft_link_rest(caller);
 }
 
-static void post_lost(struct weft_caller *caller, int error)
+static void post_lost(struct weft_caller *caller, struct weft_link *link, int error)
 {
 	end_post(container_of(caller, struct weft_dgram, caller), error);
 }
@@ -377,13 +379,15 @@ static const struct weft_caller_ops post_ops = {
 
 static int start_exchange(struct weft_dgram *post)
 {
+	struct weft_callee callee = { .count = 1, .at[0] = post->peer_ip };
+	const struct weft_scope *scope = &post->cdm->scope;
 	struct weft_node *node = post->cdm->node;
 	struct weft_link *link;
 	int err;
 
 	if (rb_find_add(&post->by_addr, &post->id->posts_by_addr, cmp_addrs))
 		return -EBUSY;
-	if (weft_route_is_local(node->transport.udp.net, &post->peer_ip)) {
+	if (weft_route_is_local(node->transport.udp.net, scope->vrf, &post->peer_ip)) {
 		post->peer.node = node->transport.id;
 		if (!claim(post))
 			return -EBUSY;
@@ -392,8 +396,7 @@ static int start_exchange(struct weft_dgram *post)
 	}
 
 	post->caller.ops = &post_ops;
-	err = weft_link_call(&node->transport, &post->peer_ip, &post->caller,
-			     &post->cdm->payer);
+	err = weft_call(&node->transport, &callee, scope, &post->caller, &post->cdm->payer);
 	if (err)
 		return err;
 	link = post->caller.link;
@@ -464,7 +467,7 @@ static noinline int take_offer(struct weft_id *id, struct weft_link *link,
 	struct weft_dgram *post = find(&id->parked, peer);
 
 	memcpy(arrival.data, record->data, record->len);
-	arrival.peer_ip = link ? link->ends.remote : local_address(id, peer);
+	arrival.peer_ip = link ? link->first.ends.remote : local_address(id, peer);
 
 	/* A sender has one post at a time, so the older of the two has been withdrawn. */
 	if (post && post->serial > arrival.serial)
@@ -531,6 +534,8 @@ void weft_dgram_input(struct weft_node *node, struct weft_link *link,
 	if (record->len > WEFT_DGRAM_MAX) {
 		weft_stat(node->transport.stats, WEFT_STAT_DROP_MALFORMED);
 	} else if (record->type == WEFT_REC_OFFER) {
+		if (id && link && !weft_link_serves(link, &id->cdm->scope))
+			id = NULL;
 		err = id ? take_offer(id, link, &peer, record) : -ECONNREFUSED;
 		if (err)
 			refuse(node, link, record, err);

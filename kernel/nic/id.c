@@ -210,7 +210,7 @@ int weft_id_enable(struct weft_cdm *cdm, const struct weft_id_enable *args)
 	struct weft_id *id;
 	int err;
 
-	if (args->reserved ||
+	if ((args->dscp && (args->dscp & ~WEFT_DSCP_MAX) != WEFT_DSCP_SET) ||
 	    (args->counter != WEFT_COUNTER_NONE && args->counter >= WEFT_CTL_COUNTERS))
 		return -EINVAL;
 	err = weft_cdm_lock(cdm);
@@ -225,6 +225,7 @@ int weft_id_enable(struct weft_cdm *cdm, const struct weft_id_enable *args)
 	} else {
 		id->enabled = true;
 		id->counter = args->counter;
+		id->dscp = args->dscp;
 		memcpy(id->card.name, args->name, sizeof(id->card.name));
 		id->card.epoch = cpu_to_be32(++cdm->node->serial);
 		id->card.credit = cpu_to_be32(args->credit);

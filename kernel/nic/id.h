@@ -14,6 +14,7 @@ struct weft_id {
 	struct weft_cdm *cdm;
 	u32 number;
 	u32 counter;
+	u8 dscp;
 	bool enabled;
 	bool closing;		/* still taken, but no longer there for anyone */
 	struct weft_card card;

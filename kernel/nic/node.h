@@ -9,7 +9,7 @@
  *	sq->lock	draining one send queue
  *	chan->lock	the data of one VC, or of one link's own channel; never
  *			two at once
- *	link->lock	the rail that a link's channels share
+ *	link->lock	the rails that a link's channels share
  *	mrs->lock	a CDM's regions; read-held while one is touched
  *	rx->lock, cq->lock
  *			one ring each

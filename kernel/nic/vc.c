@@ -48,6 +48,7 @@ static void vc_init(struct weft_vc *vc, struct weft_id *id, const struct weft_vc
 
 	weft_chan_init(&vc->chan, &cdm->node->transport, &ops->chan, &cdm->payer);
 	vc->chan.payer.pool = cdm->pool;
+	vc->chan.dscp = id->dscp;
 	vc->cdm = cdm;
 	vc->state = WEFT_VC_CONNECTING;
 	vc->path = path;
@@ -169,7 +170,7 @@ void weft_vc_open(struct weft_vc *vc, const struct weft_card *card, struct weft_
 	vc->state = WEFT_VC_OPEN;
 	vc->peer_card = *card;
 	if (link)
-		weft_chan_start(&vc->chan, link, peer_token);
+		weft_chan_start(&vc->chan, link, vc->wire.caller.locals, peer_token);
 	trace_weft_vc_opened(&vc->chan, vc->handle, 0);
 	weft_rx_event(vc, WEFT_RX_OPEN);
 	spin_unlock(&vc->chan.lock);

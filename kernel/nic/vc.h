@@ -69,6 +69,7 @@ struct weft_vc {
 			struct weft_caller caller;
 			u64 peer_serial;	/* connects from before this are stale */
 			u32 end[WEFT_LANES];	/* draining: where the peer's bytes stop */
+			bool by_identity;	/* connecting: only @peer.node will do */
 			bool close_owed;	/* lingering: there was no memory for the CLOSE */
 			struct list_head signals;	/* these two under chan.lock alone */
 			struct weft_rma_state *rma;

@@ -82,10 +82,12 @@ static void introduce(struct weft_vc *vc, u8 type)
 	weft_control_send(vc->wire.caller.link, &record);
 }
 
-static void set_peer_node(struct weft_vc *vc, u64 node)
+static void set_peer(struct weft_vc *vc, const struct weft_link *link)
 {
 	spin_lock(&vc->chan.lock);
-	vc->peer.node = node;
+	vc->peer.node = weft_link_peer(link);
+	if (vc->wire.by_identity)
+		vc->peer_ip = link->first.ends.remote;
 	spin_unlock(&vc->chan.lock);
 }
 
@@ -93,7 +95,11 @@ static void vc_ready(struct weft_caller *caller)
 {
 	struct weft_vc *vc = vc_of(caller);
 
-	set_peer_node(vc, weft_link_peer(caller->link));
+	if (vc->wire.by_identity && vc->peer.node != weft_link_peer(caller->link)) {
+		weft_vc_end(vc, -ECONNREFUSED);
+		return;
+	}
+	set_peer(vc, caller->link);
 	if (weft_vc_to(vc->id, &vc->peer)) {
 		weft_vc_end(vc, -EALREADY);
 		return;
@@ -102,14 +108,16 @@ static void vc_ready(struct weft_caller *caller)
 	introduce(vc, WEFT_REC_CONNECT);
 }
 
-static void vc_lost(struct weft_caller *caller, int error)
+static void vc_lost(struct weft_caller *caller, struct weft_link *link, int error)
 {
+	struct weft_callee again = { .count = 1, .at[0] = link->first.ends.remote };
 	struct weft_vc *vc = vc_of(caller);
 
 	/* Whatever the peer made of the connect has gone with its link, so it can be repeated. */
 	if (vc->state == WEFT_VC_CONNECTING && error == -ECONNRESET) {
 		weft_vc_unclaim(vc);
-		error = weft_link_call(vc->chan.transport, &vc->peer_ip, caller, &vc->chan.payer);
+		error = weft_call(vc->chan.transport, &again, &vc->cdm->scope, caller,
+				  &vc->chan.payer);
 		if (!error) {
 			weft_link_poke(caller->link);
 			return;
@@ -139,7 +147,7 @@ static struct weft_vc *create(struct weft_id *id, const struct in6_addr *ip, u32
 	return vc;
 }
 
-static int dial(struct weft_cdm *cdm, const struct in6_addr *ip, struct weft_vc_connect *args)
+static int dial(struct weft_cdm *cdm, const struct weft_callee *callee, struct weft_vc_connect *args)
 {
 	struct weft_id *id = weft_id_own(cdm, args->id);
 	struct weft_vc *vc;
@@ -147,28 +155,31 @@ static int dial(struct weft_cdm *cdm, const struct in6_addr *ip, struct weft_vc_
 
 	if (!id || !id->enabled)
 		return -ENOENT;
-	vc = create(id, ip, args->peer.id);
+	vc = create(id, &callee->at[0], args->peer.id);
 	if (IS_ERR(vc))
 		return PTR_ERR(vc);
 
-	err = weft_link_call(&cdm->node->transport, ip, &vc->wire.caller, &cdm->payer);
+	vc->peer.node = callee->node;
+	vc->wire.by_identity = callee->node;
+	err = weft_call(&cdm->node->transport, callee, &cdm->scope, &vc->wire.caller, &cdm->payer);
 	if (err) {
 		weft_vc_discard(vc);
 		return err;
 	}
 	args->vc = vc->handle;
-	weft_link_run(vc->wire.caller.link);
+	if (vc->wire.caller.link)
+		weft_link_run(vc->wire.caller.link);
 	return 0;
 }
 
-int weft_wire_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
+int weft_wire_connect(struct weft_cdm *cdm, const struct weft_callee *callee,
 		      struct weft_vc_connect *args)
 {
 	int err = weft_cdm_lock(cdm);
 
 	if (err)
 		return err;
-	err = dial(cdm, ip, args);
+	err = dial(cdm, callee, args);
 	weft_cdm_unlock(cdm);
 	return err;
 }
@@ -192,7 +203,7 @@ static int take_connect(struct weft_link *link, const struct weft_record *record
 	u64 token = be64_to_cpu(record->token);
 	struct weft_vc *vc, *rival;
 
-	if (!id || !id->enabled)
+	if (!id || !id->enabled || !weft_link_serves(link, &id->cdm->scope))
 		return -ECONNREFUSED;
 
 	rival = weft_vc_to(id, &peer);
@@ -204,18 +215,18 @@ static int take_connect(struct weft_link *link, const struct weft_record *record
 	if (rival && prevails(rival, record))
 		return -EAGAIN;
 
-	vc = create(id, &link->ends.remote, peer.id);
+	vc = create(id, &link->first.ends.remote, peer.id);
 	if (vc == ERR_PTR(-ENOMEM))
 		return -EAGAIN;
 	if (IS_ERR(vc))
 		return PTR_ERR(vc) == -ENOSPC ? -EDQUOT : PTR_ERR(vc);
 	vc->accepted = true;
 	vc->wire.peer_serial = be64_to_cpu(record->serial);
-	set_peer_node(vc, peer.node);
+	set_peer(vc, link);
 	if (rival)
 		weft_vc_unclaim(rival);
 	weft_vc_claim(vc);
-	weft_link_join(link, &vc->wire.caller);
+	weft_link_join(link, &vc->wire.caller, weft_pairing_enter(&link->pairing, &id->cdm->scope));
 	weft_vc_open(vc, &record->card, link, token);
 	introduce(vc, WEFT_REC_ACCEPT);
 
@@ -369,7 +380,7 @@ static void wire_ended(struct weft_vc *vc)
 	if (!vc->chan.hashed)
 		return;
 	weft_chan_unhash(&vc->chan);
-	weft_link_leave(&vc->wire.caller);
+	weft_call_end(&vc->wire.caller);
 	weft_vc_put(vc);
 }
 

@@ -2,9 +2,10 @@
 #ifndef _WEFT_WIRE_H
 #define _WEFT_WIRE_H
 
+#include "../transport/call.h"
 #include "vc.h"
 
-int weft_wire_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
+int weft_wire_connect(struct weft_cdm *cdm, const struct weft_callee *callee,
 		      struct weft_vc_connect *args);
 
 /* Under the control lock */

@@ -6,7 +6,7 @@
 #define JUMBO	8972
 
 /* Runs the search over a hop that passes @hop bytes, and returns when it ended. */
-static u64 search(struct kunit *test, struct weft_rail *rail, u32 hop, u64 now)
+static u64 search(struct kunit *test, struct weft_cc *cc, u32 hop, u64 now)
 {
 	int rounds = 0;
 
@@ -14,75 +14,75 @@ static u64 search(struct kunit *test, struct weft_rail *rail, u32 hop, u64 now)
 		u32 size;
 
 		KUNIT_ASSERT_LT(test, rounds++, 100);
-		now = max(now, rail->search.due);
-		size = weft_mtu_tick(rail, now);
+		now = max(now, cc->search.due);
+		size = weft_mtu_tick(cc, now);
 		if (size && size <= hop)
-			weft_mtu_probed(rail, size, rail->search.round, now);
+			weft_mtu_probed(cc, size, cc->search.round, now);
 		if (size && hop)
-			weft_mtu_probed(rail, sizeof(struct weft_header), rail->search.round, now);
-	} while (rail->search.state != WEFT_SEARCH_IDLE);
+			weft_mtu_probed(cc, sizeof(struct weft_header), cc->search.round, now);
+	} while (cc->search.state != WEFT_SEARCH_IDLE);
 	return now;
 }
 
-static struct weft_rail suspected_path(void)
+static struct weft_cc suspected_path(void)
 {
-	struct weft_rail rail;
+	struct weft_cc cc;
 
-	weft_rail_init(&rail, JUMBO, 1);
-	weft_mtu_suspect(&rail, 1);
-	return rail;
+	weft_cc_init(&cc, JUMBO);
+	weft_mtu_suspect(&cc, 1);
+	return cc;
 }
 
 static void any_hop_is_found_to_within_a_few_bytes(struct kunit *test)
 {
 	for (u32 hop = WEFT_MTU_MIN; hop <= JUMBO; hop += 9) {
-		struct weft_rail rail = suspected_path();
+		struct weft_cc cc = suspected_path();
 
-		search(test, &rail, hop, 1);
-		KUNIT_ASSERT_LE(test, rail.mtu, hop);
-		KUNIT_ASSERT_GT(test, rail.mtu + PRECISION, hop);
+		search(test, &cc, hop, 1);
+		KUNIT_ASSERT_LE(test, cc.mtu, hop);
+		KUNIT_ASSERT_GT(test, cc.mtu + PRECISION, hop);
 	}
 }
 
 static void silence_does_not_count_against_a_size(struct kunit *test)
 {
-	struct weft_rail rail = suspected_path();
+	struct weft_cc cc = suspected_path();
 
-	search(test, &rail, 0, 1);
-	KUNIT_EXPECT_EQ(test, rail.mtu, JUMBO);
-	KUNIT_EXPECT_EQ(test, rail.search.due, 0);
+	search(test, &cc, 0, 1);
+	KUNIT_EXPECT_EQ(test, cc.mtu, JUMBO);
+	KUNIT_EXPECT_EQ(test, cc.search.due, 0);
 }
 
 static void a_late_answer_does_not_count_against_a_size(struct kunit *test)
 {
-	struct weft_rail rail = suspected_path();
+	struct weft_cc cc = suspected_path();
 
-	while (weft_mtu_tick(&rail, rail.search.due))
-		weft_mtu_probed(&rail, sizeof(struct weft_header), rail.search.round - 1, 1);
-	KUNIT_EXPECT_EQ(test, rail.mtu, JUMBO);
+	while (weft_mtu_tick(&cc, cc.search.due))
+		weft_mtu_probed(&cc, sizeof(struct weft_header), cc.search.round - 1, 1);
+	KUNIT_EXPECT_EQ(test, cc.mtu, JUMBO);
 }
 
 static void a_narrowed_path_is_tried_again_later(struct kunit *test)
 {
-	struct weft_rail rail = suspected_path();
-	u64 now = search(test, &rail, 1400, 1);
+	struct weft_cc cc = suspected_path();
+	u64 now = search(test, &cc, 1400, 1);
 
-	KUNIT_EXPECT_EQ(test, weft_mtu_tick(&rail, now + RAISE_AFTER - 1), 0);
-	search(test, &rail, JUMBO, now);
-	KUNIT_EXPECT_EQ(test, rail.mtu, JUMBO);
+	KUNIT_EXPECT_EQ(test, weft_mtu_tick(&cc, now + RAISE_AFTER - 1), 0);
+	search(test, &cc, JUMBO, now);
+	KUNIT_EXPECT_EQ(test, cc.mtu, JUMBO);
 }
 
 static void only_a_new_ceiling_replaces_what_was_found(struct kunit *test)
 {
-	struct weft_rail rail = suspected_path();
+	struct weft_cc cc = suspected_path();
 
-	search(test, &rail, 1400, 1);
-	weft_mtu_set_ceiling(&rail, JUMBO);
-	KUNIT_EXPECT_LE(test, rail.mtu, 1400);
-	weft_mtu_set_ceiling(&rail, 0);
-	KUNIT_EXPECT_EQ(test, rail.mtu, WEFT_MTU_MIN);
-	weft_mtu_set_ceiling(&rail, 65508);
-	KUNIT_EXPECT_EQ(test, rail.mtu, WEFT_MTU_MAX);
+	search(test, &cc, 1400, 1);
+	weft_mtu_set_ceiling(&cc, JUMBO);
+	KUNIT_EXPECT_LE(test, cc.mtu, 1400);
+	weft_mtu_set_ceiling(&cc, 0);
+	KUNIT_EXPECT_EQ(test, cc.mtu, WEFT_MTU_MIN);
+	weft_mtu_set_ceiling(&cc, 65508);
+	KUNIT_EXPECT_EQ(test, cc.mtu, WEFT_MTU_MAX);
 }
 
 static struct kunit_case mtu_tests[] = {

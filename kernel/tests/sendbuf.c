@@ -7,7 +7,7 @@
 #include "../transport/span.h"
 #include "../transport/pool.c"
 
-#define MSS	1436U
+#define MSS	1432U
 #define BULK	50000U
 #define FIRST	(0U - 20000)	/* so that the sequence wraps */
 

@@ -6,8 +6,7 @@
 
 #define DEATH	(30 * USEC_PER_SEC)
 #define QUIET	(5 * USEC_PER_SEC)
-
-static const struct weft_rail rail = { .heard = 1 };
+#define HEARD	1
 
 static void open_to(struct weft_session *s, u64 token, u64 peer_token)
 {
@@ -22,7 +21,7 @@ static void each_greeting_tries_another_flow(struct kunit *test)
 
 	weft_session_init(&s, 1, 1);
 	for (int i = 0; i < WEFT_FLOW_PORTS; i++) {
-		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, 0, s.due),
+		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, HEARD, 0, DEATH, 0, s.due),
 				WEFT_CHORE_GREET);
 		tried |= BIT(s.flow);
 	}
@@ -36,20 +35,20 @@ static void greetings_back_off_to_a_second_and_end_at_the_death_timeout(struct k
 	u32 random = 0;
 
 	weft_session_init(&s, 1, now);
-	while (now < rail.heard + DEATH) {
+	while (now < HEARD + DEATH) {
 		random += 0x9e3779b9;
-		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, random, now),
+		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, HEARD, 0, DEATH, random, now),
 				WEFT_CHORE_GREET);
 		KUNIT_ASSERT_GE(test, s.due - now, interval / 2);
 		KUNIT_ASSERT_LE(test, s.due - now, interval);
-		next = weft_session_deadline(&s, &rail, 0, DEATH);
-		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, random, next - 1),
+		next = weft_session_deadline(&s, HEARD, 0, DEATH);
+		KUNIT_ASSERT_EQ(test, weft_session_tick(&s, HEARD, 0, DEATH, random, next - 1),
 				WEFT_CHORE_NONE);
 		interval = min_t(u64, 2 * interval, USEC_PER_SEC);
 		now = next;
 	}
-	KUNIT_EXPECT_EQ(test, now, rail.heard + DEATH);
-	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, 0, now), WEFT_CHORE_DEAD);
+	KUNIT_EXPECT_EQ(test, now, HEARD + DEATH);
+	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, HEARD, 0, DEATH, 0, now), WEFT_CHORE_DEAD);
 }
 
 static void an_open_session_pings_only_if_it_is_used(struct kunit *test)
@@ -57,10 +56,10 @@ static void an_open_session_pings_only_if_it_is_used(struct kunit *test)
 	struct weft_session s;
 
 	open_to(&s, 1, 2);
-	KUNIT_EXPECT_EQ(test, weft_session_deadline(&s, &rail, 0, DEATH), 1 + DEATH);
-	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &rail, 0, DEATH, 0, DEATH), WEFT_CHORE_NONE);
-	KUNIT_EXPECT_EQ(test, weft_session_deadline(&s, &rail, QUIET, DEATH), 1 + QUIET);
-	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, &rail, QUIET, DEATH, 0, 1 + QUIET),
+	KUNIT_EXPECT_EQ(test, weft_session_deadline(&s, HEARD, 0, DEATH), 1 + DEATH);
+	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, HEARD, 0, DEATH, 0, DEATH), WEFT_CHORE_NONE);
+	KUNIT_EXPECT_EQ(test, weft_session_deadline(&s, HEARD, QUIET, DEATH), 1 + QUIET);
+	KUNIT_EXPECT_EQ(test, weft_session_tick(&s, HEARD, QUIET, DEATH, 0, 1 + QUIET),
 			WEFT_CHORE_PING);
 }
 

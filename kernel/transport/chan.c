@@ -73,7 +73,7 @@ struct weft_chan *weft_chan_find(struct weft_transport *t, u64 token)
 void weft_chan_finish(struct weft_chan *chan, u64 now)
 	__releases(&chan->lock)
 {
-	struct weft_link *link = chan->link;
+	struct weft_rail *rail;
 
 	while (chan->unsettled) {
 		chan->unsettled = false;
@@ -82,14 +82,27 @@ void weft_chan_finish(struct weft_chan *chan, u64 now)
 		spin_lock(&chan->lock);
 	}
 	weft_chan_pump(chan, now);
+	rail = chan->rail;
 	spin_unlock(&chan->lock);
-	if (link && !list_empty(&link->waiters))
-		weft_link_serve(link, now);
+	if (rail && !list_empty(&rail->waiters))
+		weft_rail_serve(chan->link, rail, now);
+}
+
+/* Under link->lock. The link's own channel sends so little that the next gets its flow too. */
+static void give_flow(struct weft_chan *chan, bool shared, u64 now)
+{
+	struct weft_link *link = chan->link;
+
+	chan->flow = link->next_flow % WEFT_FLOW_PORTS;
+	link->next_flow += !shared;
+	weft_flows_want(&chan->rail->flows, chan->flow, now);
+	weft_timer_arm(&link->timer, chan->rail->flows.due);
 }
 
 static void tick(struct weft_chan *chan, u64 now)
 {
 	struct weft_link *link = chan->link;
+	struct weft_rail *rail = chan->rail;
 	unsigned int timeouts, unanswered;
 	u64 search, death = READ_ONCE(chan->transport->death);
 
@@ -97,16 +110,16 @@ static void tick(struct weft_chan *chan, u64 now)
 		weft_sendbuf_purge(&chan->first.out, &chan->payer);
 
 	spin_lock(&link->lock);
-	search = link->rail.search.due;
-	timeouts = weft_arq_tick(&chan->arq, &link->rail, now);
-	if (link->rail.search.due != search)
-		weft_timer_arm(&link->timer, link->rail.search.due);
+	search = rail->cc.search.due;
+	timeouts = weft_arq_tick(&chan->arq, &rail->cc, now);
+	if (rail->cc.search.due != search)
+		weft_timer_arm(&link->timer, rail->cc.search.due);
 	unanswered = weft_arq_unanswered(&chan->arq);
 	/* A flow may answer PINGs and still lose larger packets. */
-	if (timeouts && unanswered == WEFT_SILENT_TIMEOUTS && link->flows.good)
-		chan->flow = weft_flows_give(&link->flows, true, now);
+	if (timeouts && unanswered == WEFT_SILENT_TIMEOUTS && rail->flows.good)
+		give_flow(chan, false, now);
 	if (unanswered >= WEFT_DOUBT_TIMEOUTS)
-		weft_link_doubt(link, now);
+		weft_rails_doubt(link, true, now);
 	spin_unlock(&link->lock);
 
 	weft_stat_add(chan->transport->stats, WEFT_STAT_TIMEOUTS, timeouts);
@@ -169,7 +182,8 @@ void weft_chan_settle_later(struct weft_chan *chan)
 
 /* The rest of this file needs the channel's lock, but for weft_chan_put(). */
 
-void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u64 peer_token)
+/* @locals are those of its caller. */
+void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u16 locals, u64 peer_token)
 {
 	if (chan != &link->chan)
 		weft_chan_get(&link->chan);
@@ -178,8 +192,9 @@ void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u64 peer_to
 	chan->running = true;
 
 	spin_lock(&link->lock);
-	chan->flow = weft_flows_give(&link->flows, chan != &link->chan, weft_now());
-	weft_timer_arm(&link->timer, link->flows.due);
+	chan->rail = &link->first;
+	chan->locals |= locals;
+	give_flow(chan, chan == &link->chan, weft_now());
 	spin_unlock(&link->lock);
 }
 
@@ -190,9 +205,10 @@ void weft_chan_abandon(struct weft_chan *chan)
 	unsigned int n;
 
 	spin_lock(&link->lock);
-	weft_arq_abandon(&chan->arq, &link->rail);
+	weft_arq_abandon(&chan->arq, &chan->rail->cc);
+	weft_chan_set_busy(chan, false);
 	list_del_init(&chan->waiting);
-	if (!list_empty(&link->waiters))
+	if (!list_empty(&chan->rail->waiters))
 		weft_timer_arm(&link->timer, weft_now());
 	spin_unlock(&link->lock);
 

@@ -20,6 +20,7 @@
 
 struct weft_chan;
 struct weft_link;
+struct weft_rail;
 
 struct weft_chan_ops {
 	/*
@@ -57,6 +58,7 @@ struct weft_chan {
 	const struct weft_chan_ops *ops;
 	struct weft_transport *transport;
 	struct weft_link *link;	/* set once, when it starts, and held */
+	struct weft_rail *rail;	/* that it sends on; under link->lock too */
 	struct weft_payer payer;
 	u64 token;
 	u64 peer_token;
@@ -70,8 +72,11 @@ struct weft_chan {
 	spinlock_t lock;	/* guards all that is not constant, unless noted */
 	refcount_t ref;
 	s16 error;		/* it cannot go on; settle() is to end it */
+	u16 socket;		/* at which its latest packet came in */
+	u16 locals;		/* of the link's, that it may use; under link->lock */
 	u8 flow;		/* that it has been given; under link->lock too */
-	u8 socket;		/* at which its latest packet came in */
+	u8 dscp;		/* as in struct weft_id_enable */
+	bool busy;		/* it counts among its rail's senders; under link->lock */
 	bool turn;		/* at the window; under link->lock */
 	bool hashed;		/* under the control lock */
 	bool running;
@@ -92,6 +97,17 @@ static inline u32 weft_chan_backlog(const struct weft_chan *chan, unsigned int n
 	const struct weft_lane *lane = chan->arq.lane[n];
 
 	return lane ? lane->end - lane->una : 0;
+}
+
+static inline u32 weft_chan_total_backlog(const struct weft_chan *chan)
+{
+	const struct weft_lane *lane;
+	unsigned int n;
+	u32 len = 0;
+
+	weft_for_each_lane(&chan->arq, n, lane)
+		len += lane->end - lane->una;
+	return len;
 }
 
 /*
@@ -119,7 +135,7 @@ void weft_chan_add_lane(struct weft_chan *chan, unsigned int lane, struct weft_p
 int weft_chan_hash(struct weft_chan *chan);
 void weft_chan_unhash(struct weft_chan *chan);
 struct weft_chan *weft_chan_find(struct weft_transport *t, u64 token);
-void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u64 peer_token);
+void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u16 locals, u64 peer_token);
 void weft_chan_free_ooo(struct weft_chan *chan, struct weft_pipe *pipe, struct weft_ooo *piece);
 void weft_chan_abandon(struct weft_chan *chan);
 void weft_chan_stop(struct weft_chan *chan);

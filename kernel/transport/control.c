@@ -198,6 +198,14 @@ static void control_acked(struct weft_chan *chan)
 	link->expectant = false;
 }
 
+static void take_record(struct weft_link *link, const struct weft_record *record)
+{
+	if (record->type == WEFT_REC_ADDRESS)
+		weft_pairing_input(link, record);
+	else
+		link->chan.transport->take_record(link, record);
+}
+
 /* The inbox is emptied under the control lock, which keeps the records in order between CPUs. */
 static void control_settle(struct weft_chan *chan)
 {
@@ -219,7 +227,7 @@ static void control_settle(struct weft_chan *chan)
 
 		weft_control_lend(chan->transport, letter);
 		if (!link->dead)
-			chan->transport->take_record(link, &record);
+			take_record(link, &record);
 		weft_letter_free(chan->transport, weft_control_reclaim(chan->transport));
 	}
 	if (error)

@@ -8,8 +8,8 @@
 
 #include <linux/types.h>
 
-#define WEFT_WIRE_VERSION	3
-#define WEFT_WIRE_OLDEST	3
+#define WEFT_WIRE_VERSION	4
+#define WEFT_WIRE_OLDEST	4
 
 #define WEFT_LANE_MESSAGE	0
 #define WEFT_LANE_REQUEST	1
@@ -36,13 +36,15 @@
 #define WEFT_F_ACK_NOW		0x08
 #define WEFT_F_GAPS		0x10	/* @ack leaves out data that came out of order */
 #define WEFT_F_REORDERED	0x20	/* data has come late, in a gap or after its repair */
+#define WEFT_F_CONGESTED	0x40	/* a packet has come with an ECN mark */
 
 #define WEFT_NO_ECHO		0xffff
+#define WEFT_NUMBER_SHIFT	4	/* from the sender's clock, in us, to its least packet number */
 
 /*
  * Starts DATA, ACK, PROBE and PROBED. The segments of an aggregate differ only
- * in @seq. A probe is padded to the size under test, which it gives in @seq;
- * the answer repeats @seq and @stamp.
+ * in @seq. A probe is padded to the size under test, which it gives in @seq, and
+ * has its round in @echo; the answer repeats both.
  */
 struct weft_header {
 	u8 type;
@@ -50,8 +52,8 @@ struct weft_header {
 	__be16 delay;		/* us since @echo arrived, or WEFT_NO_ECHO */
 	__be32 seq;		/* of the first byte, in its lane */
 	__be64 token;		/* the receiver's name for the channel */
-	__be32 stamp;		/* the sender's clock in us; never goes back */
-	__be32 echo;		/* the newest stamp that the sender has seen */
+	__be64 number;		/* rises with each packet or aggregate that the channel sends */
+	__be32 echo;		/* the low half of the highest number that the sender has seen */
 	__be32 ack[WEFT_LANES];
 } __packed;
 
@@ -79,16 +81,21 @@ struct weft_sack {
 #define WEFT_PING_F_DOUBT	0x01	/* the sender misses answers: test the other way too */
 #define WEFT_PING_F_AGAIN	0x02	/* the last round went unanswered: answer both ways */
 
-/* A PING tests the flow that it travels on. The PONG repeats @flow and @round. */
+/* A PING tests the flow that it travels on. The PONG repeats @flow, @round and @stamp. */
 struct weft_ping {
 	u8 type;
 	u8 flags;
 	u8 flow;
-	u8 reserved;
+	u8 reserved0;
 	__be32 round;
 	__be64 token;		/* the receiver's name for the link */
 	__be64 echo;		/* the sender's */
-	u8 padding[80];		/* to the size of the two RESETs that it may draw */
+	__be32 stamp;		/* the clock of the PING's sender, in us */
+	__be16 mtu;		/* the largest UDP payload that the sender's route takes */
+	__be16 reserved1;
+	u8 source[16];		/* the rail's two addresses, before any translation */
+	u8 target[16];
+	u8 padding[40];		/* to the size of the two RESETs that it may draw */
 	__be64 mac;
 } __packed;
 
@@ -157,6 +164,7 @@ struct weft_handshake {
 #define WEFT_REC_CONNECT	4
 #define WEFT_REC_ACCEPT		5
 #define WEFT_REC_CLOSE		6	/* also refuses a connect */
+#define WEFT_REC_ADDRESS	7	/* one of the sender's, to find rails with */
 
 /* What an id tells its peers of itself; see struct weft_rx_open. */
 struct weft_card {
@@ -166,6 +174,7 @@ struct weft_card {
 } __packed;
 
 #define WEFT_REC_F_TALLY	0x01	/* a CLOSE has @sent and @taken */
+#define WEFT_REC_F_MORE		0x02	/* another ADDRESS follows this one */
 
 /* A link's own channel carries these, back to back. Unknown types are skipped. */
 struct weft_record {
@@ -189,6 +198,10 @@ struct weft_record {
 			__be32 sent;		/* these two are a struct weft_tally */
 			__be32 taken;
 		} close;
+		struct {
+			u8 ip[16];
+			__be32 megabits;	/* 0: not known. All ones: it is on no one interface */
+		} address;
 	};
 } __packed;
 

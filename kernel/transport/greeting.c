@@ -42,7 +42,7 @@ static void send(struct weft_transport *t, const struct weft_ends *ends, struct 
 	}
 	memcpy(skb->data, packet, size);
 	skb_dst_set(skb, route.dst);
-	weft_udp_send(&t->udp, ends, skb, ports, size);
+	weft_udp_send(&t->udp, ends, skb, ports, size, weft_tos(t, 0));
 }
 
 /* A firewall there may let in only answers, or only what is for weft's port. */
@@ -91,14 +91,10 @@ static struct weft_terms own_terms(struct weft_link *link)
 	struct weft_terms terms = {
 		.node = cpu_to_be64(link->chan.transport->id),
 		.token = cpu_to_be64(link->session.token),
-		.mtu = cpu_to_be16(WEFT_MTU_MAX),
 	};
-	struct dst_entry *dst;
 
 	spin_lock(&link->lock);
-	dst = weft_link_route(link);
-	if (dst)
-		terms.mtu = cpu_to_be16(min(weft_route_mtu(dst, &link->ends), WEFT_MTU_MAX));
+	terms.mtu = cpu_to_be16(weft_rail_own_mtu(link, &link->first));
 	spin_unlock(&link->lock);
 	return terms;
 }
@@ -135,8 +131,8 @@ static void call_init(struct weft_link *link, u8 type, struct weft_handshake *ca
 	call->g.node = cpu_to_be64(link->chan.transport->id);
 	call->g.token = cpu_to_be64(link->session.token);
 	call->g.cookie = cpu_to_be64(link->session.cookie);
-	memcpy(call->source, &link->ends.local, sizeof(call->source));
-	memcpy(call->target, &link->ends.remote, sizeof(call->target));
+	memcpy(call->source, &link->first.ends.local, sizeof(call->source));
+	memcpy(call->target, &link->first.ends.remote, sizeof(call->target));
 }
 
 static bool join_is_made(const struct weft_link *link)
@@ -164,19 +160,19 @@ static bool make_join(struct weft_link *link)
 bool weft_greeting_send(struct weft_link *link)
 {
 	struct weft_transport *t = link->chan.transport;
-	struct weft_ports ports = { link->ports[link->session.flow], weft_port };
+	struct weft_ports ports = { link->first.ports[link->session.flow], weft_port };
 	bool hello = link->session.phase == WEFT_PHASE_HELLO;
 
 	if (hello)
 		call_init(link, WEFT_PKT_HELLO, &link->said);
 	else if (!join_is_made(link) && !make_join(link))
 		return false;
-	send(t, &link->ends, ports, &link->said, sizeof(link->said));
+	send(t, &link->first.ends, ports, &link->said, sizeof(link->said));
 
 	/* A node that speaks an older version says so only to a privileged port. */
 	ports.local = weft_port;
 	if (hello && link->session.tries >= VERSION_CHECK_TRIES)
-		send(t, &link->ends, ports, &link->said, sizeof(link->said));
+		send(t, &link->first.ends, ports, &link->said, sizeof(link->said));
 	return true;
 }
 
@@ -204,6 +200,7 @@ static void take_answer(struct weft_link *link, const struct weft_handshake *pac
 	    !(hello || join_is_made(link)))
 		return;
 
+	s->claimed = be64_to_cpu(g->node);
 	if (g->type == WEFT_PKT_CHALLENGE) {
 		s->cookie = be64_to_cpu(g->cookie);
 		weft_session_join(s, hello, weft_now());
@@ -219,21 +216,34 @@ static void take_answer(struct weft_link *link, const struct weft_handshake *pac
 	weft_link_run(link);
 }
 
+/* Whether the peer has forgotten the link, if @node says so from the remote end of @rail */
+static bool is_forgotten(struct weft_link *link, struct weft_rail *rail, u64 node)
+{
+	bool forgotten;
+
+	spin_lock(&link->lock);
+	forgotten = node == weft_link_peer(link) || weft_rail_refute(link, rail, weft_now());
+	spin_unlock(&link->lock);
+	return forgotten;
+}
+
 /*
  * A peer that has restarted cannot prove a key of the link's, so the token vouches for a
  * RESET. Behind NAT, weft's port may be the host's, which never knew the link.
  */
-static void take_reset(struct weft_link *link, u16 port)
+static void take_reset(struct weft_link *link, const struct weft_origin *from, u64 node)
 {
+	const struct weft_flows *flows = &link->first.flows;
 	bool reaches_peer;
 	unsigned int i;
 
 	spin_lock(&link->lock);
-	reaches_peer = !link->behind || (link->flows.proven & WEFT_OWN_FLOWS);
+	reaches_peer = !link->translated || (flows->proven & WEFT_OWN_FLOWS);
 	for (i = 0; i < WEFT_FLOW_PORTS; i++)
-		reaches_peer |= link->flows.port[i] == port;
+		reaches_peer |= flows->port[i] == from->ports.remote;
 	spin_unlock(&link->lock);
-	if (link->session.phase != WEFT_PHASE_UP || !reaches_peer)
+	if (link->session.phase != WEFT_PHASE_UP || !reaches_peer ||
+	    !is_forgotten(link, weft_rail_find(link, &from->ends), node))
 		return;
 
 	link = weft_link_renew(link);
@@ -251,7 +261,7 @@ static struct weft_link *answered(struct weft_transport *t, const struct weft_en
 	chan = weft_chan_find(t, token);
 	rcu_read_unlock();
 	link = weft_link_of(chan);
-	if (link && (link->dead || memcmp(&link->ends, ends, sizeof(*ends))))
+	if (link && (link->dead || !weft_rail_find(link, ends)))
 		link = NULL;
 	weft_chan_put(chan);
 	return link;
@@ -279,7 +289,7 @@ static u64 cookie(struct weft_transport *t, const struct weft_ends *ends,
 		__be64 token;
 		u64 replaces;
 		u64 period;
-	} input = {
+	} __packed __aligned(8) input = {
 		.ends = *ends,
 		.node = g->node,
 		.token = g->token,
@@ -351,6 +361,11 @@ static void take_join(struct weft_transport *t, const struct weft_origin *from,
 	if (link && link->session.phase == WEFT_PHASE_JOIN && t->id > be64_to_cpu(call->g.node))
 		goto out;
 
+	if (link && link->session.phase == WEFT_PHASE_UP &&
+	    !is_forgotten(link, &link->first, be64_to_cpu(call->g.node))) {
+		weft_link_set_aside(link);
+		link = NULL;
+	}
 	if (link && link->session.phase == WEFT_PHASE_UP)
 		link = weft_link_renew(link);
 	else if (!link && t->links_up[!!behind] < WEFT_LINKS_MAX)
@@ -376,7 +391,7 @@ static u64 behind_of(const struct weft_transport *t, const struct weft_ends *end
 	struct {
 		struct weft_ends ends;
 		__be64 node;
-	} claim = { .node = call->g.node };
+	} __packed __aligned(8) claim = { .ends.vrf = ends->vrf, .node = call->g.node };
 
 	memcpy(&claim.ends.local, call->target, sizeof(call->target));
 	memcpy(&claim.ends.remote, call->source, sizeof(call->source));
@@ -430,7 +445,7 @@ static void take(struct weft_transport *t, const struct weft_origin *from,
 	} else if (!link) {
 		weft_stat(t->stats, WEFT_STAT_DROP_STALE);
 	} else if (g->type == WEFT_PKT_RESET) {
-		take_reset(link, from->ports.remote);
+		take_reset(link, from, be64_to_cpu(g->node));
 	} else {
 		take_answer(link, packet);
 	}

@@ -4,13 +4,6 @@
 
 #include "link.h"
 
-/* Where a packet came from, and where it came in */
-struct weft_origin {
-	struct weft_ends ends;
-	struct weft_ports ports;
-	bool whole;		/* it has the full size of its type, and so pays for two answers */
-};
-
 /* Under the control lock */
 bool weft_greeting_send(struct weft_link *link);
 

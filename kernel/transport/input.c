@@ -6,6 +6,7 @@
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/udp.h>
+#include <net/inet_ecn.h>
 #include <net/ipv6.h>
 
 #include "../base/trace.h"
@@ -23,7 +24,8 @@ struct run {
 	u32 offset;		/* of its first header */
 	u32 size;		/* headers included */
 	u32 stride;
-	u8 socket;
+	u16 socket;
+	bool marked;		/* by ECN */
 	struct weft_header header;
 	struct weft_span data;
 };
@@ -33,6 +35,7 @@ static noinline void keep(struct weft_chan *chan, unsigned int lane, u32 seq,
 			  struct weft_span *span)
 {
 	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
+	unsigned int reason = WEFT_STAT_DROP_GAPS;
 	struct weft_ooo *piece, *before;
 
 	while (span->len && pipe->ooo_count < OOO_MAX) {
@@ -40,8 +43,10 @@ static noinline void keep(struct weft_chan *chan, unsigned int lane, u32 seq,
 
 		piece = weft_payer_alloc(&chan->payer, struct_size(piece, data, len),
 					 WEFT_GFP_ATOMIC);
-		if (IS_ERR(piece))
+		if (IS_ERR(piece)) {
+			reason = WEFT_STAT_DROP_MEMORY;
 			break;
+		}
 		if (!weft_arq_keep(&chan->arq, lane, seq, len)) {
 			weft_payer_free(&chan->payer, piece, struct_size(piece, data, len));
 			break;
@@ -58,7 +63,7 @@ static noinline void keep(struct weft_chan *chan, unsigned int lane, u32 seq,
 		seq += len;
 	}
 	if (span->len)
-		weft_stat(chan->transport->stats, WEFT_STAT_DROP_MEMORY);
+		weft_stat(chan->transport->stats, reason);
 }
 
 /* Offers the next bytes of a lane to the channel's owner. Returns whether it took them all. */
@@ -137,6 +142,7 @@ static void take_acks(struct weft_chan *chan, struct run *run, bool newest, u64 
 {
 	struct weft_sack sack[WEFT_LANES * WEFT_SACKS];
 	struct weft_link *link = chan->link;
+	struct weft_cc *cc = &chan->rail->cc;
 	unsigned int sacks = 0;
 
 	if (run->header.type == WEFT_PKT_ACK) {
@@ -145,7 +151,10 @@ static void take_acks(struct weft_chan *chan, struct run *run, bool newest, u64 
 	}
 
 	spin_lock(&link->lock);
-	weft_arq_acked(&chan->arq, &link->rail, &run->header, sack, sacks, newest, now);
+	weft_arq_acked(&chan->arq, cc, &run->header, sack, sacks, newest, now);
+	weft_chan_set_busy(chan, weft_chan_total_backlog(chan));
+	link->heard = max(link->heard, cc->heard);
+	weft_timer_arm(&link->timer, cc->resume);
 	spin_unlock(&link->lock);
 }
 
@@ -164,8 +173,11 @@ static void release_acked(struct weft_chan *chan)
 	chan->ops->acked(chan);
 }
 
-static void origin_of(const struct sk_buff *skb, struct weft_origin *from)
+static void origin_of(struct weft_transport *t, const struct run *run, struct weft_origin *from)
 {
+	const struct sk_buff *skb = run->skb;
+
+	from->ends.vrf = weft_udp_vrf(&t->udp, run->socket);
 	if (ip_hdr(skb)->version == 4) {
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &from->ends.local);
 		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &from->ends.remote);
@@ -190,7 +202,7 @@ static noinline bool authentic(struct weft_link *link, struct run *run)
 
 /*
  * Adds the segments that continue the run's first. GRO may have merged any two of one
- * flow, but only those that were sent together have the same stamp.
+ * flow, but only those that were sent together have the same number.
  */
 static noinline void extend(struct run *run)
 {
@@ -203,7 +215,7 @@ static noinline void extend(struct run *run)
 		u32 size = min(run->stride, left - run->size);
 
 		next = weft_view_peek(&view, run->offset + run->size, &copy, WEFT_HEADER);
-		if (next->token != first->token || next->stamp != first->stamp ||
+		if (next->token != first->token || next->number != first->number ||
 		    next->type != first->type ||
 		    be32_to_cpu(next->seq) != be32_to_cpu(first->seq) + run->data.len)
 			break;
@@ -233,6 +245,8 @@ static void take_run(struct weft_chan *chan, struct run *run)
 		weft_stat(chan->transport->stats, WEFT_STAT_DROP_STALE);
 	} else {
 		chan->socket = run->socket;
+		if (unlikely(run->marked))
+			weft_arq_marked(&chan->arq);
 		/* A message has a reader waiting. A request may need the room that ACKs make. */
 		if (likely(message))
 			take_data(chan, run, now);
@@ -268,7 +282,7 @@ static noinline void take_greeting(struct weft_transport *t, struct run *run)
 		return;
 	}
 	skb_copy_bits(run->skb, run->offset, &packet, min_t(u32, run->size, sizeof(packet)));
-	origin_of(run->skb, &from);
+	origin_of(t, run, &from);
 	from.whole = run->size >= sizeof(packet);
 	weft_greeting_input(t, &from, &packet);
 }
@@ -280,16 +294,24 @@ static noinline void take_ping(struct weft_transport *t, struct weft_link *link,
 	struct weft_ping ping;
 
 	skb_copy_bits(run->skb, run->offset, &ping, sizeof(ping));
-	origin_of(run->skb, &from);
+	origin_of(t, run, &from);
 	if (ping.flow >= WEFT_FLOWS) {
 		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
-	} else if (link && !memcmp(&link->ends, &from.ends, sizeof(from.ends))) {
-		weft_ping_input(link, &ping, from.ports);
+	} else if (link) {
+		weft_ping_input(link, &ping, &from);
 	} else {
 		weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
-		if (!link && ping.type == WEFT_PKT_PING)
+		if (ping.type == WEFT_PKT_PING)
 			weft_greeting_reset(t, &from, be64_to_cpu(ping.echo));
 	}
+}
+
+static noinline void take_probe(struct weft_transport *t, struct weft_link *link, struct run *run)
+{
+	struct weft_origin from;
+
+	origin_of(t, run, &from);
+	weft_probe_input(link, &run->header, run->size, &from);
 }
 
 static void take_packet(struct weft_transport *t, struct run *run)
@@ -325,13 +347,20 @@ static void take_packet(struct weft_transport *t, struct run *run)
 	else if (is_ping(run))
 		take_ping(t, weft_link_of(chan), run);
 	else if (weft_link_of(chan))
-		weft_probe_input(weft_link_of(chan), &run->header, run->size);
+		take_probe(t, weft_link_of(chan), run);
 	else
 		weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
 	weft_chan_put(chan);
 }
 
-static __flatten void take_aggregate(struct weft_udp *udp, struct sk_buff *skb, u8 socket)
+/* GRO merges only packets that agree in this. */
+static bool is_marked(const struct sk_buff *skb)
+{
+	return INET_ECN_is_ce(likely(ip_hdr(skb)->version == 4) ? ip_hdr(skb)->tos :
+			      ipv6_get_dsfield(ipv6_hdr(skb)));
+}
+
+static __flatten void take_aggregate(struct weft_udp *udp, struct sk_buff *skb, u16 socket)
 {
 	struct weft_transport *t = container_of(udp, struct weft_transport, udp);
 	struct run run __uninitialized;
@@ -339,6 +368,9 @@ static __flatten void take_aggregate(struct weft_udp *udp, struct sk_buff *skb, 
 	run.skb = skb;
 	run.stride = skb_is_gso(skb) ? skb_shinfo(skb)->gso_size : skb->len;
 	run.socket = socket;
+	run.marked = is_marked(skb);
+	if (unlikely(run.marked))
+		weft_stat(t->stats, WEFT_STAT_CONGESTED);
 	weft_stat_add(t->stats, WEFT_STAT_RX_BYTES, skb->len);
 	if (unlikely(run.stride < WEFT_HEADER)) {
 		weft_stat(t->stats, WEFT_STAT_RX_PACKETS);

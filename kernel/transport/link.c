@@ -11,7 +11,6 @@
  */
 #include <linux/random.h>
 #include <linux/wait_bit.h>
-#include <net/dst.h>
 
 #include "control.h"
 #include "greeting.h"
@@ -34,7 +33,7 @@ static int cmp_link(const struct weft_ends *ends, u64 behind, const struct rb_no
 
 	if (behind != link->behind)
 		return behind < link->behind ? -1 : 1;
-	return memcmp(ends, &link->ends, sizeof(*ends));
+	return memcmp(ends, &link->first.ends, sizeof(*ends));
 }
 
 struct link_key {
@@ -53,7 +52,7 @@ static bool link_less(struct rb_node *a, const struct rb_node *b)
 {
 	const struct weft_link *link = rb_entry(a, struct weft_link, tree);
 
-	return cmp_link(&link->ends, link->behind, b) < 0;
+	return cmp_link(&link->first.ends, link->behind, b) < 0;
 }
 
 /* Many nodes can be behind one address. A call from here is for the one that has it. */
@@ -62,18 +61,6 @@ struct weft_link *weft_link_find(struct weft_transport *t, const struct weft_end
 	struct link_key key = { ends, behind };
 
 	return rb_entry_safe(rb_find(&key, &t->links, cmp_key), struct weft_link, tree);
-}
-
-/* Also makes the rail follow the route's MTU. */
-struct dst_entry *weft_link_route(struct weft_link *link)
-{
-	struct net *net = link->chan.transport->udp.net;
-	struct dst_entry *dst = weft_route_get(&link->route, net, &link->ends);
-
-	if (dst)
-		weft_mtu_set_ceiling(&link->rail,
-				     min_t(u32, weft_route_mtu(dst, &link->ends), link->peer_mtu));
-	return dst;
 }
 
 static u64 lately(const struct weft_transport *t)
@@ -99,15 +86,20 @@ static u64 patience(const struct weft_link *link)
 	return link->callers ? ping_interval(link->chan.transport) : 0;
 }
 
-/* Whether anything would be lost with the link */
-static bool in_use(struct weft_link *link)
+static bool owes_records(struct weft_link *link)
 {
 	bool owing;
 
 	spin_lock(&link->chan.lock);
 	owing = weft_chan_backlog(&link->chan, WEFT_LANE_MESSAGE) || !list_empty(&link->outbox);
 	spin_unlock(&link->chan.lock);
-	return link->session.phase == WEFT_PHASE_UP && (link->callers || owing);
+	return owing;
+}
+
+/* Whether anything would be lost with the link */
+static bool in_use(struct weft_link *link)
+{
+	return link->session.phase == WEFT_PHASE_UP && (link->callers || owes_records(link));
 }
 
 /* How long the peer may go unheard at all */
@@ -123,6 +115,49 @@ bool weft_link_is_obsolete(struct weft_link *link)
 {
 	return link->session.phase == WEFT_PHASE_UP && !in_use(link) &&
 	       !weft_key_is_held(link->chan.transport, link->fingerprint);
+}
+
+/* Whether a new caller would be let through at once */
+bool weft_link_is_answering(struct weft_link *link)
+{
+	u64 heard;
+
+	spin_lock(&link->lock);
+	heard = link->heard;
+	spin_unlock(&link->lock);
+	return link->session.phase == WEFT_PHASE_UP &&
+	       weft_now() < heard + lately(link->chan.transport);
+}
+
+/* The link goes on by its other rails, but its first remote address is now another node's. */
+void weft_link_set_aside(struct weft_link *link)
+{
+	struct rb_root *links = &link->chan.transport->links;
+
+	rb_erase(&link->tree, links);
+	link->behind = link->serial << 1;	/* those of translated links are odd */
+	rb_add(&link->tree, links, link_less);
+}
+
+/*
+ * The link's own packets keep to the addresses that its callers offer. The records of those
+ * that have left need their addresses for a little longer, and so may the peer's.
+ */
+static void review_rails(struct weft_link *link)
+{
+	bool narrow, lost;
+
+	if (link->rail_count == 1)
+		return;
+
+	narrow = !owes_records(link);
+	spin_lock(&link->lock);
+	if (narrow && (link->callers || link->first.grade))
+		link->chan.locals = link->pairing.offered;
+	lost = !link->first.vouches;
+	spin_unlock(&link->lock);
+	if (lost && !link->behind)
+		weft_link_set_aside(link);
 }
 
 static void ping(struct weft_link *link, u64 now)
@@ -156,14 +191,14 @@ static bool admit(struct weft_link *link)
 }
 
 /* Tells a batch of the callers in @list that they have no link. Returns whether that was all. */
-static bool turn_away(struct list_head *list, int error)
+static bool turn_away(struct weft_link *link, struct list_head *list, int error)
 {
 	struct weft_caller *caller;
 	int budget = DISMISS_BATCH;
 
 	while (--budget && (caller = list_first_entry_or_null(list, struct weft_caller, list))) {
 		weft_link_leave(caller);
-		caller->ops->lost(caller, error);
+		caller->ops->lost(caller, link, error);
 	}
 	return list_empty(list);
 }
@@ -182,18 +217,18 @@ static u64 lose_patience(struct weft_link *link, u64 now)
 		return 0;
 	if (now < due)
 		return due;
-	turn_away(&link->waiting, due == refusal ? -ENOPROTOOPT : -ETIMEDOUT);
+	turn_away(link, &link->waiting, due == refusal ? -ENOPROTOOPT : -ETIMEDOUT);
 	return now + DISMISS_DELAY;
 }
 
 static void log_silence(struct weft_link *link, u64 heard, u64 now)
 {
 	if (link->silent && heard >= link->silent) {
-		weft_route_log(&link->ends, "answers again");
+		weft_route_log(&link->first.ends, "answers again");
 		link->silent = 0;
 	} else if (!link->silent && !(list_empty(&link->active) && list_empty(&link->lingering)) &&
 		   now > heard + ping_interval(link->chan.transport) + SILENCE_GRACE) {
-		weft_route_log(&link->ends, "has gone silent; its connections wait for it");
+		weft_route_log(&link->first.ends, "has gone silent; its connections wait for it");
 		link->silent = now;
 	}
 }
@@ -211,17 +246,18 @@ void weft_link_run(struct weft_link *link)
 		list_splice_tail_init(&link->resting, &link->waiting);
 		link->retry = 0;
 	}
+	review_rails(link);
 
 	quiet = patience(link);
 	death = lifetime(link);
 	spin_lock(&link->lock);
-	heard = link->rail.heard;
+	heard = link->heard;
 	/* Where a round trip takes longer than that, so does the answer to a ping. */
 	answering = link->session.phase == WEFT_PHASE_UP &&
 		    (now < heard + quiet || (link->pinged && heard >= link->pinged));
-	chore = weft_session_tick(&link->session, &link->rail, quiet, death, get_random_u32(), now);
+	chore = weft_session_tick(&link->session, heard, quiet, death, get_random_u32(), now);
 	if (chore == WEFT_CHORE_PING && link->session.tries > 1)
-		weft_link_doubt(link, now);
+		weft_rails_doubt(link, true, now);
 	spin_unlock(&link->lock);
 
 	if (chore == WEFT_CHORE_DEAD || (!link->callers && link->session.phase != WEFT_PHASE_UP)) {
@@ -249,7 +285,7 @@ void weft_link_run(struct weft_link *link)
 	quiet = patience(link);
 	death = lifetime(link);
 	spin_lock(&link->lock);
-	due = weft_sooner(due, weft_session_deadline(&link->session, &link->rail, quiet, death));
+	due = weft_sooner(due, weft_session_deadline(&link->session, link->heard, quiet, death));
 	weft_timer_arm(&link->timer, weft_sooner(due, link->retry));
 	spin_unlock(&link->lock);
 }
@@ -278,7 +314,7 @@ void weft_link_excuse(struct weft_link *link)
 
 	spin_lock(&link->lock);
 	if (link->session.phase == WEFT_PHASE_UP && !link->silent)
-		link->rail.heard = max_t(s64, link->rail.heard, now - lately(link->chan.transport));
+		link->heard = max_t(s64, link->heard, now - lately(link->chan.transport));
 	spin_unlock(&link->lock);
 }
 
@@ -289,7 +325,7 @@ static void dismiss(struct weft_link *link, int error)
 	list_splice_tail_init(&link->waiting, &link->active);
 	list_splice_tail_init(&link->resting, &link->active);
 	list_splice_tail_init(&link->lingering, &link->active);
-	if (turn_away(&link->active, error)) {
+	if (turn_away(link, &link->active, error)) {
 		weft_chan_put(&link->chan);
 		return;
 	}
@@ -319,11 +355,12 @@ static void link_timer(struct weft_timer *timer, u64 now)
 		dismiss(link, link->parting);
 	weft_link_run(link);
 	up = !link->dead && link->session.phase == WEFT_PHASE_UP;
+	if (up)
+		weft_pairing_run(link, now);
 	used = up && in_use(link);
 	spin_unlock(&t->lock);
 	if (up) {
-		weft_probe_flows(link, used, now);
-		weft_probe_mtu(link, now);
+		weft_probe_rails(link, used, now);
 		weft_link_serve(link, now);
 	}
 	weft_chan_put(&link->chan);
@@ -342,9 +379,15 @@ void weft_link_release(struct weft_chan *chan)
 {
 	struct weft_link *link = container_of(chan, struct weft_link, chan);
 	struct weft_transport *t = chan->transport;
+	struct weft_rail *rail;
+	unsigned int i;
 
 	weft_timer_end(&link->timer);
-	weft_route_release(&link->route);
+	weft_for_each_rail(link, i, rail) {
+		weft_route_release(&rail->route);
+		if (rail != &link->first)
+			weft_payer_free(&chan->payer, rail, sizeof(*rail));
+	}
 	weft_uncharge(chan->payer.account, WEFT_QUOTA_BYTES, sizeof(*link));
 	weft_payer_release(&chan->payer);
 	call_rcu(&link->rcu, link_free);
@@ -372,14 +415,14 @@ struct weft_link *weft_link_create(struct weft_transport *t, const struct weft_e
 
 	atomic_inc(&t->links_unfreed);
 	weft_chan_init(&link->chan, t, &weft_control_ops, &t->payer);
-	link->ends = *ends;
+	link->serial = ++t->link_serial;
+	link->translated = behind;
 	link->behind = behind;
-	link->ports = weft_udp_own_ports(&t->udp, ends);
-	link->peer_mtu = WEFT_MTU_MAX;
+	link->heard = now;
 	spin_lock_init(&link->lock);
-	weft_rail_init(&link->rail, WEFT_MTU_BASE, now);
+	weft_rail_add(link, &link->first, ends);
+	weft_pairing_init(&link->pairing, ends);
 	weft_timer_init(&link->timer, link_timer);
-	INIT_LIST_HEAD(&link->waiters);
 	INIT_LIST_HEAD(&link->waiting);
 	INIT_LIST_HEAD(&link->resting);
 	INIT_LIST_HEAD(&link->active);
@@ -398,25 +441,39 @@ struct weft_link *weft_link_create(struct weft_transport *t, const struct weft_e
 }
 
 /*
+ * Behind NAT or in a user namespace, addresses mean nothing to the other end. And traffic
+ * that was put into a tunnel, perhaps to have it encrypted, must not find a way around.
+ */
+static bool needs_confining(struct weft_link *link, const struct dst_entry *dst)
+{
+	const struct weft_transport *t = link->chan.transport;
+
+	return link->translated || t->nested || weft_link_peer(link) == t->id || !dst ||
+	       weft_route_is_tunnel(dst);
+}
+
+/*
  * The handshake is done, and the link has its keys. @port is where the peer's JOIN came
  * from, or 0 if this end has called.
  */
 void weft_link_open(struct weft_link *link, const struct weft_terms *terms, u16 port)
 {
 	weft_session_open(&link->session, terms);
-	link->chan.transport->links_up[!!link->behind]++;
+	link->chan.transport->links_up[link->translated]++;
 	link->refused = 0;
 
 	spin_lock(&link->lock);
-	weft_flows_init(&link->flows, link->session.flow, port);
-	link->peer_mtu = be16_to_cpu(terms->mtu);
-	link->rail.heard = weft_now();
-	weft_link_route(link);
+	weft_flows_init(&link->first.flows, link->session.flow, port);
+	link->first.peer_mtu = be16_to_cpu(terms->mtu);
+	link->first.vouches = true;
+	link->next_flow = link->session.flow;
+	link->heard = weft_now();
+	link->confined = needs_confining(link, weft_rail_route(link, &link->first));
 	spin_unlock(&link->lock);
 
 	spin_lock(&link->chan.lock);
 	weft_session_start_lane(&link->session, &link->chan.first.lane);
-	weft_chan_start(&link->chan, link, link->session.peer_token);
+	weft_chan_start(&link->chan, link, 0, link->session.peer_token);
 	spin_unlock(&link->chan.lock);
 }
 
@@ -427,7 +484,7 @@ static void retire(struct weft_link *link)
 	link->dead = true;
 	rb_erase(&link->tree, &t->links);
 	t->link_count--;
-	t->links_up[!!link->behind] -= link->session.phase == WEFT_PHASE_UP;
+	t->links_up[link->translated] -= link->session.phase == WEFT_PHASE_UP;
 	weft_chan_unhash(&link->chan);
 	weft_control_stop(link);
 	list_splice_tail_init(&link->resting, &link->waiting);
@@ -449,16 +506,18 @@ void weft_link_end(struct weft_link *link, int error)
 struct weft_link *weft_link_renew(struct weft_link *link)
 {
 	struct weft_caller *caller, *next;
-	struct weft_link *fresh;
+	struct weft_link *fresh = NULL;
 
 	retire(link);
-	fresh = weft_link_create(link->chan.transport, &link->ends, link->behind,
-				 &link->chan.payer);
+	if (link->translated || !link->behind)
+		fresh = weft_link_create(link->chan.transport, &link->first.ends, link->behind,
+					 &link->chan.payer);
 	if (fresh) {
+		fresh->pairing.local = link->pairing.local;
+		fresh->strict = link->strict;
 		list_for_each_entry_safe(caller, next, &link->waiting, list) {
 			weft_link_leave(caller);
-			weft_link_join(fresh, caller);
-			list_move_tail(&caller->list, &fresh->waiting);
+			weft_link_wait(fresh, caller, caller->locals);
 		}
 	}
 	dismiss(link, -ECONNRESET);
@@ -472,39 +531,23 @@ void weft_links_end(struct weft_transport *t)
 }
 
 /* Puts a caller on a link that needs no waiting for, since the peer has just used it. */
-void weft_link_join(struct weft_link *link, struct weft_caller *caller)
+void weft_link_join(struct weft_link *link, struct weft_caller *caller, u16 locals)
 {
 	caller->link = link;
+	caller->locals = locals;
+	weft_pairing_hold(link, locals);
 	list_add_tail(&caller->list, &link->active);
 	link->callers++;
 	link->most_callers = max(link->most_callers, link->callers);
 }
 
-/* Makes @caller wait on the link to @remote. Follow with weft_link_run(). */
-int weft_link_call(struct weft_transport *t, const struct in6_addr *remote,
-		   struct weft_caller *caller, const struct weft_payer *payer)
+/* Puts a caller on a link, to wait until that answers. Follow with weft_link_run(). */
+void weft_link_wait(struct weft_link *link, struct weft_caller *caller, u16 locals)
 {
-	struct weft_ends ends = { .remote = *remote };
-	int err = weft_route_source(t->udp.net, &ends);
-	struct weft_link *link;
-
-	if (err)
-		return err;
-
-	link = weft_link_find(t, &ends, 0);
-	if (link && weft_link_is_obsolete(link)) {
-		weft_link_end(link, -EKEYREJECTED);
-		link = NULL;
-	}
-	link = link ?: weft_link_create(t, &ends, 0, payer);
-	if (!link)
-		return -ENOMEM;
-
 	if (!link->callers)
 		weft_link_excuse(link);
-	weft_link_join(link, caller);
+	weft_link_join(link, caller, locals);
 	list_move_tail(&caller->list, &link->waiting);
-	return 0;
 }
 
 /* Has ready() called again in a while. */
@@ -534,6 +577,7 @@ void weft_link_leave(struct weft_caller *caller)
 		return;
 
 	list_del(&caller->list);
+	weft_pairing_release(caller->link, caller->locals);
 	caller->link->callers--;
 	caller->link = NULL;
 }

@@ -2,8 +2,9 @@
 #ifndef _WEFT_LINK_H
 #define _WEFT_LINK_H
 
-#include "chan.h"
 #include "noise.h"
+#include "pairing.h"
+#include "rail.h"
 
 static_assert(WEFT_FLOW_PORTS == WEFT_OWN_PORTS);
 static_assert(WEFT_MAC_SIZE <= WEFT_TAILROOM);
@@ -15,50 +16,63 @@ static_assert(WEFT_MAC_SIZE <= WEFT_TAILROOM);
 #define WEFT_LINKS_MAX	65536
 
 struct weft_caller;
+struct weft_search;
+
+/* Where a packet came from, and where it came in */
+struct weft_origin {
+	struct weft_ends ends;
+	struct weft_ports ports;
+	bool whole;		/* it has the full size of its type, and so pays for two answers */
+};
 
 /* Both are called under the control lock. */
 struct weft_caller_ops {
 	/* The link is up and answering: send one record, which cannot fail, or wait again. */
 	void (*ready)(struct weft_caller *caller);
 	/* The link is no use, and the caller is off it. ECONNRESET: the peer had forgotten it. */
-	void (*lost)(struct weft_caller *caller, int error);
+	void (*lost)(struct weft_caller *caller, struct weft_link *link, int error);
 };
 
 /* A datagram or a VC that uses a link. A link with callers is kept alive. */
 struct weft_caller {
 	struct list_head list;
 	struct weft_link *link;
+	struct weft_search *search;	/* while it has no link yet; see call.c */
 	const struct weft_caller_ops *ops;
+	u16 locals;		/* the link's local addresses that it offers */
 };
 
 /*
- * All that there is between one address of this node and one of another. Its
- * own channel carries the records that make datagrams and VCs, exactly once and
- * in order, and that channel's reference count is the link's.
+ * A session with another node, over one or more rails. Its own channel carries the
+ * records that make datagrams and VCs, exactly once and in order, and that channel's
+ * reference count is the link's.
  */
 struct weft_link {
 	struct weft_chan chan;
-	struct weft_ends ends;
-	u64 behind;		/* not 0 if the peer has called, and may not own its address */
-	const u16 *ports;	/* this end's own, in the link's family */
+	u64 serial;
+	bool translated;	/* the peer has called, and may not own its address */
 	struct rcu_head rcu;
 
 	/* Constant once the channel is running. */
 	siphash_key_t tx_key;
 	siphash_key_t rx_key;
+	bool confined;		/* to its first rail */
 
 	spinlock_t lock ____cacheline_aligned_in_smp;	/* guards this group */
-	struct weft_rail rail;
-	struct weft_flows flows;
-	struct weft_route route;
+	u8 rail_count;		/* this and @rail change under the control lock too */
+	u8 next_flow;		/* to give to a channel */
+	bool strict;		/* a caller has named its interface */
+	bool regraded;		/* channels that wait for a window have yet to see that */
+	u64 heard;		/* when the newest packet known to have arrived was sent */
+	struct weft_rail first;	/* which carried the handshake */
+	struct weft_rail *rail[WEFT_RAILS_MAX];
 	u64 asked;		/* when the peer last reported a doubt */
-	u64 routed;		/* when @route was last checked */
-	struct list_head waiters;	/* channels, for the window */
 	struct weft_timer timer;
-	u16 peer_mtu;
 
 	/* Under the control lock. */
-	struct rb_node tree;
+	struct rb_node tree;	/* by @behind and the first rail's addresses */
+	u64 behind;		/* 0 if it serves this node's calls to that remote address */
+	struct weft_pairing pairing;
 	struct weft_session session;
 	struct weft_noise noise;	/* from a JOIN until its WELCOME */
 	struct weft_handshake said;	/* the JOIN or WELCOME, to say it again */
@@ -84,29 +98,13 @@ struct weft_link {
 	bool expectant;		/* callers may be waiting for an ACK */
 };
 
+#define weft_for_each_rail(link, i, each) \
+	for ((i) = 0; (i) < (link)->rail_count && ((each) = (link)->rail[i]); (i)++)
+
 /* The peer's identity, or 0. */
 static inline u64 weft_link_peer(const struct weft_link *link)
 {
 	return link->session.peer_node;
-}
-
-/* Under link->lock, like the next two */
-static inline struct weft_ports weft_link_flow(const struct weft_link *link, u8 flow)
-{
-	if (likely(flow < WEFT_FLOW_PORTS))
-		return (struct weft_ports){ link->ports[flow], weft_port };
-	return (struct weft_ports){ weft_port, link->flows.port[flow - WEFT_FLOW_PORTS] };
-}
-
-static inline struct weft_ports weft_chan_ports(const struct weft_chan *chan)
-{
-	return weft_link_flow(chan->link, weft_flows_pick(&chan->link->flows, chan->flow));
-}
-
-static inline void weft_link_doubt(struct weft_link *link, u64 now)
-{
-	weft_flows_doubt(&link->flows, true, now);
-	weft_timer_arm(&link->timer, link->flows.due);
 }
 
 /* These two are for a packet of @size bytes, the last of which are its keyed hash. */
@@ -132,21 +130,20 @@ struct weft_link *weft_link_create(struct weft_transport *t, const struct weft_e
 				   u64 behind, const struct weft_payer *payer);
 void weft_link_open(struct weft_link *link, const struct weft_terms *terms, u16 port);
 bool weft_link_is_obsolete(struct weft_link *link);
+bool weft_link_is_answering(struct weft_link *link);
+void weft_link_set_aside(struct weft_link *link);
 void weft_link_run(struct weft_link *link);
 void weft_link_poke(struct weft_link *link);
 void weft_link_excuse(struct weft_link *link);
 void weft_link_end(struct weft_link *link, int error);
 struct weft_link *weft_link_renew(struct weft_link *link);
 void weft_links_end(struct weft_transport *t);
-int weft_link_call(struct weft_transport *t, const struct in6_addr *remote,
-		   struct weft_caller *caller, const struct weft_payer *payer);
-void weft_link_join(struct weft_link *link, struct weft_caller *caller);
+void weft_link_join(struct weft_link *link, struct weft_caller *caller, u16 locals);
+void weft_link_wait(struct weft_link *link, struct weft_caller *caller, u16 locals);
 void weft_link_rest(struct weft_caller *caller);
 void weft_link_linger(struct weft_caller *caller);
 void weft_link_bounced(struct weft_link *link);
 void weft_link_leave(struct weft_caller *caller);
-/* this needs link->lock, */
-struct dst_entry *weft_link_route(struct weft_link *link);
 /* and this nothing. */
 void weft_link_release(struct weft_chan *chan);
 

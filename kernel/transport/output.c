@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* From a channel's bytes to packets, and the queue for a link's congestion window. */
+/* From a channel's bytes to packets, and the queue for a rail's congestion window. */
 #include <net/dst.h>
+#include <net/inet_ecn.h>
 
 #include "../base/trace.h"
 #include "link.h"
@@ -12,8 +13,11 @@
 
 struct packet {
 	struct sk_buff *skb;
+	struct weft_rail *rail;
 	u32 segment;
 	struct weft_ports ports;
+	u8 tos;
+	bool windowed;		/* it is data that the window has let through */
 };
 
 /* These five are for adding to a lane of a running channel, under its lock. */
@@ -22,7 +26,7 @@ struct weft_layout weft_chan_layout(struct weft_chan *chan, unsigned int lane)
 {
 	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
 	/* A stale one costs a copy, and nothing else. */
-	u32 mss = data_race(weft_rail_mss(&chan->link->rail));
+	u32 mss = data_race(weft_cc_mss(&chan->rail->cc));
 
 	return weft_sendbuf_layout(&pipe->out, pipe->lane.high, mss);
 }
@@ -64,20 +68,42 @@ void weft_chan_splice(struct weft_chan *chan, unsigned int lane, struct weft_dra
 	pipe->lane.end += draft->len;
 }
 
+/* Under link->lock, like all that builds a packet */
+static void address(struct weft_chan *chan, struct packet *out)
+{
+	out->rail = chan->rail;
+	out->segment = chan->rail->cc.mtu;
+	out->ports = weft_rail_ports(chan->rail, chan->flow);
+	out->tos = weft_tos(chan->transport, chan->dscp);
+	out->windowed = false;
+}
+
+/* Fills in @header. A silent lane's probes do not offer ECN, in case that is why. */
+static void count_data(struct weft_chan *chan, const struct weft_plan *plan,
+		       struct weft_header *header, struct packet *out, u64 now)
+{
+	struct weft_cc *cc = &chan->rail->cc;
+
+	weft_arq_sent(&chan->arq, cc, plan, header, now);
+	header->token = cpu_to_be64(chan->peer_token);
+	chan->rail->tx_bytes += plan->len;
+	out->windowed = !plan->probe;
+	if (likely(!cc->no_ecn && chan->arq.lane[plan->lane]->unanswered < WEFT_SILENT_TIMEOUTS))
+		out->tos |= INET_ECN_ECT_0;
+}
+
 static void build_data(struct weft_chan *chan, struct weft_plan *plan, struct packet *out, u64 now)
 {
 	struct weft_sendbuf *buf = &weft_chan_pipe(chan, plan->lane)->out;
-	struct weft_rail *rail = &chan->link->rail;
 	bool control = chan == &chan->link->chan;
-	u32 mss = weft_rail_mss(rail);
+	u32 mss = weft_cc_mss(&chan->rail->cc);
 	struct weft_header header;
 	bool share;
 
 	if (unlikely(control))
 		plan->len = min3(plan->len, mss - WEFT_MAC_SIZE, SIGNED_MAX);
 	share = weft_sendbuf_fit(buf, plan, mss);
-	weft_arq_sent(&chan->arq, rail, plan, &header, now);
-	header.token = cpu_to_be64(chan->peer_token);
+	count_data(chan, plan, &header, out, now);
 
 	if (unlikely(share))
 		out->skb = weft_sendbuf_share(buf, plan, &header, mss);
@@ -112,42 +138,42 @@ static noinline void build_ack(struct weft_chan *chan, struct packet *out, u64 n
  * A packet that fits any route need not wait for the check of its own. If that has
  * just gone, the packet is lost like any other.
  */
-static struct dst_entry *recent_route(struct weft_link *link, u32 len, u64 now)
+static struct dst_entry *recent_route(struct weft_chan *chan, u32 len, u64 now)
 {
-	if (likely(WEFT_HEADER + len + WEFT_MAC_SIZE <= WEFT_MTU_MIN && link->route.dst &&
-		   now < link->routed + ROUTE_AGE_MAX))
-		return link->route.dst;
-	link->routed = now;
-	return weft_link_route(link);
+	struct weft_rail *rail = chan->rail;
+
+	if (likely(WEFT_HEADER + len + WEFT_MAC_SIZE <= WEFT_MTU_MIN && rail->route.dst &&
+		   !rail->route.strays && now < rail->routed + ROUTE_AGE_MAX))
+		return rail->route.dst;
+	rail->routed = now;
+	return weft_rail_route(chan->link, rail);
 }
 
-static u32 total_backlog(const struct weft_chan *chan)
+/* Whether the channel is on the rail that it should be on */
+static bool follow(struct weft_chan *chan, u64 now)
 {
-	const struct weft_lane *lane;
-	unsigned int n;
-	u32 len = 0;
-
-	weft_for_each_lane(&chan->arq, n, lane)
-		len += lane->end - lane->una;
-	return len;
+	return likely(chan->link->rail_count == 1) || weft_chan_follow(chan, now);
 }
 
 /* Returns false if there is nothing to send. A packet with no skb counts as lost on the way. */
 static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 {
-	struct weft_link *link = chan->link;
-	struct dst_entry *dst = recent_route(link, total_backlog(chan), now);
-	bool turn = chan->turn || list_empty(&link->waiters);
+	const struct weft_rail *before = chan->rail;
+	u32 backlog = weft_chan_total_backlog(chan);
+	bool staying = follow(chan, now), turn;
+	struct weft_rail *rail = chan->rail;
+	struct dst_entry *dst = recent_route(chan, backlog, now);
 	struct weft_plan plan;
 	enum weft_next next;
 
-	out->ports = weft_chan_ports(chan);
-	out->segment = link->rail.mtu;
+	turn = staying && ((chan->turn && rail == before) || list_empty(&rail->waiters));
 	chan->turn = false;
+	weft_chan_set_busy(chan, backlog);
+	address(chan, out);
 
-	next = weft_arq_plan(&chan->arq, &link->rail, turn, &plan);
-	if (unlikely(next == WEFT_NEXT_BLOCKED && list_empty(&chan->waiting)))
-		list_add_tail(&chan->waiting, &link->waiters);
+	next = weft_arq_plan(&chan->arq, &rail->cc, turn, &plan);
+	if (unlikely(next == WEFT_NEXT_BLOCKED && staying && list_empty(&chan->waiting)))
+		list_add_tail(&chan->waiting, &rail->waiters);
 	if (likely(next == WEFT_NEXT_DATA))
 		build_data(chan, &plan, out, now);
 	else if (chan->arq.ack_now || chan->arq.ping)
@@ -164,6 +190,24 @@ static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 		out->skb = NULL;
 	}
 	return true;
+}
+
+/* This node's own queue is full, and the window need not wait a round trip to hear of it. */
+static noinline void back_off(struct weft_link *link, struct weft_cc *cc)
+{
+	u64 now = weft_now();
+
+	spin_lock(&link->lock);
+	weft_cc_congested(cc, now - cc->srtt, now);
+	spin_unlock(&link->lock);
+}
+
+/* Without a lock */
+static void transmit(struct weft_chan *chan, const struct packet *out)
+{
+	if (unlikely(!weft_udp_send(&chan->transport->udp, &out->rail->ends, out->skb, out->ports,
+				    out->segment, out->tos)) && out->windowed)
+		back_off(chan->link, &out->rail->cc);
 }
 
 /* In a conversation the answer settles an ACK, long before any timer would. */
@@ -214,8 +258,7 @@ static noinline __flatten void send_all(struct weft_chan *chan, u64 now)
 		spin_unlock(&link->lock);
 		if (likely(more && out.skb)) {
 			spin_unlock(&chan->lock);
-			weft_udp_send(&chan->transport->udp, &link->ends, out.skb, out.ports,
-				      out.segment);
+			transmit(chan, &out);
 			spin_lock(&chan->lock);
 		}
 		more = more && chan->running && !weft_arq_idle(&chan->arq);
@@ -240,33 +283,33 @@ void weft_chan_pump(struct weft_chan *chan, u64 now)
 		send_all(chan, now);
 }
 
-/* Under both locks. Returns the packet, or NULL with nothing changed. */
-static struct sk_buff *build_lone(struct weft_chan *chan, const void *bytes, u32 len, u64 now)
+/* Under both locks. Returns false if it has taken none of the bytes. */
+static bool build_lone(struct weft_chan *chan, const void *bytes, u32 len, struct packet *out,
+		       u64 now)
 {
-	struct weft_link *link = chan->link;
-	struct dst_entry *dst = recent_route(link, len, now);
+	struct dst_entry *dst = follow(chan, now) ? recent_route(chan, len, now) : NULL;
 	struct weft_header *header;
 	struct weft_plan plan;
-	struct sk_buff *skb;
 	void *kept;
 
-	if (unlikely(!dst || !list_empty(&link->waiters) ||
-		     !weft_arq_plan_lone(&chan->arq, &link->rail, len, &plan)))
-		return NULL;
+	if (unlikely(!dst || !list_empty(&chan->rail->waiters) ||
+		     !weft_arq_plan_lone(&chan->arq, &chan->rail->cc, len, &plan)))
+		return false;
 	kept = weft_sendbuf_reserve(&chan->first.out, &chan->payer, plan.seq, len);
-	skb = IS_ERR(kept) ? NULL : weft_skb_alloc(WEFT_HEADER + len, 0);
-	if (unlikely(!skb))
-		return NULL;
+	out->skb = IS_ERR(kept) ? NULL : weft_skb_alloc(WEFT_HEADER + len, 0);
+	if (unlikely(!out->skb))
+		return false;
 
-	header = (struct weft_header *)skb->data;
+	header = (struct weft_header *)out->skb->data;
 	memcpy(kept, bytes, len);
 	memcpy(header + 1, kept, len);
 	weft_chan_commit(chan, WEFT_LANE_MESSAGE, len);
-	weft_arq_sent(&chan->arq, &link->rail, &plan, header, now);
-	header->token = cpu_to_be64(chan->peer_token);
-	skb_dst_set_noref(skb, dst);
+	weft_chan_set_busy(chan, true);
+	address(chan, out);
+	count_data(chan, &plan, header, out, now);
+	skb_dst_set_noref(out->skb, dst);
 	trace_weft_transmit(chan, WEFT_LANE_MESSAGE, plan.seq, len);
-	return skb;
+	return true;
 }
 
 /* Whether await_answer() would leave the timer as it is, after a lone send */
@@ -283,22 +326,20 @@ bool weft_chan_send_lone(struct weft_chan *chan, const void *bytes, u32 len, u64
 	__releases(&chan->lock)
 {
 	struct weft_link *link = chan->link;
-	struct sk_buff *skb = NULL;
-	struct weft_ports ports;
-	bool timed;
+	bool built = false, timed;
+	struct packet out;
 
 	if (likely(!chan->pumping && len && len <= WEFT_LINEAR_MAX)) {
 		spin_lock(&link->lock);
-		skb = build_lone(chan, bytes, len, now);
-		ports = weft_chan_ports(chan);
+		built = build_lone(chan, bytes, len, &out, now);
 		spin_unlock(&link->lock);
 	}
 	timed = timer_suits(chan, now);
 	spin_unlock(&chan->lock);
-	if (unlikely(!skb))
+	if (unlikely(!built))
 		return false;
 
-	weft_udp_send(&chan->transport->udp, &link->ends, skb, ports, U32_MAX);
+	transmit(chan, &out);
 	if (unlikely(!timed)) {
 		spin_lock(&chan->lock);
 		if (chan->running)
@@ -308,26 +349,54 @@ bool weft_chan_send_lone(struct weft_chan *chan, const void *bytes, u32 len, u64
 	return true;
 }
 
-/* Gives the channels that wait for the window one aggregate each, in turn, while it lasts. */
-noinline void weft_link_serve(struct weft_link *link, u64 now)
+/* Pumps the first channel in @queue. Called with link->lock, which it drops meanwhile. */
+static void give_turn(struct weft_link *link, struct list_head *queue, u64 now)
 {
-	while (!list_empty(&link->waiters)) {
-		struct weft_chan *chan;
+	struct weft_chan *chan = list_first_entry(queue, struct weft_chan, waiting);
 
-		spin_lock(&link->lock);
-		chan = list_first_entry_or_null(&link->waiters, struct weft_chan, waiting);
-		if (!chan || !weft_rail_room(&link->rail, U32_MAX)) {
-			spin_unlock(&link->lock);
-			return;
-		}
-		list_del_init(&chan->waiting);
-		chan->turn = true;
-		weft_chan_get(chan);
-		spin_unlock(&link->lock);
+	list_del_init(&chan->waiting);
+	chan->turn = true;
+	weft_chan_get(chan);
+	spin_unlock(&link->lock);
 
-		spin_lock(&chan->lock);
-		weft_chan_pump(chan, now);
-		spin_unlock(&chan->lock);
-		weft_chan_put(chan);
+	spin_lock(&chan->lock);
+	weft_chan_pump(chan, now);
+	spin_unlock(&chan->lock);
+	weft_chan_put(chan);
+	spin_lock(&link->lock);
+}
+
+/* Gives the channels that wait for the window one aggregate each, in turn, while it lasts. */
+noinline void weft_rail_serve(struct weft_link *link, struct weft_rail *rail, u64 now)
+{
+	spin_lock(&link->lock);
+	while (!list_empty(&rail->waiters) && weft_cc_room(&rail->cc, U32_MAX))
+		give_turn(link, &rail->waiters, now);
+	spin_unlock(&link->lock);
+}
+
+/* From the link's timer. If grades have changed, every waiting channel gets to choose again. */
+void weft_link_serve(struct weft_link *link, u64 now)
+{
+	struct weft_rail *rail;
+	LIST_HEAD(choosers);
+	unsigned int i;
+
+	spin_lock(&link->lock);
+	weft_for_each_rail(link, i, rail) {
+		weft_cc_tick(&rail->cc, now);
+		weft_timer_arm(&link->timer, rail->cc.resume);
+		if (link->regraded)
+			list_splice_tail_init(&rail->waiters, &choosers);
 	}
+	link->regraded = false;
+	while (!list_empty(&choosers))
+		give_turn(link, &choosers, now);
+
+	weft_for_each_rail(link, i, rail) {
+		spin_unlock(&link->lock);
+		weft_rail_serve(link, rail, now);
+		spin_lock(&link->lock);
+	}
+	spin_unlock(&link->lock);
 }

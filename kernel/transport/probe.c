@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The packets that test a link: PINGs for its flows, and PROBEs for its path MTU. */
+/* The packets that test a rail: PINGs for its flows, and PROBEs for its path MTU. */
 #include <net/dst.h>
 
 #include "probe.h"
@@ -7,9 +7,10 @@
 #define ASKED_MEMORY	(2 * USEC_PER_SEC)
 
 /* Sends @len bytes, padded with zeros to @size. */
-static void send(struct weft_link *link, struct weft_ports ports, const void *bytes, u32 len,
-		 u32 size)
+static void send(struct weft_link *link, struct weft_rail *rail, struct weft_ports ports,
+		 const void *bytes, u32 len, u32 size)
 {
+	struct weft_transport *t = link->chan.transport;
 	struct sk_buff *skb = weft_skb_alloc(size, 0);
 	struct dst_entry *dst;
 
@@ -19,65 +20,70 @@ static void send(struct weft_link *link, struct weft_ports ports, const void *by
 	memset(skb->data + len, 0, size - len);
 
 	spin_lock(&link->lock);
-	dst = dst_clone(weft_link_route(link));
+	dst = dst_clone(weft_rail_route(link, rail));
 	spin_unlock(&link->lock);
 	if (!dst) {
 		kfree_skb(skb);
 		return;
 	}
 	skb_dst_set(skb, dst);
-	weft_udp_send(&link->chan.transport->udp, &link->ends, skb, ports, size);
+	weft_udp_send(&t->udp, &rail->ends, skb, ports, size, weft_tos(t, 0));
 }
 
-static bool is_running(struct weft_link *link)
+/* The rail that a packet has come by, or NULL */
+static struct weft_rail *rail_of(struct weft_link *link, const struct weft_origin *from)
 {
-	bool running;
+	struct weft_rail *rail = NULL;
 
 	spin_lock(&link->chan.lock);
-	running = link->chan.running;
+	spin_lock(&link->lock);
+	if (link->chan.running)
+		rail = weft_rail_find(link, &from->ends);
+	spin_unlock(&link->lock);
 	spin_unlock(&link->chan.lock);
-	return running;
+	if (!rail)
+		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_TOKEN);
+	return rail;
 }
 
 /* Flows */
 
-static void send_ping(struct weft_link *link, struct weft_ports ports, struct weft_ping *ping)
+/* It goes by @flow, unless @ports are given. */
+static void send_ping(struct weft_link *link, struct weft_rail *rail, struct weft_ping *ping,
+		      u8 flow, const struct weft_ports *ports)
 {
+	struct weft_ports own;
+
+	spin_lock(&link->lock);
+	own = weft_rail_flow(rail, flow);
+	ping->mtu = cpu_to_be16(weft_rail_own_mtu(link, rail));
+	spin_unlock(&link->lock);
+
 	ping->token = cpu_to_be64(link->chan.peer_token);
 	ping->echo = cpu_to_be64(link->chan.token);
+	memcpy(ping->source, &rail->ends.local, sizeof(ping->source));
+	memcpy(ping->target, &rail->ends.remote, sizeof(ping->target));
 	weft_link_sign(link, ping, sizeof(*ping));
-	send(link, ports, ping, sizeof(*ping), sizeof(*ping));
+	send(link, rail, ports ? *ports : own, ping, sizeof(*ping), sizeof(*ping));
 }
 
-static struct weft_ports ports_of(struct weft_link *link, u8 flow)
+/* Sends a round of PINGs if one is due. */
+static void probe_flows(struct weft_link *link, struct weft_rail *rail, u64 now)
 {
-	struct weft_ports ports;
+	struct weft_ping ping = { .type = WEFT_PKT_PING, .stamp = cpu_to_be32(now) };
+	u32 set;
 
 	spin_lock(&link->lock);
-	ports = weft_link_flow(link, flow);
-	spin_unlock(&link->lock);
-	return ports;
-}
-
-/* Sends a round of PINGs if one is due, and the link is @used here or seems to be by the peer. */
-void weft_probe_flows(struct weft_link *link, bool used, u64 now)
-{
-	struct weft_ping ping = { .type = WEFT_PKT_PING };
-	u32 set = 0;
-
-	spin_lock(&link->lock);
-	if (used || now < link->asked + ASKED_MEMORY) {
-		set = weft_flows_tick(&link->flows, &link->rail, now);
-		weft_timer_arm(&link->timer, link->flows.due);
-	}
-	ping.flags = link->flows.tell ? WEFT_PING_F_DOUBT : 0;
-	ping.flags |= link->flows.tries > 1 ? WEFT_PING_F_AGAIN : 0;
-	ping.round = cpu_to_be32(link->flows.round);
+	set = weft_flows_tick(&rail->flows, &rail->cc, now);
+	weft_timer_arm(&link->timer, rail->flows.due);
+	ping.flags = rail->flows.tell ? WEFT_PING_F_DOUBT : 0;
+	ping.flags |= rail->flows.tries > 1 ? WEFT_PING_F_AGAIN : 0;
+	ping.round = cpu_to_be32(rail->flows.round);
 	spin_unlock(&link->lock);
 
 	for (; set; set >>= 1, ping.flow++)
 		if (set & 1)
-			send_ping(link, ports_of(link, ping.flow), &ping);
+			send_ping(link, rail, &ping, ping.flow, NULL);
 }
 
 /*
@@ -85,96 +91,150 @@ void weft_probe_flows(struct weft_link *link, bool used, u64 now)
  * back to where the PING came from and, if that was not enough, also by an own flow, which
  * differs from round to round.
  */
-static void answer(struct weft_link *link, const struct weft_ping *ping, struct weft_ports ports)
+static void answer(struct weft_link *link, struct weft_rail *rail, const struct weft_ping *ping,
+		   const struct weft_ports *ports)
 {
-	struct weft_ping pong = { .type = WEFT_PKT_PONG, .flow = ping->flow, .round = ping->round };
 	u8 flow = (ping->flow + be32_to_cpu(ping->round)) % WEFT_FLOW_PORTS;
+	struct weft_ping pong = {
+		.type = WEFT_PKT_PONG,
+		.flow = ping->flow,
+		.round = ping->round,
+		.stamp = ping->stamp,
+	};
 
-	send_ping(link, ports, &pong);
+	send_ping(link, rail, &pong, flow, ports);
 	if (ping->flags & WEFT_PING_F_AGAIN)
-		send_ping(link, ports_of(link, flow), &pong);
+		send_ping(link, rail, &pong, flow, NULL);
 }
 
-/* A PING or a PONG has come in at @ports, from the link's remote address. */
-void weft_ping_input(struct weft_link *link, const struct weft_ping *ping, struct weft_ports ports)
+/* A rail that carries data has better samples of its round trip than a PONG's. */
+static void take_pong(struct weft_link *link, struct weft_rail *rail, const struct weft_ping *pong,
+		      u64 now)
 {
-	struct weft_flows *flows = &link->flows;
-	u32 round = be32_to_cpu(ping->round);
+	if (!weft_flows_ponged(&rail->flows, pong->flow, be32_to_cpu(pong->round)))
+		return;
+	if (!rail->senders || !rail->cc.srtt)
+		weft_cc_sample(&rail->cc, (u32)now - be32_to_cpu(pong->stamp), now);
+	rail->peer_mtu = be16_to_cpu(pong->mtu);
+	weft_rail_route(link, rail);
+	weft_rail_answered(link, rail);
+}
+
+/* Only the addresses that were called may be translated. */
+static bool was_sent_on(const struct weft_link *link, const struct weft_rail *rail,
+			const struct weft_ping *ping)
+{
+	return rail == &link->first ||
+	       (!memcmp(ping->source, &rail->ends.remote, sizeof(ping->source)) &&
+		!memcmp(ping->target, &rail->ends.local, sizeof(ping->target)));
+}
+
+/* A PING or a PONG */
+void weft_ping_input(struct weft_link *link, const struct weft_ping *ping,
+		     const struct weft_origin *from)
+{
+	struct weft_rail *rail = rail_of(link, from);
 	u64 now = weft_now();
 
-	if (!is_running(link))
+	if (!rail)
 		return;
-	if (!weft_link_verify(link, ping, sizeof(*ping))) {
+	if (!weft_link_verify(link, ping, sizeof(*ping)) || !was_sent_on(link, rail, ping)) {
 		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_KEY);
 		return;
 	}
 
 	spin_lock(&link->lock);
 	if (ping->type == WEFT_PKT_PONG)
-		weft_flows_ponged(flows, ping->flow, round);
-	else if (ping->flow < WEFT_FLOW_PORTS)
-		weft_flows_pinged(flows, ping->flow, ports.remote, round, now);
+		take_pong(link, rail, ping, now);
+	else
+		weft_flows_pinged(&rail->flows, ping->flow, from->ports.remote,
+				  be32_to_cpu(ping->round), now);
 	if (ping->flags & WEFT_PING_F_DOUBT) {
 		link->asked = now;
-		weft_flows_doubt(flows, false, now);
+		weft_rails_doubt(link, false, now);
 	}
-	weft_timer_arm(&link->timer, flows->due);
+	weft_rails_grade(link, now);
+	weft_timer_arm(&link->timer, rail->flows.due);
 	spin_unlock(&link->lock);
 
 	if (ping->type == WEFT_PKT_PING)
-		answer(link, ping, ports);
+		answer(link, rail, ping, &from->ports);
 }
 
 /* The path MTU */
 
-static void send_probe(struct weft_link *link, u8 type, u32 size, u32 seq, u32 round)
+static void send_probe(struct weft_link *link, struct weft_rail *rail, u8 type, u32 size, u32 seq,
+		       u32 round)
 {
 	struct weft_header header = {
 		.type = type,
 		.delay = cpu_to_be16(WEFT_NO_ECHO),
 		.seq = cpu_to_be32(seq),
 		.token = cpu_to_be64(link->chan.peer_token),
-		.stamp = cpu_to_be32(round),
+		.echo = cpu_to_be32(round),
 	};
 	struct weft_ports ports;
 
 	spin_lock(&link->lock);
-	ports = weft_chan_ports(&link->chan);
+	ports = weft_rail_ports(rail, link->chan.flow);
 	spin_unlock(&link->lock);
-	send(link, ports, &header, sizeof(header), size);
+	send(link, rail, ports, &header, sizeof(header), size);
 }
 
 /* Takes the next step in the search, if one is due. */
-void weft_probe_mtu(struct weft_link *link, u64 now)
+static void probe_mtu(struct weft_link *link, struct weft_rail *rail, u64 now)
 {
 	u32 size, round;
 
 	spin_lock(&link->lock);
-	weft_link_route(link);
-	size = weft_mtu_tick(&link->rail, now);
-	round = link->rail.search.round;
-	weft_timer_arm(&link->timer, link->rail.search.due);
+	weft_rail_route(link, rail);
+	size = weft_mtu_tick(&rail->cc, now);
+	round = rail->cc.search.round;
+	weft_timer_arm(&link->timer, rail->cc.search.due);
 	spin_unlock(&link->lock);
 
 	if (size) {
-		send_probe(link, WEFT_PKT_PROBE, size, size, round);
-		send_probe(link, WEFT_PKT_PROBE, WEFT_HEADER, WEFT_HEADER, round);
+		send_probe(link, rail, WEFT_PKT_PROBE, size, size, round);
+		send_probe(link, rail, WEFT_PKT_PROBE, WEFT_HEADER, WEFT_HEADER, round);
 	}
 }
 
-void weft_probe_input(struct weft_link *link, const struct weft_header *header, u32 size)
+void weft_probe_input(struct weft_link *link, const struct weft_header *header, u32 size,
+		      const struct weft_origin *from)
 {
-	u32 seq = be32_to_cpu(header->seq), round = be32_to_cpu(header->stamp);
+	u32 seq = be32_to_cpu(header->seq), round = be32_to_cpu(header->echo);
+	struct weft_rail *rail = rail_of(link, from);
 
-	if (!is_running(link))
-		return;
-
-	if (header->type == WEFT_PKT_PROBED) {
+	if (rail && header->type == WEFT_PKT_PROBED) {
 		spin_lock(&link->lock);
-		weft_mtu_probed(&link->rail, seq, round, weft_now());
-		weft_timer_arm(&link->timer, link->rail.search.due);
+		weft_mtu_probed(&rail->cc, seq, round, weft_now());
+		weft_timer_arm(&link->timer, rail->cc.search.due);
 		spin_unlock(&link->lock);
-	} else if (seq == size) {
-		send_probe(link, WEFT_PKT_PROBED, sizeof(*header), seq, round);
+	} else if (rail && seq == size) {
+		send_probe(link, rail, WEFT_PKT_PROBED, sizeof(*header), seq, round);
 	}
+}
+
+/*
+ * Sends what is due on the rails that some caller may use. Flows are tested only if the link
+ * is @used here, or seems to be by the peer.
+ */
+void weft_probe_rails(struct weft_link *link, bool used, u64 now)
+{
+	struct weft_rail *rail;
+	unsigned int i;
+
+	spin_lock(&link->lock);
+	used |= now < link->asked + ASKED_MEMORY;
+	weft_for_each_rail(link, i, rail) {
+		if (!weft_chan_may_use(&link->chan, rail))
+			continue;
+		spin_unlock(&link->lock);
+		if (used)
+			probe_flows(link, rail, now);
+		probe_mtu(link, rail, now);
+		spin_lock(&link->lock);
+	}
+	weft_rails_grade(link, now);
+	spin_unlock(&link->lock);
 }

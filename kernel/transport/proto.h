@@ -5,8 +5,8 @@
  * the same files run in the module, the simulator and the fuzzer.
  *
  *	session		the handshake and the liveness of a link
- *	rail		the link's round-trip time, congestion window and MTU
- *	flows		which pairs of ports get through
+ *	cc		a rail's round-trip time, congestion window and MTU
+ *	flows		which of a rail's pairs of ports get through
  *	arq		ACKs and retransmission, for one channel of up to three lanes
  *	lane		a stream of bytes each way, with its own order
  *
@@ -63,31 +63,59 @@ void weft_ranges_trim(struct weft_ranges *set, u32 floor);
 u32 weft_ranges_covered(const struct weft_ranges *set, u32 start, u32 end);
 u32 weft_ranges_hole(const struct weft_ranges *set, u32 *start, u32 end);
 
-/* Rails: proto_rail.c and proto_mtu.c */
+/* Congestion control and the MTU: proto_cc.c and proto_mtu.c */
 
-enum weft_search {
+enum weft_search_state {
 	WEFT_SEARCH_IDLE,
 	WEFT_SEARCH_SEND,
 	WEFT_SEARCH_WAIT,
 };
 
-struct weft_rail {
+struct weft_cubic {
+	u64 grown;		/* when the window last grew */
+	u32 age;		/* of the curve */
+	u32 top;		/* the window at which it levels out, */
+	u32 top_ms;		/* and its age then */
+	u32 reno;		/* the window that Reno would have */
+	u32 credit;		/* acknowledged bytes not yet turned into window */
+};
+
+struct weft_queue {
+	u64 round;		/* when this round trip began */
+	u64 contested;		/* until then, delay is ignored */
+	u32 base;		/* the shortest round trip, */
+	u32 least;		/* and the shortest of this round */
+	u32 acked;		/* bytes, in this round */
+	u32 before;		/* the window before a trial, */
+	u32 goal;		/* and the round trip with which that succeeds */
+	u8 rounds;		/* left in the trial */
+	u8 contests;		/* trials that have failed lately */
+};
+
+struct weft_cc {
 	u64 heard;		/* when the newest packet known to have arrived was sent */
-	u64 reduced;		/* when the window last shrank */
+	u64 reduced;		/* when congestion last shrank the window */
+	u64 resume;		/* the window is shut until weft_cc_tick() sees this time */
 	u64 retransmits;
+	u64 peak_until;
+	u32 peak;		/* the longest recent round trip */
 	u32 srtt;
 	u32 rttvar;
 	u32 cwnd;
 	u32 ssthresh;
-	u32 credit;		/* acknowledged bytes not yet turned into window */
 	u32 in_flight;
+	u32 clean;		/* bytes acknowledged since @reduced */
 	bool limited;		/* the window, not the senders, set the pace */
+	bool delivered;		/* some data has been acknowledged */
+	bool no_ecn;		/* the path seems to drop packets that offer it */
 	u8 disorder;		/* rises when packets overtake each other, and falls with losses */
+	struct weft_cubic cubic;
+	struct weft_queue queue;
 
 	u16 mtu;		/* UDP payload in use */
 	u16 ceiling;		/* what the routes allow */
 	struct {
-		enum weft_search state;
+		enum weft_search_state state;
 		u64 due;
 		u32 round;
 		u16 size;	/* under test */
@@ -98,25 +126,32 @@ struct weft_rail {
 	} search;
 };
 
-void weft_rail_init(struct weft_rail *rail, u32 ceiling, u64 now);
-void weft_rail_sample(struct weft_rail *rail, u32 rtt);
-void weft_rail_acked(struct weft_rail *rail, u32 bytes, u64 sent);
-void weft_rail_lost(struct weft_rail *rail, u64 sent, u64 now);
-void weft_rail_ordered(struct weft_rail *rail);
-void weft_rail_reordered(struct weft_rail *rail);
-u32 weft_rail_patience(const struct weft_rail *rail);
-void weft_rail_collapse(struct weft_rail *rail, u64 now);
-u32 weft_rail_rto(const struct weft_rail *rail, unsigned int backoff);
-u32 weft_rail_room(const struct weft_rail *rail, u32 want);
+void weft_cc_init(struct weft_cc *cc, u32 ceiling);
+void weft_cc_sample(struct weft_cc *cc, u64 elapsed, u64 now);
+void weft_cc_acked(struct weft_cc *cc, u32 bytes, u64 sent, u64 now);
+bool weft_cc_congested(struct weft_cc *cc, u64 sent, u64 now);
+u32 weft_cc_lull(const struct weft_cc *cc);
+void weft_cc_ordered(struct weft_cc *cc);
+void weft_cc_reordered(struct weft_cc *cc);
+u32 weft_cc_patience(const struct weft_cc *cc);
+void weft_cc_collapse(struct weft_cc *cc, u64 now);
+u32 weft_cc_rto(const struct weft_cc *cc, unsigned int backoff);
+u32 weft_cc_room(const struct weft_cc *cc, u32 want);
 
-void weft_mtu_set_ceiling(struct weft_rail *rail, u32 ceiling);
-void weft_mtu_suspect(struct weft_rail *rail, u64 now);
-u32 weft_mtu_tick(struct weft_rail *rail, u64 now);
-void weft_mtu_probed(struct weft_rail *rail, u32 size, u32 round, u64 now);
+void weft_mtu_set_ceiling(struct weft_cc *cc, u32 ceiling);
+void weft_mtu_suspect(struct weft_cc *cc, u64 now);
+u32 weft_mtu_tick(struct weft_cc *cc, u64 now);
+void weft_mtu_probed(struct weft_cc *cc, u32 size, u32 round, u64 now);
 
-static inline u32 weft_rail_mss(const struct weft_rail *rail)
+static inline u32 weft_cc_mss(const struct weft_cc *cc)
 {
-	return rail->mtu - sizeof(struct weft_header);
+	return cc->mtu - sizeof(struct weft_header);
+}
+
+static inline void weft_cc_tick(struct weft_cc *cc, u64 now)
+{
+	if (now >= cc->resume)
+		cc->resume = 0;
 }
 
 /* Flows: proto_flow.c. Each set has a bit for each flow; format.h numbers them. */
@@ -134,18 +169,19 @@ struct weft_flows {
 	u64 due;		/* of the next round */
 	u64 calm;		/* until then, new doubts are ignored */
 	u8 tries;		/* rounds since there was last something new to test */
-	u8 turn;		/* the next flow to give out */
 	bool tell;		/* the doubt is this end's own, so the peer should hear of it */
 	u16 port[WEFT_FLOW_PORTS];	/* where each reverse flow goes */
 };
 
 void weft_flows_init(struct weft_flows *flows, u8 first, u16 port);
-u8 weft_flows_give(struct weft_flows *flows, bool busy, u64 now);
+void weft_flows_want(struct weft_flows *flows, u8 flow, u64 now);
 u8 weft_flows_substitute(const struct weft_flows *flows, u8 flow);
 void weft_flows_doubt(struct weft_flows *flows, bool tell, u64 now);
-u32 weft_flows_tick(struct weft_flows *flows, const struct weft_rail *rail, u64 now);
+u32 weft_flows_tick(struct weft_flows *flows, const struct weft_cc *cc, u64 now);
 void weft_flows_pinged(struct weft_flows *flows, u8 flow, u16 port, u32 round, u64 now);
-void weft_flows_ponged(struct weft_flows *flows, u8 flow, u32 round);
+bool weft_flows_ponged(struct weft_flows *flows, u8 flow, u32 round);
+void weft_flows_lose(struct weft_flows *flows, u64 now);
+bool weft_flows_overdue(const struct weft_flows *flows);
 
 /* The flow that a channel sends on, if it was given @flow */
 static inline u8 weft_flows_pick(const struct weft_flows *flows, u8 flow)
@@ -180,8 +216,8 @@ struct weft_lane {
 	bool rnr:1;		/* this end says so */
 
 	/* These change only with loss. */
-	u32 mark;		/* all below it was last sent by @mark_stamp */
-	u32 mark_stamp;
+	u32 mark;		/* all below it was last sent by packet @mark_number */
+	u32 mark_number;
 	struct weft_ranges sacked;
 	struct weft_ranges ooo;	/* received beyond @expect */
 };
@@ -190,16 +226,15 @@ struct weft_lane {
 struct weft_arq {
 	struct weft_lane *lane[WEFT_LANES];
 	u64 ack_due;
-	u64 peer_stamp_at;
-	u32 peer_stamp;
-	u32 stamp;
+	u64 number;		/* of the last packet out */
+	u64 peer_number;	/* the highest that has come in, */
+	u64 peer_number_at;	/* and when */
 	u32 in_flight;
 	u32 unacked;		/* bytes received since the last packet out */
 	u8 turn;		/* the lane that sends first */
 	bool ack_now:1;
 	bool ping:1;		/* ask for an ACK, data or not */
-	bool stamped:1;
-	bool reordered:1;	/* the peer is yet to hear so */
+	u8 news;		/* WEFT_F_REORDERED and _CONGESTED, until the peer is told */
 };
 
 /* Most channels have only the first. */
@@ -248,7 +283,7 @@ static inline void weft_lane_start(struct weft_lane *lane, u32 first_out, u32 fi
 	};
 }
 
-/* Whether @arq certainly has nothing to send. This much can be told without the rail. */
+/* Whether @arq certainly has nothing to send. This much can be told without the window. */
 static inline bool weft_arq_idle(const struct weft_arq *arq)
 {
 	const struct weft_lane *lane;
@@ -261,17 +296,18 @@ static inline bool weft_arq_idle(const struct weft_arq *arq)
 }
 
 /* Sending: proto_send.c */
-bool weft_arq_plan_lone(const struct weft_arq *arq, const struct weft_rail *rail, u32 len,
+bool weft_arq_plan_lone(const struct weft_arq *arq, const struct weft_cc *cc, u32 len,
 			struct weft_plan *plan);
-enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_rail *rail, bool turn,
+enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_cc *cc, bool turn,
 			     struct weft_plan *plan);
-void weft_arq_sent(struct weft_arq *arq, struct weft_rail *rail, const struct weft_plan *plan,
+void weft_arq_sent(struct weft_arq *arq, struct weft_cc *cc, const struct weft_plan *plan,
 		   struct weft_header *header, u64 now);
-void weft_arq_acked(struct weft_arq *arq, struct weft_rail *rail,
+void weft_arq_acked(struct weft_arq *arq, struct weft_cc *cc,
 		    const struct weft_header *header, const struct weft_sack *sack,
-		     unsigned int sacks, bool newest, u64 now);
-unsigned int weft_arq_tick(struct weft_arq *arq, struct weft_rail *rail, u64 now);
-void weft_arq_abandon(struct weft_arq *arq, struct weft_rail *rail);
+		    unsigned int sacks, bool newest, u64 now);
+unsigned int weft_arq_tick(struct weft_arq *arq, struct weft_cc *cc, u64 now);
+void weft_arq_move(struct weft_arq *arq, struct weft_cc *from, struct weft_cc *to, u64 now);
+void weft_arq_abandon(struct weft_arq *arq, struct weft_cc *cc);
 u64 weft_arq_deadline(const struct weft_arq *arq);
 unsigned int weft_arq_unanswered(const struct weft_arq *arq);
 bool weft_arq_stalled(const struct weft_arq *arq, u64 limit, u64 now);
@@ -279,6 +315,7 @@ bool weft_arq_stalled(const struct weft_arq *arq, u64 limit, u64 now);
 /* Receiving: proto_recv.c */
 bool weft_arq_input(struct weft_arq *arq, const struct weft_header *header, bool *newest,
 		    u64 now);
+void weft_arq_marked(struct weft_arq *arq);
 enum weft_place weft_arq_place(struct weft_arq *arq, unsigned int lane, u32 seq, u32 len,
 			       u32 *skip);
 bool weft_arq_keep(struct weft_arq *arq, unsigned int lane, u32 seq, u32 len);
@@ -303,6 +340,7 @@ struct weft_session {
 	u64 token;
 	u64 peer_token;
 	u64 peer_node;
+	u64 claimed;		/* the identity in the last answer, which nothing has proved */
 	u64 cookie;
 	u64 due;		/* of the next greeting or ping */
 };
@@ -315,10 +353,9 @@ enum weft_chore {
 };
 
 void weft_session_init(struct weft_session *s, u64 token, u64 now);
-enum weft_chore weft_session_tick(struct weft_session *s, const struct weft_rail *rail,
-				  u64 quiet, u64 death, u32 random, u64 now);
-u64 weft_session_deadline(const struct weft_session *s, const struct weft_rail *rail,
-			  u64 quiet, u64 death);
+enum weft_chore weft_session_tick(struct weft_session *s, u64 heard, u64 quiet, u64 death,
+				  u32 random, u64 now);
+u64 weft_session_deadline(const struct weft_session *s, u64 heard, u64 quiet, u64 death);
 void weft_session_join(struct weft_session *s, bool at_once, u64 now);
 void weft_session_open(struct weft_session *s, const struct weft_terms *terms);
 void weft_session_start_lane(const struct weft_session *s, struct weft_lane *lane);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * The flows of a link: which pairs of ports get through to the peer.
+ * The flows of a rail: which pairs of ports get through to the peer.
  *
  * Channels are given this end's own flows in turn, so that bonds, ECMP and receive queues
  * spread them. A flow carries data once a PING on it has been answered. Until then, and
@@ -14,15 +14,16 @@
 #include "proto.h"
 
 #define MISSES_MAX	4		/* rounds, before a doubted flow is dead */
-#define TRIES_MAX	12
+#define MISSES_OVERDUE	2		/* and before another rail is preferred */
+#define TRIES_MAX	14
 #define CALM		250000U
-#define REST_MAX	16000000U	/* between rounds, while other flows work */
+#define REST_MAX	16000000U	/* between rounds, unless all that worked has died */
 #define ROUNDS_RECENT	16
 
 /* The handshake came from the peer's @port or, if that is 0, left by this end's flow @first. */
 void weft_flows_init(struct weft_flows *flows, u8 first, u16 port)
 {
-	*flows = (struct weft_flows){ .turn = first, .proven = 1U << first };
+	*flows = (struct weft_flows){ .proven = 1U << first };
 	if (port) {
 		flows->port[first] = port;
 		flows->known = flows->proven << WEFT_FLOW_PORTS;
@@ -36,16 +37,12 @@ static void test_now(struct weft_flows *flows, u64 now)
 	flows->due = now;
 }
 
-/* Returns the flow for a new channel. Unless that is @busy, the next one gets the same. */
-u8 weft_flows_give(struct weft_flows *flows, bool busy, u64 now)
+/* A channel is to send on @flow. */
+void weft_flows_want(struct weft_flows *flows, u8 flow, u64 now)
 {
-	u8 flow = flows->turn % WEFT_FLOW_PORTS;
-
-	flows->turn += busy;
 	if (!((flows->wanted | flows->good) & 1U << flow) && (flows->good || !flows->wanted))
 		test_now(flows, now);
 	flows->wanted |= 1U << flow;
-	return flow;
 }
 
 /* The first of @set from @flow on, in a circle, or @flow if @set is empty */
@@ -79,6 +76,20 @@ void weft_flows_doubt(struct weft_flows *flows, bool tell, u64 now)
 	test_now(flows, now);
 }
 
+/* Whether no flow that worked has answered the doubt yet, though it has had time to */
+bool weft_flows_overdue(const struct weft_flows *flows)
+{
+	return flows->doubted == flows->good && flows->tries > MISSES_OVERDUE;
+}
+
+/* The remote address has turned out to be another node's. */
+void weft_flows_lose(struct weft_flows *flows, u64 now)
+{
+	flows->good = 0;
+	flows->doubted = 0;
+	flows->due = flows->due ?: now;
+}
+
 static u32 to_test(const struct weft_flows *flows)
 {
 	u32 lacking = flows->wanted & ~flows->good;
@@ -96,7 +107,7 @@ static u32 to_test(const struct weft_flows *flows)
 }
 
 /* Returns the flows to ping now, in round flows->round. */
-u32 weft_flows_tick(struct weft_flows *flows, const struct weft_rail *rail, u64 now)
+u32 weft_flows_tick(struct weft_flows *flows, const struct weft_cc *cc, u64 now)
 {
 	u64 rest;
 	u32 set;
@@ -112,18 +123,19 @@ u32 weft_flows_tick(struct weft_flows *flows, const struct weft_rail *rail, u64 
 	flows->round++;
 	set = to_test(flows);
 
-	rest = (u64)weft_rail_rto(rail, 0) << flows->tries;
-	flows->due = set ? now + min_t(u64, rest, flows->good ? REST_MAX : WEFT_BACKOFF_MAX) : 0;
+	rest = (u64)weft_cc_rto(cc, 0) << flows->tries;
+	rest = min_t(u64, rest, flows->proven && !flows->good ? WEFT_BACKOFF_MAX : REST_MAX);
+	flows->due = set ? now + rest : 0;
 	flows->tries += flows->tries < TRIES_MAX;
 	return set;
 }
 
-/* The peer's own @flow comes from @port. A replayed PING has an old @round. */
+/* The peer has tested its @flow, which comes from @port. A replayed PING has an old @round. */
 void weft_flows_pinged(struct weft_flows *flows, u8 flow, u16 port, u32 round, u64 now)
 {
-	u32 reverse = 1U << WEFT_FLOW_PORTS << flow;
+	u32 reverse = 1U << WEFT_FLOW_PORTS << flow % WEFT_FLOW_PORTS;
 
-	if (weft_before(round, flows->peer_round))
+	if (flow >= WEFT_FLOW_PORTS || weft_before(round, flows->peer_round))
 		return;
 	flows->peer_round = round;
 	if (flows->port[flow] == port)
@@ -139,14 +151,16 @@ void weft_flows_pinged(struct weft_flows *flows, u8 flow, u16 port, u32 round, u
 	}
 }
 
-void weft_flows_ponged(struct weft_flows *flows, u8 flow, u32 round)
+/* Returns whether this is news. */
+bool weft_flows_ponged(struct weft_flows *flows, u8 flow, u32 round)
 {
-	if (flows->round - round >= ROUNDS_RECENT)
-		return;
+	if (flows->round - round >= ROUNDS_RECENT || flows->good & ~flows->doubted & 1U << flow)
+		return false;
 	/* The peer is back, so the other flows are worth testing at the next round. */
 	if (!flows->good)
 		flows->tries = min_t(u8, flows->tries, 1);
 	flows->good |= 1U << flow;
 	flows->proven |= 1U << flow;
 	flows->doubted &= ~(1U << flow);
+	return true;
 }

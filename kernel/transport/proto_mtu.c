@@ -16,108 +16,108 @@
 #define PRECISION	8U
 #define RAISE_AFTER	60000000U
 
-static void try_size(struct weft_rail *rail, u16 size, u64 now)
+static void try_size(struct weft_cc *cc, u16 size, u64 now)
 {
-	rail->search.state = WEFT_SEARCH_SEND;
-	rail->search.due = now;
-	rail->search.size = size;
-	rail->search.misses = 0;
-	rail->search.silent = 0;
+	cc->search.state = WEFT_SEARCH_SEND;
+	cc->search.due = now;
+	cc->search.size = size;
+	cc->search.misses = 0;
+	cc->search.silent = 0;
 }
 
-static void finish(struct weft_rail *rail, u64 now)
+static void finish(struct weft_cc *cc, u64 now)
 {
-	rail->search.state = WEFT_SEARCH_IDLE;
-	rail->search.due = rail->mtu < rail->ceiling ? now + RAISE_AFTER : 0;
+	cc->search.state = WEFT_SEARCH_IDLE;
+	cc->search.due = cc->mtu < cc->ceiling ? now + RAISE_AFTER : 0;
 }
 
-static void narrow(struct weft_rail *rail, u64 now)
+static void narrow(struct weft_cc *cc, u64 now)
 {
-	if (rail->search.high < rail->mtu + PRECISION)
-		finish(rail, now);
+	if (cc->search.high < cc->mtu + PRECISION)
+		finish(cc, now);
 	else
-		try_size(rail, (rail->mtu + rail->search.high + 1) / 2, now);
+		try_size(cc, (cc->mtu + cc->search.high + 1) / 2, now);
 }
 
-void weft_mtu_set_ceiling(struct weft_rail *rail, u32 ceiling)
+void weft_mtu_set_ceiling(struct weft_cc *cc, u32 ceiling)
 {
 	ceiling = clamp(ceiling, WEFT_MTU_MIN, WEFT_MTU_MAX);
-	if (ceiling == rail->ceiling)
+	if (ceiling == cc->ceiling)
 		return;
 
-	rail->ceiling = ceiling;
-	rail->mtu = ceiling;
-	rail->search.state = WEFT_SEARCH_IDLE;
-	rail->search.due = 0;
+	cc->ceiling = ceiling;
+	cc->mtu = ceiling;
+	cc->search.state = WEFT_SEARCH_IDLE;
+	cc->search.due = 0;
 }
 
-void weft_mtu_suspect(struct weft_rail *rail, u64 now)
+void weft_mtu_suspect(struct weft_cc *cc, u64 now)
 {
-	if (rail->search.state != WEFT_SEARCH_IDLE || rail->mtu == WEFT_MTU_MIN)
+	if (cc->search.state != WEFT_SEARCH_IDLE || cc->mtu == WEFT_MTU_MIN)
 		return;
 
-	rail->search.high = rail->mtu;
-	try_size(rail, rail->mtu, now);
+	cc->search.high = cc->mtu;
+	try_size(cc, cc->mtu, now);
 }
 
 /* If it was the size in use, data falls back to one that nearly always works, tested next. */
-static void too_large(struct weft_rail *rail, u64 now)
+static void too_large(struct weft_cc *cc, u64 now)
 {
-	rail->search.high = rail->search.size - 1;
-	if (rail->mtu > rail->search.high && rail->mtu > WEFT_MTU_BASE) {
-		rail->mtu = WEFT_MTU_BASE;
-		try_size(rail, WEFT_MTU_BASE, now);
+	cc->search.high = cc->search.size - 1;
+	if (cc->mtu > cc->search.high && cc->mtu > WEFT_MTU_BASE) {
+		cc->mtu = WEFT_MTU_BASE;
+		try_size(cc, WEFT_MTU_BASE, now);
 		return;
 	}
-	if (rail->mtu > rail->search.high)
-		rail->mtu = WEFT_MTU_MIN;
-	narrow(rail, now);
+	if (cc->mtu > cc->search.high)
+		cc->mtu = WEFT_MTU_MIN;
+	narrow(cc, now);
 }
 
-static void judge(struct weft_rail *rail, u64 now)
+static void judge(struct weft_cc *cc, u64 now)
 {
-	rail->search.state = WEFT_SEARCH_SEND;
-	if (!rail->search.small_back) {
-		if (++rail->search.silent == SILENT_MAX)
-			finish(rail, now);
+	cc->search.state = WEFT_SEARCH_SEND;
+	if (!cc->search.small_back) {
+		if (++cc->search.silent == SILENT_MAX)
+			finish(cc, now);
 		return;
 	}
-	rail->search.silent = 0;
-	if (++rail->search.misses == MISSES_MAX)
-		too_large(rail, now);
+	cc->search.silent = 0;
+	if (++cc->search.misses == MISSES_MAX)
+		too_large(cc, now);
 }
 
 /* Returns the size to probe with now, in round search.round, or 0. */
-u32 weft_mtu_tick(struct weft_rail *rail, u64 now)
+u32 weft_mtu_tick(struct weft_cc *cc, u64 now)
 {
-	if (!rail->search.due || now < rail->search.due)
+	if (!cc->search.due || now < cc->search.due)
 		return 0;
 
-	if (rail->search.state == WEFT_SEARCH_IDLE) {
-		rail->search.high = rail->ceiling;
-		try_size(rail, rail->ceiling, now);
-	} else if (rail->search.state == WEFT_SEARCH_WAIT) {
-		judge(rail, now);
+	if (cc->search.state == WEFT_SEARCH_IDLE) {
+		cc->search.high = cc->ceiling;
+		try_size(cc, cc->ceiling, now);
+	} else if (cc->search.state == WEFT_SEARCH_WAIT) {
+		judge(cc, now);
 	}
-	if (rail->search.state != WEFT_SEARCH_SEND)
+	if (cc->search.state != WEFT_SEARCH_SEND)
 		return 0;
 
-	rail->search.state = WEFT_SEARCH_WAIT;
-	rail->search.due = now + weft_rail_rto(rail, 1 + rail->search.silent);
-	rail->search.round++;
-	rail->search.small_back = false;
-	return rail->search.size;
+	cc->search.state = WEFT_SEARCH_WAIT;
+	cc->search.due = now + weft_cc_rto(cc, 1 + cc->search.silent);
+	cc->search.round++;
+	cc->search.small_back = false;
+	return cc->search.size;
 }
 
-void weft_mtu_probed(struct weft_rail *rail, u32 size, u32 round, u64 now)
+void weft_mtu_probed(struct weft_cc *cc, u32 size, u32 round, u64 now)
 {
-	if (rail->search.state != WEFT_SEARCH_WAIT)
+	if (cc->search.state != WEFT_SEARCH_WAIT)
 		return;
 
-	if (size == rail->search.size) {
-		rail->mtu = size;
-		narrow(rail, now);
-	} else if (round == rail->search.round) {
-		rail->search.small_back = true;
+	if (size == cc->search.size) {
+		cc->mtu = size;
+		narrow(cc, now);
+	} else if (round == cc->search.round) {
+		cc->search.small_back = true;
 	}
 }

@@ -2,16 +2,15 @@
 /* The receiving half of a channel: where data belongs, and when to acknowledge it. */
 #include <asm/byteorder.h>
 #include <linux/compiler.h>
+#include <linux/minmax.h>
 
 #include "proto.h"
 
 /*
- * A lane's sequence wraps after 4 GiB, which takes longer than STAMP_AGE_MAX
- * below 340 Gb/s, so a packet from a former lap is recognised by its stamp.
- * Stamps wrap too, and are compared only with recent ones.
+ * A lane's sequence wraps after 4 GiB, which takes longer than these 100 ms below 340 Gb/s.
+ * So a packet from a former lap is recognised by its number.
  */
-#define STAMP_AGE_MAX		100000
-#define STAMP_MEMORY		600000000U
+#define NUMBER_AGE_MAX		(100000U << WEFT_NUMBER_SHIFT)
 
 /* Whether a packet speaks of some other channel's bytes */
 static bool foreign(const struct weft_arq *arq, const struct weft_header *header)
@@ -31,25 +30,23 @@ static bool was_missed(const struct weft_arq *arq, const struct weft_header *hea
 }
 
 /*
- * Takes a packet's stamp and flags, or returns false if it is too old to be believed.
+ * Takes a packet's number and flags, or returns false if it is too old to be believed.
  * Its data and its acknowledgements may then be taken in either order.
  */
 bool weft_arq_input(struct weft_arq *arq, const struct weft_header *header, bool *newest,
 		    u64 now)
 {
-	u32 stamp = be32_to_cpu(header->stamp);
-	s32 age = arq->peer_stamp - stamp;
+	u64 number = be64_to_cpu(header->number);
 
-	if (unlikely(!arq->peer_stamp_at || now > arq->peer_stamp_at + STAMP_MEMORY))
-		age = 0;
-	if (unlikely(age > STAMP_AGE_MAX || foreign(arq, header)))
+	*newest = number >= arq->peer_number;
+	if (unlikely((!*newest && arq->peer_number - number > NUMBER_AGE_MAX) ||
+		     foreign(arq, header)))
 		return false;
-	*newest = age <= 0;
 	if (likely(*newest)) {
-		arq->peer_stamp = stamp;
-		arq->peer_stamp_at = now;
+		arq->peer_number = number;
+		arq->peer_number_at = now;
 	} else if (was_missed(arq, header)) {
-		arq->reordered = true;
+		arq->news |= WEFT_F_REORDERED;
 	}
 	if (unlikely(header->flags & WEFT_F_ACK_NOW)) {
 		arq->ack_now = true;
@@ -58,6 +55,13 @@ bool weft_arq_input(struct weft_arq *arq, const struct weft_header *header, bool
 			arq->ping = true;
 	}
 	return true;
+}
+
+/* The packet had an ECN mark. */
+void weft_arq_marked(struct weft_arq *arq)
+{
+	arq->news |= WEFT_F_CONGESTED;
+	arq->ack_now = true;
 }
 
 enum weft_place weft_arq_place(struct weft_arq *arq, unsigned int n, u32 seq, u32 len,
@@ -106,23 +110,17 @@ void weft_arq_consumed(struct weft_arq *arq, unsigned int n, u32 len, bool ready
 /* Fills in what every packet says. That settles the debt of an ACK, unless there are gaps. */
 void weft_arq_header(struct weft_arq *arq, struct weft_header *header, u64 now)
 {
-	u64 delay = now > arq->peer_stamp_at ? now - arq->peer_stamp_at : 0;
-	u8 flags = arq->reordered ? WEFT_F_REORDERED : 0;
+	u64 delay = now > arq->peer_number_at ? now - arq->peer_number_at : 0;
+	u8 flags = arq->news;
 	const struct weft_lane *lane;
 	unsigned int n;
 
-	/* Each packet has a stamp of its own, even if the clock has not moved. */
-	if (arq->stamped && arq->stamp - (u32)now < STAMP_AGE_MAX)
-		arq->stamp++;
-	else
-		arq->stamp = now;
-	arq->stamped = true;
-
-	if (!arq->peer_stamp_at || delay > WEFT_NO_ECHO)
+	arq->number = max(arq->number + 1, now << WEFT_NUMBER_SHIFT);
+	if (!arq->peer_number_at || delay > WEFT_NO_ECHO)
 		delay = WEFT_NO_ECHO;
 	header->delay = cpu_to_be16(delay);
-	header->stamp = cpu_to_be32(arq->stamp);
-	header->echo = cpu_to_be32(arq->peer_stamp);
+	header->number = cpu_to_be64(arq->number);
+	header->echo = cpu_to_be32(arq->peer_number);
 	for (n = 0; n < WEFT_LANES; n++)
 		header->ack[n] = 0;
 	weft_for_each_lane(arq, n, lane) {
@@ -135,7 +133,7 @@ void weft_arq_header(struct weft_arq *arq, struct weft_header *header, u64 now)
 	header->flags = flags;
 	arq->unacked = 0;
 	arq->ack_due = 0;
-	arq->reordered = false;
+	arq->news = 0;
 	if (likely(!(flags & WEFT_F_GAPS)))
 		arq->ack_now = false;
 }

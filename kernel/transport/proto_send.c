@@ -3,9 +3,10 @@
  * The sending half of a channel: what to send, and what has been lost.
  *
  * A byte is lost only when something sent after it is known to have arrived:
- * a later byte of its lane, or any packet with a later stamp than the lane's
- * mark. A timeout proves nothing, so it sends one segment to draw that proof,
- * and a peer that was merely slow costs no window.
+ * a later byte of its lane, or any packet with a higher number than the lane's
+ * mark. A timeout proves nothing, so it only draws that proof, and a peer that
+ * was merely slow costs no window. The first asks for an ACK, and so do those
+ * within a lull such as the peer has had before. Later ones send one segment.
  */
 #include <asm/byteorder.h>
 #include <linux/compiler.h>
@@ -35,7 +36,7 @@ static bool silent(const struct weft_lane *lane)
 	return lane->unanswered == WEFT_SILENT_TIMEOUTS;
 }
 
-static void account(struct weft_arq *arq, struct weft_rail *rail)
+static void account(struct weft_arq *arq, struct weft_cc *cc)
 {
 	const struct weft_lane *lane;
 	u32 in_flight = 0;
@@ -45,7 +46,7 @@ static void account(struct weft_arq *arq, struct weft_rail *rail)
 		if (lane->una != lane->nxt && likely(!silent(lane)))
 			in_flight += missing(lane, lane->una, lane->rtx) +
 				     missing(lane, lane->lost, lane->nxt);
-	rail->in_flight += in_flight - arq->in_flight;
+	cc->in_flight += in_flight - arq->in_flight;
 	arq->in_flight = in_flight;
 }
 
@@ -73,7 +74,7 @@ static bool plan_lane(const struct weft_lane *lane, u32 mss, struct weft_plan *p
 }
 
 /* Without a @turn, other channels are ahead in the queue for the window. */
-enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_rail *rail, bool turn,
+enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_cc *cc, bool turn,
 			     struct weft_plan *plan)
 {
 	enum weft_next next = WEFT_NEXT_NOTHING;
@@ -81,15 +82,15 @@ enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_rail *rail,
 
 	for (i = 0; i < WEFT_LANES; i++, n = n + 1 < WEFT_LANES ? n + 1 : 0) {
 		if (unlikely(!arq->lane[n] ||
-			     !plan_lane(arq->lane[n], weft_rail_mss(rail), plan)))
+			     !plan_lane(arq->lane[n], weft_cc_mss(cc), plan)))
 			continue;
 
 		plan->lane = n;
 		if (likely(!plan->probe))
-			plan->len = likely(turn) ? weft_rail_room(rail, plan->len) : 0;
+			plan->len = likely(turn) ? weft_cc_room(cc, plan->len) : 0;
 		if (likely(plan->len))
 			return WEFT_NEXT_DATA;
-		rail->limited = true;
+		cc->limited = true;
 		next = WEFT_NEXT_BLOCKED;
 	}
 	return next;
@@ -99,26 +100,26 @@ enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_rail *rail,
  * Whether @len more bytes of the message lane would leave at once, as one packet with
  * nothing before or behind it. Then @plan is what weft_arq_plan() would make of them.
  */
-bool weft_arq_plan_lone(const struct weft_arq *arq, const struct weft_rail *rail, u32 len,
+bool weft_arq_plan_lone(const struct weft_arq *arq, const struct weft_cc *cc, u32 len,
 			struct weft_plan *plan)
 {
 	const struct weft_lane *lane = arq->lane[WEFT_LANE_MESSAGE];
 
 	*plan = (struct weft_plan){ .seq = lane->nxt, .len = len, .fresh = true };
-	return weft_arq_idle(arq) && !silent(lane) && len <= weft_rail_mss(rail) &&
-	       rail->in_flight + len <= rail->cwnd &&
+	return weft_arq_idle(arq) && !silent(lane) && len <= weft_cc_mss(cc) &&
+	       cc->in_flight + len <= cc->cwnd && !cc->resume &&
 	       lane->end - lane->una + len <= WEFT_LANE_WINDOW;
 }
 
-static void set_mark(struct weft_lane *lane, u32 mark, u32 stamp)
+static void set_mark(struct weft_lane *lane, u32 mark, u32 number)
 {
 	lane->mark = mark;
-	lane->mark_stamp = stamp;
+	lane->mark_number = number;
 	lane->marked = true;
 }
 
 /* Fills in all of @header but the token. A packet that cannot be built is simply lost. */
-void weft_arq_sent(struct weft_arq *arq, struct weft_rail *rail, const struct weft_plan *plan,
+void weft_arq_sent(struct weft_arq *arq, struct weft_cc *cc, const struct weft_plan *plan,
 		   struct weft_header *header, u64 now)
 {
 	struct weft_lane *lane = arq->lane[plan->lane];
@@ -131,31 +132,31 @@ void weft_arq_sent(struct weft_arq *arq, struct weft_rail *rail, const struct we
 
 	if (unlikely(plan->probe)) {
 		lane->probe = false;
-		set_mark(lane, lane->nxt, arq->stamp - 1);
+		set_mark(lane, lane->nxt, arq->number - 1);
 	} else if (likely(plan->seq == lane->nxt)) {
 		lane->nxt = end;
 	} else {
-		/* The echo of an aggregate's stamp says nothing of its later segments. */
+		/* The echo of an aggregate's number says nothing of its later segments. */
 		lane->rtx = end;
-		set_mark(lane, lane->nxt, arq->stamp - (plan->len <= weft_rail_mss(rail)));
+		set_mark(lane, lane->nxt, arq->number - (plan->len <= weft_cc_mss(cc)));
 	}
 	lane->high = later(lane->high, end);
 	if (likely(!lane->timeout)) {
-		lane->timeout = now + weft_rail_rto(rail, 0);
+		lane->timeout = now + weft_cc_rto(cc, 0);
 		lane->progress = now;
 	}
 	arq->turn = next < WEFT_LANES && arq->lane[next] ? next : 0;
 	if (likely(plan->fresh && !plan->probe)) {
 		arq->in_flight += plan->len;
-		rail->in_flight += plan->len;
+		cc->in_flight += plan->len;
 	} else {
-		rail->retransmits += !plan->fresh;
-		account(arq, rail);
+		cc->retransmits += !plan->fresh;
+		account(arq, cc);
 	}
 
 	/* A window that many channels have filled cannot wait for delayed acknowledgements. */
-	if (unlikely(rail->in_flight > rail->cwnd / 2)) {
-		rail->limited = true;
+	if (unlikely(cc->in_flight > cc->cwnd / 2)) {
+		cc->limited = true;
 		header->flags |= WEFT_F_ACK_NOW;
 	}
 	if (unlikely(!plan->fresh))
@@ -166,7 +167,7 @@ void weft_arq_sent(struct weft_arq *arq, struct weft_rail *rail, const struct we
 	}
 }
 
-static void restart_timer(struct weft_lane *lane, const struct weft_rail *rail, u64 now)
+static void restart_timer(struct weft_lane *lane, const struct weft_cc *cc, u64 now)
 {
 	bool waiting = lane->una != (lane->paused ? lane->end : lane->nxt);
 
@@ -174,7 +175,7 @@ static void restart_timer(struct weft_lane *lane, const struct weft_rail *rail, 
 	lane->unanswered = 0;
 	lane->probe = false;
 	lane->progress = now;
-	lane->timeout = waiting ? now + weft_rail_rto(rail, 0) : 0;
+	lane->timeout = waiting ? now + weft_cc_rto(cc, 0) : 0;
 }
 
 static u32 advance(struct weft_lane *lane, u32 ack)
@@ -220,42 +221,42 @@ static u32 take_sacks(struct weft_lane *lane, unsigned int n, const struct weft_
  * On a path that keeps order, holes below the highest range are lost if nothing, or
  * enough, has followed them. Otherwise they get some time to turn up, as in RFC 8985.
  */
-static void judge_holes(struct weft_lane *lane, const struct weft_rail *rail, bool echoed, u32 echo)
+static void judge_holes(struct weft_lane *lane, const struct weft_cc *cc, bool echoed, u32 echo)
 {
 	const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
 	u32 sacked = weft_ranges_covered(&lane->sacked, lane->una, lane->nxt);
 
 	if (weft_before(lane->nxt, top->end) || !weft_before(lane->lost, top->start))
 		return;
-	if (!rail->disorder &&
-	    (top->end == lane->nxt || sacked >= REORDER_SEGMENTS * weft_rail_mss(rail)))
+	if (!cc->disorder &&
+	    (top->end == lane->nxt || sacked >= REORDER_SEGMENTS * weft_cc_mss(cc)))
 		lane->lost = top->start;
 	else if (!lane->marked && echoed)
-		set_mark(lane, top->start, echo + weft_rail_patience(rail));
+		set_mark(lane, top->start, echo + (weft_cc_patience(cc) << WEFT_NUMBER_SHIFT));
 }
 
 /* If nothing follows a hole that could prove it lost, a probe does, once its time is up. */
-static void time_holes(struct weft_lane *lane, const struct weft_rail *rail, u64 now)
+static void time_holes(struct weft_lane *lane, const struct weft_cc *cc, u64 now)
 {
 	const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
 
 	if (top->end == lane->nxt && weft_before(lane->lost, top->start) && !lane->unanswered)
-		lane->timeout = weft_sooner(lane->timeout, now + weft_rail_patience(rail));
+		lane->timeout = weft_sooner(lane->timeout, now + weft_cc_patience(cc));
 }
 
 /* Returns whether anything is lost that was sent after the lane last said so. */
-static bool find_losses(struct weft_lane *lane, const struct weft_rail *rail, bool echoed, u32 echo)
+static bool find_losses(struct weft_lane *lane, const struct weft_cc *cc, bool echoed, u32 echo)
 {
 	bool again = false;
 
-	if (lane->marked && echoed && weft_before(lane->mark_stamp, echo)) {
+	if (lane->marked && echoed && weft_before(lane->mark_number, echo)) {
 		again = missing(lane, lane->una, lane->rtx);
 		lane->marked = false;
 		lane->rtx = lane->una;
 		lane->lost = later(lane->lost, lane->mark);
 	}
 	if (lane->sacked.count)
-		judge_holes(lane, rail, echoed, echo);
+		judge_holes(lane, cc, echoed, echo);
 
 	if (!again &&
 	    (!weft_before(lane->paid, lane->lost) || !missing(lane, lane->paid, lane->lost)))
@@ -276,35 +277,32 @@ static void take_back(struct weft_lane *lane)
 }
 
 /* A pause with nothing to send is ignored, since no timer would ever end it. */
-static void set_paused(struct weft_lane *lane, const struct weft_rail *rail, bool paused, u64 now)
+static void set_paused(struct weft_lane *lane, const struct weft_cc *cc, bool paused, u64 now)
 {
 	paused = paused && lane->una != lane->end;
 	if (paused != lane->paused) {
 		if (paused)
 			take_back(lane);
 		lane->paused = paused;
-		restart_timer(lane, rail, now);
+		restart_timer(lane, cc, now);
 	} else if (paused) {
 		lane->unanswered = 0;
 		lane->progress = now;
 	}
 }
 
-/* When the echoed packet left, or 0. Stamps can run a little ahead of the clock. */
+/* When the echoed packet left, or 0. Numbers can run a little ahead of the clock. */
 static u64 echo_time(const struct weft_arq *arq, const struct weft_header *header, u64 now)
 {
-	u32 echo = be32_to_cpu(header->echo), age = (u32)now - echo;
+	u32 behind = (u32)arq->number - be32_to_cpu(header->echo);
 
-	if (be16_to_cpu(header->delay) == WEFT_NO_ECHO || !arq->stamped ||
-	    weft_before(arq->stamp, echo))
+	if (be16_to_cpu(header->delay) == WEFT_NO_ECHO || (s32)behind < 0 || behind > arq->number)
 		return 0;
-	if ((s32)age < 0)
-		return now;
-	return age < now ? now - age : 0;
+	return min((arq->number - behind) >> WEFT_NUMBER_SHIFT, now);
 }
 
 /* Only the @newest packet from the peer says how things stand there. */
-void weft_arq_acked(struct weft_arq *arq, struct weft_rail *rail,
+void weft_arq_acked(struct weft_arq *arq, struct weft_cc *cc,
 		    const struct weft_header *header, const struct weft_sack *sack,
 		     unsigned int sacks, bool newest, u64 now)
 {
@@ -315,9 +313,9 @@ void weft_arq_acked(struct weft_arq *arq, struct weft_rail *rail,
 	struct weft_lane *lane;
 	unsigned int n;
 
-	rail->heard = max(rail->heard, sent);
+	cc->heard = max(cc->heard, sent);
 	if (unlikely(header->flags & WEFT_F_REORDERED))
-		weft_rail_reordered(rail);
+		weft_cc_reordered(cc);
 	weft_for_each_lane(arq, n, lane) {
 		u32 bytes;
 
@@ -326,28 +324,68 @@ void weft_arq_acked(struct weft_arq *arq, struct weft_rail *rail,
 
 		bytes = advance(lane, be32_to_cpu(header->ack[n]));
 		if (newest || lane->una == lane->end)
-			set_paused(lane, rail, header->flags & WEFT_F_RNR(n), now);
+			set_paused(lane, cc, header->flags & WEFT_F_RNR(n), now);
 		if (lane->una != lane->nxt && newest && whole) {
 			bytes += take_sacks(lane, n, sack, sacks);
-			lost |= find_losses(lane, rail, sent, be32_to_cpu(header->echo));
+			lost |= find_losses(lane, cc, sent, be32_to_cpu(header->echo));
 		}
 		if (bytes || (!lane->paused && lane->una == lane->nxt))
-			restart_timer(lane, rail, now);
+			restart_timer(lane, cc, now);
 		if (unlikely(lane->sacked.count))
-			time_holes(lane, rail, now);
+			time_holes(lane, cc, now);
 		total += bytes;
 	}
-	if (sent && now - sent > delay && (total || !rail->srtt))
-		weft_rail_sample(rail, now - sent - delay);
-	if (lost)
-		weft_rail_lost(rail, sent ?: now, now);
-	else if (total)
-		weft_rail_acked(rail, total, sent);
-	account(arq, rail);
+	if (sent && now - sent > delay && (total || !cc->srtt))
+		weft_cc_sample(cc, now - sent - delay, now);
+	if (likely(!lost && !(header->flags & WEFT_F_CONGESTED))) {
+		if (total)
+			weft_cc_acked(cc, total, sent, now);
+	} else if (weft_cc_congested(cc, sent ?: now, now) && lost) {
+		weft_cc_ordered(cc);
+	}
+	account(arq, cc);
+}
+
+/* Has the peer say at once what it lacks of the bytes that have left. */
+static void ask(struct weft_arq *arq, struct weft_lane *lane)
+{
+	set_mark(lane, lane->nxt, arq->number);
+	arq->ping = true;
+}
+
+static void fall_silent(struct weft_arq *arq, struct weft_lane *lane, struct weft_cc *cc, u64 now)
+{
+	cc->no_ecn |= !cc->delivered;
+	if (cc->heard <= lane->progress)
+		weft_cc_collapse(cc, now);
+	account(arq, cc);
+}
+
+static void time_out(struct weft_arq *arq, struct weft_lane *lane, struct weft_cc *cc, u64 now)
+{
+	/* Doubling only every second time, it is not shut out by those who get through. */
+	if (lane->backoff < (lane->paused ? PAUSED_BACKOFF_MAX : BACKOFF_MAX))
+		lane->backoff++;
+	lane->timeout = now + weft_cc_rto(cc, lane->backoff / 2);
+
+	if (!lane->paused && !lane->sacked.count && lane->unanswered <= 1 &&
+	    (lane->backoff == 1 || now < lane->progress + weft_cc_lull(cc))) {
+		lane->unanswered = 1;
+		ask(arq, lane);
+		return;
+	}
+
+	lane->probe = true;
+	if (lane->sacked.count && !lane->unanswered)
+		weft_cc_ordered(cc);
+	if (!silent(lane) && ++lane->unanswered == WEFT_SILENT_TIMEOUTS)
+		fall_silent(arq, lane, cc, now);
+	if (silent(lane))
+		weft_mtu_suspect(cc, now);
 }
 
 /* Returns the number of lanes that timed out. */
-unsigned int weft_arq_tick(struct weft_arq *arq, struct weft_rail *rail, u64 now)
+unsigned int weft_arq_tick(struct weft_arq *arq, struct weft_cc *cc, u64 now)
 {
 	unsigned int n, timeouts = 0;
 	struct weft_lane *lane;
@@ -356,30 +394,39 @@ unsigned int weft_arq_tick(struct weft_arq *arq, struct weft_rail *rail, u64 now
 		arq->ack_now = true;
 
 	weft_for_each_lane(arq, n, lane) {
-		if (!lane->timeout || now < lane->timeout)
-			continue;
-
-		/* Doubling only every second time, it is not shut out by those who get through. */
-		if (lane->backoff < (lane->paused ? PAUSED_BACKOFF_MAX : BACKOFF_MAX))
-			lane->backoff++;
-		lane->timeout = now + weft_rail_rto(rail, lane->backoff / 2);
-		lane->probe = true;
-		timeouts += !lane->paused;
-		if (lane->sacked.count && !lane->unanswered)
-			weft_rail_ordered(rail);
-		if (!silent(lane) && ++lane->unanswered == WEFT_SILENT_TIMEOUTS) {
-			if (rail->heard <= lane->progress)
-				weft_rail_collapse(rail, now);
-			account(arq, rail);
+		if (lane->timeout && now >= lane->timeout) {
+			timeouts += !lane->paused;
+			time_out(arq, lane, cc, now);
 		}
-		if (silent(lane))
-			weft_mtu_suspect(rail, now);
 	}
 	return timeouts;
 }
 
+/* The channel changes rails. Whatever the old one has lost is no reason to slow the new one. */
+void weft_arq_move(struct weft_arq *arq, struct weft_cc *from, struct weft_cc *to, u64 now)
+{
+	struct weft_lane *lane;
+	unsigned int n;
+
+	from->in_flight -= arq->in_flight;
+	arq->in_flight = 0;
+	weft_for_each_lane(arq, n, lane) {
+		u64 progress = lane->progress;
+
+		if (lane->una == lane->nxt)
+			continue;
+		restart_timer(lane, to, now);
+		lane->progress = progress;
+		lane->lost = lane->nxt;
+		lane->rtx = lane->una;
+		lane->paid = lane->nxt;
+		lane->marked = false;
+	}
+	account(arq, to);
+}
+
 /* Gives up all that is unacknowledged, and its share of the window. */
-void weft_arq_abandon(struct weft_arq *arq, struct weft_rail *rail)
+void weft_arq_abandon(struct weft_arq *arq, struct weft_cc *cc)
 {
 	struct weft_lane *lane;
 	unsigned int n;
@@ -393,7 +440,7 @@ void weft_arq_abandon(struct weft_arq *arq, struct weft_rail *rail)
 		lane->unanswered = 0;
 		lane->timeout = 0;
 	}
-	account(arq, rail);
+	account(arq, cc);
 }
 
 u64 weft_arq_deadline(const struct weft_arq *arq)

@@ -23,22 +23,22 @@ static u64 retry_after(struct weft_session *s, u64 death, u32 random)
 	return interval - random % (interval / 2 + 1);
 }
 
-static u64 next_chore(const struct weft_session *s, const struct weft_rail *rail, u64 quiet)
+static u64 next_chore(const struct weft_session *s, u64 heard, u64 quiet)
 {
 	if (s->phase != WEFT_PHASE_UP)
 		return s->due;
-	return quiet ? max(s->due, rail->heard + quiet) : 0;
+	return quiet ? max(s->due, heard + quiet) : 0;
 }
 
 /* An open session pings once it has been @quiet for so long; 0 is never. */
-enum weft_chore weft_session_tick(struct weft_session *s, const struct weft_rail *rail,
-				  u64 quiet, u64 death, u32 random, u64 now)
+enum weft_chore weft_session_tick(struct weft_session *s, u64 heard, u64 quiet, u64 death,
+				  u32 random, u64 now)
 {
-	u64 due = next_chore(s, rail, quiet);
+	u64 due = next_chore(s, heard, quiet);
 
-	if (now >= rail->heard + death)
+	if (now >= heard + death)
 		return WEFT_CHORE_DEAD;
-	if (s->phase == WEFT_PHASE_UP && now < rail->heard + quiet)
+	if (s->phase == WEFT_PHASE_UP && now < heard + quiet)
 		s->tries = 0;
 	if (!due || now < due)
 		return WEFT_CHORE_NONE;
@@ -51,10 +51,9 @@ enum weft_chore weft_session_tick(struct weft_session *s, const struct weft_rail
 	return WEFT_CHORE_GREET;
 }
 
-u64 weft_session_deadline(const struct weft_session *s, const struct weft_rail *rail,
-			  u64 quiet, u64 death)
+u64 weft_session_deadline(const struct weft_session *s, u64 heard, u64 quiet, u64 death)
 {
-	return weft_sooner(next_chore(s, rail, quiet), rail->heard + death);
+	return weft_sooner(next_chore(s, heard, quiet), heard + death);
 }
 
 /* Begins a new attempt. Unless @at_once, its JOIN waits for the back-off. */

@@ -35,6 +35,7 @@ struct weft_transport {
 	struct weft_payer payer;	/* for links, in a user's own namespace */
 	u64 id;			/* the node's random identity */
 	u64 death;		/* the death timeout, in microseconds */
+	u8 dscp;		/* for packets that have none of their own */
 	bool nested;		/* the namespace belongs to a user namespace, */
 	bool unprivileged;	/* which a user other than root made */
 	struct weft_keyring keys;	/* the namespace's own; see keys.c */
@@ -44,10 +45,17 @@ struct weft_transport {
 	bool closed;		/* to new links: the transport is starting or stopping */
 	struct rb_root links;
 	unsigned int link_count;
-	unsigned int links_up[2];	/* the direct ones, and those with link->behind */
+	unsigned int links_up[2];	/* the direct ones, and the translated */
 	atomic_t links_unfreed;	/* a channel holds its link, so this covers channels too */
 	struct weft_letter *spare;	/* see weft_control_lend() */
+	u64 link_serial;	/* of the latest */
 	u64 reply_clock;	/* of the rate limit on stateless replies */
 };
+
+/* The IP header's traffic class, without ECN. @dscp is as in struct weft_id_enable. */
+static inline u8 weft_tos(const struct weft_transport *t, u8 dscp)
+{
+	return (dscp ?: READ_ONCE(t->dscp)) << 2;
+}
 
 #endif /* _WEFT_TRANSPORT_H */

@@ -50,7 +50,7 @@ static bool sample(struct sk_buff *skb)
 	return !drop;
 }
 
-/* Sequences and stamps are big-endian words, and most interesting close to where they are. */
+/* Sequences and numbers are big-endian words, and most interesting close to where they are. */
 static void alter(struct script *script, struct sk_buff *skb)
 {
 	u32 how = take(script, 1), offset = take(script, 1), at = offset & ~3U, step;
@@ -181,6 +181,9 @@ static void step(struct script *script)
 	case 10:
 		sim_restart(host, USEC_PER_SEC + take(script, 4));
 		break;
+	case 11:
+		host->nic[take(script, 1) % 2].down ^= true;
+		break;
 	default:
 		forge(script);
 	}
@@ -201,6 +204,9 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	drop_mask = 0;
 
 	flow = sim_flow(0, 1);
+	flow->nics[0] = 0x3;
+	flow->nics[1] = 0x3;
+	flow->by_identity = size % 2;
 	flow->records = 2;
 	flow->first_seq = options & 0x04 ? -5000U : 0;
 	flow->ring = options & 0x08 ? 3000 : 0;

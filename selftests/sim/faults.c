@@ -39,9 +39,9 @@ static u64 counted(unsigned int stat)
 	return sim.hosts[0].stats.n[stat];
 }
 
-static struct weft_rail *rail(void)
+static struct weft_cc *cc(void)
 {
-	return &sim_link(&sim.hosts[0], &sim.hosts[1])->rail;
+	return &sim_link(&sim.hosts[0], &sim.hosts[1])->first.cc;
 }
 
 FIXTURE(sim) {
@@ -91,11 +91,11 @@ TEST_F(sim, two_losses_in_one_flight_shrink_the_window_once)
 	flow_of(20 * MSS, 20 * MSS, 0);
 	sim.filter = drop_by_mask;
 	drop_mask = 1 << 0 | 1 << 19;
-	while (!sim.flows[0].vc[1] || !rail()->reduced)
+	while (!sim.flows[0].vc[1] || !cc()->reduced)
 		ASSERT_TRUE(sim_step(SECOND));
-	before = rail()->cwnd;
+	before = cc()->cwnd;
 	ASSERT_TRUE(sim_finish(SECOND));
-	EXPECT_GE(rail()->cwnd, before);
+	EXPECT_GE(cc()->cwnd, before);
 }
 
 TEST_F(sim, more_holes_than_ranges_are_repaired)
@@ -114,8 +114,8 @@ TEST_F(sim, a_path_that_once_reordered_repairs_a_last_hole_soon_and_grows_less_p
 
 	flow_of(MSS, MSS, 0);
 	ASSERT_TRUE(sim_finish(SECOND));
-	weft_rail_reordered(rail());
-	disorder = rail()->disorder;
+	weft_cc_reordered(cc());
+	disorder = cc()->disorder;
 
 	flow = flow_of(10 * MSS, 10 * MSS, 0);
 	sim.filter = drop_by_mask;
@@ -124,7 +124,7 @@ TEST_F(sim, a_path_that_once_reordered_repairs_a_last_hole_soon_and_grows_less_p
 		ASSERT_TRUE(sim_step(SECOND));
 	sim_run(WEFT_RTO_MIN * US / 4);
 	EXPECT_EQ(10 * MSS, sim_flow_received(flow, 1));
-	EXPECT_LT(rail()->disorder, disorder);
+	EXPECT_LT(cc()->disorder, disorder);
 }
 
 static bool keep_first_data(struct sk_buff *skb)
@@ -140,10 +140,10 @@ TEST_F(sim, a_packet_that_arrives_after_its_repair_makes_the_path_patient)
 	flow_of(10 * MSS, MSS, 0);
 	sim.filter = keep_first_data;
 	ASSERT_TRUE(sim_finish(SECOND));
-	ASSERT_EQ(0, rail()->disorder);
+	ASSERT_EQ(0, cc()->disorder);
 	sim_receive(sim_skb(captured, captured->data, captured->len));
 	sim_run(MS);
-	EXPECT_LT(0, rail()->disorder);
+	EXPECT_LT(0, cc()->disorder);
 }
 
 static bool drop_first_flow(struct sk_buff *skb)
@@ -168,6 +168,30 @@ TEST_F(sim, a_vc_that_gets_no_answer_does_not_starve_its_neighbours)
 	EXPECT_EQ(0, neighbour->failures);
 }
 
+static bool hold_back(struct sk_buff *skb)
+{
+	sim.hosts[0].nic[0].uplink_free = max(sim.hosts[0].nic[0].uplink_free, sim.now) +
+					  (sim_chance(0.001) ? sim_below(20 * MS) : 0);
+	return true;
+}
+
+TEST_F(sim, a_peer_that_is_often_held_up_is_sent_next_to_nothing_twice)
+{
+	flow_of(100 << 20, 1000, 5 * US);
+	sim.filter = hold_back;
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_LT(100, counted(WEFT_STAT_TIMEOUTS));
+	EXPECT_LT(counted(WEFT_STAT_RETRANSMITS), counted(WEFT_STAT_TX_PACKETS) / 2000);
+}
+
+TEST_F(sim, a_path_that_drops_what_offers_ecn_is_used_without)
+{
+	sim.drops_ect = true;
+	flow_of(16 << 20, WEFT_SEND_MAX, 0);
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_LT(sim.now, 50 * MS);
+}
+
 /* A receiver that is not ready */
 
 TEST_F(sim, a_stopped_reader_is_neither_congestion_nor_death)
@@ -176,7 +200,7 @@ TEST_F(sim, a_stopped_reader_is_neither_congestion_nor_death)
 
 	sim.readers_resume = 100 * SECOND;
 	sim_run(sim.readers_resume);
-	EXPECT_EQ(0, rail()->reduced);
+	EXPECT_EQ(0, cc()->reduced);
 	EXPECT_LT(sim.packets, 100 * 50);
 	ASSERT_TRUE(sim_finish(100 * US));
 	EXPECT_EQ(0, flow->failures);
@@ -203,12 +227,12 @@ TEST_F(sim, a_silent_hop_is_found_and_its_going_too)
 	flow_of(1 << 20, WEFT_SEND_MAX, 0);
 	ASSERT_TRUE(sim_finish(100 * MS));
 	sim_run(SECOND);
-	EXPECT_LE(rail()->mtu, 1422);
-	EXPECT_GE(rail()->mtu, 1422 - 8);
+	EXPECT_LE(cc()->mtu, 1422);
+	EXPECT_GE(cc()->mtu, 1422 - 8);
 
 	sim.hosts[1].hop = 0;
 	sim_run(61 * SECOND);
-	EXPECT_EQ(SIM_JUMBO, rail()->mtu);
+	EXPECT_EQ(SIM_JUMBO, cc()->mtu);
 }
 
 TEST_F(sim, a_silent_hop_narrower_than_ipv6_allows_is_found)
@@ -217,7 +241,7 @@ TEST_F(sim, a_silent_hop_narrower_than_ipv6_allows_is_found)
 	sim.hosts[1].hop = 548;
 	flow_of(1 << 20, WEFT_SEND_MAX, 0);
 	ASSERT_TRUE(sim_finish(3 * SECOND));
-	EXPECT_LE(rail()->mtu, 548);
+	EXPECT_LE(cc()->mtu, 548);
 }
 
 TEST_F(sim, a_partition_is_not_a_narrow_hop)
@@ -228,7 +252,7 @@ TEST_F(sim, a_partition_is_not_a_narrow_hop)
 	sim_run(10 * SECOND);
 	sim.hosts[1].deaf = false;
 	ASSERT_TRUE(sim_finish(1100 * MS));
-	EXPECT_EQ(SIM_MTU, rail()->mtu);
+	EXPECT_EQ(SIM_MTU, cc()->mtu);
 }
 
 /* Life and death */
@@ -300,7 +324,7 @@ TEST_F(sim, two_nodes_that_dial_each_other_share_one_link)
 
 static struct weft_flows *flows_of(unsigned int from, unsigned int to)
 {
-	return &sim_link(&sim.hosts[from], &sim.hosts[to])->flows;
+	return &sim_link(&sim.hosts[from], &sim.hosts[to])->first.flows;
 }
 
 static struct sim_flow *both_ways(unsigned int from, unsigned int to)
@@ -529,9 +553,9 @@ static bool relay(struct sk_buff *skb)
 	const struct weft_link *lure = sim_link(&sim.hosts[0], &sim.hosts[1]);
 
 	if (sim_host_at(skb->ip.daddr) == &sim.hosts[1])
-		skb->ip.daddr = sim.hosts[2].ends.local.s6_addr32[3];
+		skb->ip.daddr = sim_address(&sim.hosts[2], 0).s6_addr32[3];
 	else if (lure && WEFT_PKT_IS_GREETING(g->type) && be64_to_cpu(g->echo) == lure->chan.token)
-		skb->ip.saddr = sim.hosts[1].ends.local.s6_addr32[3];
+		skb->ip.saddr = sim_address(&sim.hosts[1], 0).s6_addr32[3];
 	return true;
 }
 
@@ -660,14 +684,14 @@ TEST_F(sim, records_from_before_a_restart_are_not_taken_for_the_next_sessions)
 		ASSERT_TRUE(sim_step(SECOND));
 
 	expect = link->chan.first.lane.expect;
-	((struct weft_header *)captured->data)->stamp = cpu_to_be32(sim.hosts[1].clock + (1 << 30));
+	((struct weft_header *)captured->data)->number = cpu_to_be64(1ULL << 60);
 	sim_receive(sim_skb(captured, captured->data, captured->len));
 	EXPECT_EQ(expect, link->chan.first.lane.expect);
 	sim_run(MS);
 	EXPECT_NE(0, sim.flows[0].finished);
 }
 
-static void ignore_loss(struct weft_caller *caller, int error)
+static void ignore_loss(struct weft_caller *caller, struct weft_link *link, int error)
 {
 }
 
@@ -676,16 +700,17 @@ TEST_F(sim, calls_that_get_no_answer_shut_nobody_out)
 	static const struct weft_caller_ops ops = { .lost = ignore_loss };
 	static struct weft_caller callers[WEFT_LINKS_MAX];
 	struct weft_transport *t = &sim.hosts[0].transport;
-	struct in6_addr nowhere = {};
+	struct weft_callee nowhere = { .count = 1 };
+	const struct weft_scope any = {};
 
 	sim.current = sim.hosts;
 	spin_lock(&t->lock);
 	for (size_t i = 0; i < ARRAY_SIZE(callers); i++) {
 		u64 random = get_random_u64();
 
-		memcpy(&nowhere, &random, sizeof(random));
+		memcpy(nowhere.at, &random, sizeof(random));
 		callers[i].ops = &ops;
-		ASSERT_EQ(0, weft_link_call(t, &nowhere, &callers[i], &t->payer));
+		ASSERT_EQ(0, weft_call(t, &nowhere, &any, &callers[i], &t->payer));
 	}
 	spin_unlock(&t->lock);
 	sim_flow(1, 0);

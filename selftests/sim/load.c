@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* How the protocol performs in the simulator: crowds, congestion and loss. */
+#include <stdlib.h>
+
 #include "support/host_harness.h"
 
 #include "engine/sim.h"
@@ -58,35 +60,137 @@ TEST(ten_thousand_nodes_connect_to_one_at_once)
 	sim_stop();
 }
 
+TEST(all_nodes_start_to_talk_to_all_at_once)
+{
+	const char *soak = getenv("WEFT_SOAK");
+	const unsigned int nodes = soak && *soak ? 1024 : 96;
+	const struct sim_stream hello = { 64, 64, 0 };
+
+	sim_start(1, nodes, nodes * (nodes - 1));
+	for (unsigned int from = 0; from < nodes; from++)
+		for (unsigned int to = 0; to < nodes; to++)
+			if (from != to)
+				sim_flow(from, to)->stream[0][WEFT_LANE_MESSAGE] = hello;
+	ASSERT_TRUE(sim_finish(2 * SECOND));
+	printf("# %u nodes in %llu ms and %llu packets\n", nodes, sim.now / MS, sim.packets);
+	EXPECT_LT(sim.now, SECOND);
+	for (unsigned int i = 0; i < sim.flow_count; i++)
+		ASSERT_EQ(0, sim.flows[i].failures);
+	sim_stop();
+}
+
 /* From the first HELLO on, with no time to warm up */
-static struct shares incast(u32 mtu, u64 gro)
+static bool incast_is_fair(unsigned int senders, u32 mtu, u64 gro, u64 duration)
 {
 	struct shares shares;
 
-	sim_start(1, 65, 64);
+	sim_start(1, 1 + senders, senders);
 	sim.gro = gro;
 	for (unsigned int i = 0; i < sim.host_count; i++) {
 		sim.hosts[i].mtu = mtu;
 		if (i)
 			bulk(i, 0, ENDLESS);
 	}
-	shares = measure(50 * MS);
+	shares = measure(duration);
 	sim_stop();
-	return shares;
+	return shares.total >= 0.9 && shares.least >= 0.5;
 }
 
 TEST(an_incast_of_64_fills_the_link_fairly)
 {
-	struct shares single = incast(SIM_MTU, 0), merged = incast(SIM_MTU, 8 * US);
-
-	EXPECT_TRUE(single.total >= 0.9 && merged.total >= 0.9);
-	EXPECT_TRUE(single.least >= 0.5 && merged.least >= 0.5);
+	EXPECT_TRUE(incast_is_fair(64, SIM_MTU, 0, 50 * MS));
+	EXPECT_TRUE(incast_is_fair(64, SIM_MTU, 8 * US, 50 * MS));
+	EXPECT_TRUE(incast_is_fair(64, SIM_JUMBO, 8 * US, 100 * MS));
 }
 
-/* The smallest windows add up to twice the buffer, so some senders wait their turn. */
-TEST(an_incast_of_64_with_jumbo_frames_fills_the_link)
+/* With jumbo frames, one packet from each is over four times the buffer. */
+TEST(an_incast_of_256_fills_the_link_fairly)
 {
-	EXPECT_TRUE(incast(SIM_JUMBO, 8 * US).total >= 0.9);
+	EXPECT_TRUE(incast_is_fair(256, SIM_MTU, 8 * US, 250 * MS));
+	EXPECT_TRUE(incast_is_fair(256, SIM_JUMBO, 8 * US, 250 * MS));
+}
+
+TEST(ecn_marks_take_the_place_of_losses)
+{
+	u64 overflows;
+
+	sim_start(1, 9, 8);
+	sim.marking = 128 << 10;
+	sim.gro = 8 * US;
+	for (unsigned int i = 1; i <= 8; i++)
+		bulk(i, 0, ENDLESS);
+	sim_run(2 * MS);
+	overflows = sim.overflows;
+	EXPECT_TRUE(measure(30 * MS).total >= 0.95);
+	EXPECT_EQ(overflows, sim.overflows);
+	EXPECT_LT(0, sim.hosts[0].stats.n[WEFT_STAT_CONGESTED]);
+	sim_stop();
+}
+
+static struct weft_cc *cc_of(unsigned int host)
+{
+	return &sim_link(&sim.hosts[host], &sim.hosts[0])->first.cc;
+}
+
+/* The buffer would take 160 ms to empty. */
+TEST(a_deep_queue_is_kept_short)
+{
+	sim_start(1, 2, 1);
+	sim.hosts[0].nic[0].megabits = 50;
+	sim.buffer = 1 << 20;
+	bulk(1, 0, ENDLESS);
+	sim_run(500 * MS);
+	for (int i = 0; i < 100; i++) {
+		sim_run(50 * MS);
+		ASSERT_LT(cc_of(1)->srtt, 10000);
+	}
+	sim.megabits = 50;
+	EXPECT_TRUE(measure(SECOND).total >= 0.98);
+	sim_stop();
+}
+
+/* Host 2 ignores delay, and so is plain CUBIC. */
+static bool holds_its_own(u64 rtt, u32 buffer)
+{
+	struct shares shares;
+
+	sim_start(1, 3, 2);
+	sim.megabits = 20;
+	sim.hosts[1].nic[0].megabits = 1000;
+	sim.hosts[2].nic[0].megabits = 1000;
+	sim.delay = rtt / 2;
+	sim.jitter = 300 * US;
+	sim.buffer = buffer;
+	bulk(1, 0, ENDLESS);
+	bulk(2, 0, ENDLESS);
+	sim_run(MS);
+	cc_of(2)->queue.contested = UINT64_MAX;
+	sim_run(5 * SECOND);
+	shares = measure(20 * SECOND);
+	sim_stop();
+	return shares.total >= 0.9 && shares.least >= 0.7;
+}
+
+TEST(a_sender_that_fills_the_queue_gets_no_more_than_its_share)
+{
+	EXPECT_TRUE(holds_its_own(100 * US, 64 << 10));
+	EXPECT_TRUE(holds_its_own(2 * MS, 64 << 10));
+	EXPECT_TRUE(holds_its_own(20 * MS, 64 << 10));
+	EXPECT_TRUE(holds_its_own(2 * MS, 256 << 10));
+}
+
+TEST(vcs_fill_a_long_path)
+{
+	sim_start(1, 2, 8);
+	sim.megabits = 1000;
+	sim.delay = 20 * MS;
+	sim.buffer = 4 << 20;
+	sim.gro = 100 * US;
+	for (unsigned int i = 0; i < 8; i++)
+		bulk(1, 0, ENDLESS);
+	sim_run(700 * MS);
+	EXPECT_TRUE(measure(500 * MS).total >= 0.9);
+	sim_stop();
 }
 
 TEST(one_flow_fills_the_link)

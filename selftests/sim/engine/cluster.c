@@ -7,11 +7,6 @@
 
 #include "sim.h"
 
-/* Each is the other's inverse in 16 bits. */
-#define SCATTER	40503
-#define GATHER	30599
-#define NETWORK	0x0a000000
-
 struct sim sim;
 
 static void print_seed(void)
@@ -33,17 +28,9 @@ void sim_fail(const char *format, ...)
 	abort();
 }
 
-struct sim_host *sim_host_at(__be32 address)
-{
-	u16 index = be32_to_cpu(address) * GATHER;
-
-	sim_check(index < sim.host_count);
-	return &sim.hosts[index];
-}
-
 struct weft_link *sim_link(struct sim_host *from, struct sim_host *to)
 {
-	struct weft_ends ends = { from->ends.local, to->ends.local };
+	struct weft_ends ends = { .local = sim_address(from, 0), .remote = sim_address(to, 0) };
 
 	return weft_link_find(&from->transport, &ends, 0);
 }
@@ -115,10 +102,7 @@ void sim_start(u64 seed, unsigned int hosts, unsigned int flows)
 	for (unsigned int i = 0; i < hosts; i++) {
 		struct sim_host *host = &sim.hosts[i];
 
-		ipv6_addr_set_v4mapped(cpu_to_be32(NETWORK | (u16)(i * SCATTER)),
-				       &host->ends.local);
 		INIT_LIST_HEAD(&host->vcs);
-		host->dst.from = host;
 		host->transport.take_record = sim_take_record;
 		host->transport.udp.net = &host->net;
 		host->transport.stats = &host->stats;
@@ -163,32 +147,45 @@ static u32 audit_chan(const struct weft_chan *chan)
 	return chan->arq.in_flight;
 }
 
-static void audit_link(struct sim_host *host, const struct weft_link *link)
+static void audit_rail(struct sim_host *host, struct weft_link *link, const struct weft_rail *rail)
 {
-	const struct weft_rail *rail = &link->rail;
-	u32 in_flight = audit_chan(&link->chan);
+	bool control = link->chan.rail == rail;
+	u32 in_flight = control ? audit_chan(&link->chan) : 0, senders = control && link->chan.busy;
 	struct sim_vc *vc;
 
-	list_for_each_entry(vc, &host->vcs, list)
-		if (vc->chan.link == link)
-			in_flight += audit_chan(&vc->chan);
-	sim_check(in_flight == rail->in_flight);
-	sim_check(rail->mtu >= WEFT_MTU_MIN && rail->mtu <= rail->ceiling);
-	sim_check(!(link->flows.doubted & ~link->flows.good));
-	sim_check(link->timer.event.slot);
+	list_for_each_entry(vc, &host->vcs, list) {
+		if (vc->chan.rail != rail)
+			continue;
+		sim_check(weft_chan_may_use(&vc->chan, rail));
+		in_flight += audit_chan(&vc->chan);
+		senders += vc->chan.busy;
+	}
+	sim_check(in_flight == rail->cc.in_flight && senders == rail->senders);
+	sim_check(link->timer.event.slot || link->session.due == link->heard);
+	/* Something will come back for the channels that wait. */
+	sim_check(list_empty(&rail->waiters) || in_flight ||
+		  link->timer.due <= max(rail->cc.resume, host->clock + sim.now / US));
+	sim_check(rail->cc.mtu >= WEFT_MTU_MIN && rail->cc.mtu <= rail->cc.ceiling);
+	sim_check(!(rail->flows.doubted & ~rail->flows.good));
 }
 
-/* Takes time by the square of the number of hosts. */
+static void each_rail(struct sim_host *host, struct rb_node *tree,
+		      void (*visit)(struct sim_host *, struct weft_link *, const struct weft_rail *))
+{
+	struct weft_link *link = rb_entry_safe(tree, struct weft_link, tree);
+
+	if (!link)
+		return;
+	for (unsigned int i = 0; i < link->rail_count; i++)
+		visit(host, link, link->rail[i]);
+	each_rail(host, tree->child[0], visit);
+	each_rail(host, tree->child[1], visit);
+}
+
 void sim_audit(void)
 {
-	for (unsigned int from = 0; from < sim.host_count; from++) {
-		for (unsigned int to = 0; to < sim.host_count; to++) {
-			const struct weft_link *link = sim_link(&sim.hosts[from], &sim.hosts[to]);
-
-			if (link)
-				audit_link(&sim.hosts[from], link);
-		}
-	}
+	for (struct sim_host *host = sim.hosts; host < sim.hosts + sim.host_count; host++)
+		each_rail(host, host->transport.links.rb_node, audit_rail);
 }
 
 static void describe_chan(const char *name, const struct weft_chan *chan)
@@ -204,30 +201,35 @@ static void describe_chan(const char *name, const struct weft_chan *chan)
 	}
 }
 
-/* Prints each link, and the lanes on it that have something to send. */
+static void describe_rail(struct sim_host *from, struct weft_link *link,
+			  const struct weft_rail *rail)
+{
+	struct sim_host *to = sim_host_at(rail->ends.remote.s6_addr32[3]);
+	const struct weft_cc *cc = &rail->cc;
+	struct sim_vc *vc;
+
+	printf("# %td to %td, link %llu, rail %u-%u: phase %d grade %llx\n", from - sim.hosts,
+	       to - sim.hosts, link->serial, rail->local, rail->remote, link->session.phase,
+	       rail->grade);
+	printf("#   srtt %u rttvar %u cwnd %u in flight %u\n", cc->srtt, cc->rttvar, cc->cwnd,
+	       cc->in_flight);
+	printf("#   MTU %u, trying %u; hops %u and %u\n", cc->mtu, cc->search.size, from->hop,
+	       to->hop);
+	printf("#   flows: good %x doubted %x wanted %x known %x; dead %x, firewall %d\n",
+	       rail->flows.good, rail->flows.doubted, rail->flows.wanted, rail->flows.known,
+	       from->dead_ports, from->firewall);
+	if (link->chan.rail == rail)
+		describe_chan("link", &link->chan);
+	list_for_each_entry(vc, &from->vcs, list)
+		if (vc->chan.rail == rail)
+			describe_chan("VC", &vc->chan);
+}
+
+/* Prints each rail, and the lanes on it that have something to send. */
 void sim_describe(void)
 {
-	for (unsigned int i = 0; i < sim.host_count * sim.host_count; i++) {
-		struct sim_host *from = &sim.hosts[i / sim.host_count];
-		struct sim_host *to = &sim.hosts[i % sim.host_count];
-		const struct weft_link *link = sim_link(from, to);
-		struct sim_vc *vc;
-
-		if (!link)
-			continue;
-		printf("# %td to %td: phase %d srtt %u rttvar %u cwnd %u in flight %u\n",
-		       from - sim.hosts, to - sim.hosts, link->session.phase, link->rail.srtt,
-		       link->rail.rttvar, link->rail.cwnd, link->rail.in_flight);
-		printf("#   MTU %u, trying %u; hops %u and %u\n", link->rail.mtu,
-		       link->rail.search.size, from->hop, to->hop);
-		printf("#   flows: good %x doubted %x wanted %x known %x; dead %x, firewall %d\n",
-		       link->flows.good, link->flows.doubted, link->flows.wanted, link->flows.known,
-		       from->dead_ports, from->firewall);
-		describe_chan("link", &link->chan);
-		list_for_each_entry(vc, &from->vcs, list)
-			if (vc->chan.link == link)
-				describe_chan("VC", &vc->chan);
-	}
+	for (struct sim_host *host = sim.hosts; host < sim.hosts + sim.host_count; host++)
+		each_rail(host, host->transport.links.rb_node, describe_rail);
 }
 
 /* Fails if anything is left behind. */

@@ -52,7 +52,7 @@ bool sim_let_out(struct sim_host *host, struct sk_buff *skb)
 	if (host->firewall == SIM_STATEFUL)
 		track(host, skb->ip.daddr, skb->udp.source, skb->udp.dest, true);
 	if (host->gateway) {
-		skb->ip.saddr = host->gateway->ends.local.s6_addr32[3];
+		skb->ip.saddr = sim_address(host->gateway, 0).s6_addr32[3];
 		skb->udp.source = cpu_to_be16(port + NAT_SHIFT);
 	}
 	return index < 0 ||
@@ -68,7 +68,7 @@ bool sim_let_in(struct sk_buff *skb)
 	if (host->container && own_index(host->container, port - NAT_SHIFT) >= 0) {
 		host = host->container;
 		port -= NAT_SHIFT;
-		skb->ip.daddr = host->ends.local.s6_addr32[3];
+		skb->ip.daddr = sim_address(host, 0).s6_addr32[3];
 		skb->udp.dest = cpu_to_be16(port);
 	}
 	if (host->firewall == SIM_STATEFUL &&

@@ -256,7 +256,7 @@ static struct sim_vc *vc_create(struct sim_flow *flow, unsigned int side)
 static void vc_open(struct sim_vc *vc, __be64 peer_token)
 {
 	spin_lock(&vc->chan.lock);
-	weft_chan_start(&vc->chan, vc->caller.link, be64_to_cpu(peer_token));
+	weft_chan_start(&vc->chan, vc->caller.link, vc->caller.locals, be64_to_cpu(peer_token));
 	spin_unlock(&vc->chan.lock);
 	sim_schedule(&vc->write, sim.now);
 	progress(vc->flow);
@@ -266,7 +266,7 @@ static void vc_end(struct sim_vc *vc, int error)
 {
 	struct sim_flow *flow = vc->flow;
 
-	weft_link_leave(&vc->caller);
+	weft_call_end(&vc->caller);
 	weft_chan_unhash(&vc->chan);
 	spin_lock(&vc->chan.lock);
 	weft_chan_stop(&vc->chan);
@@ -308,7 +308,7 @@ static void ready(struct weft_caller *caller)
 	sim_check(tell(vc, WEFT_REC_CONNECT, vc->flow->serial));
 }
 
-static void lost(struct weft_caller *caller, int error)
+static void lost(struct weft_caller *caller, struct weft_link *link, int error)
 {
 	vc_end(container_of(caller, struct sim_vc, caller), error);
 }
@@ -326,6 +326,7 @@ static const struct weft_caller_ops caller_ops = { .ready = ready, .lost = lost 
 static void take_connect(struct weft_link *link, const struct weft_record *record)
 {
 	struct sim_flow *flow = &sim.flows[be32_to_cpu(record->from) % sim.flow_count];
+	struct weft_scope scope = sim_scope(flow->host[1], flow->nics[1], flow->only);
 	struct sim_vc *vc;
 
 	if (be64_to_cpu(record->serial) != flow->serial || sim.current != flow->host[1])
@@ -345,7 +346,8 @@ static void take_connect(struct weft_link *link, const struct weft_record *recor
 		});
 		return;
 	}
-	weft_link_join(link, &vc->caller);
+	sim_check(weft_link_serves(link, &scope) || sim.forged);
+	weft_link_join(link, &vc->caller, weft_pairing_enter(&link->pairing, &scope));
 	vc_open(vc, record->token);
 	sim_check(tell(vc, WEFT_REC_ACCEPT, flow->serial));
 }
@@ -379,10 +381,25 @@ void sim_take_record(struct weft_link *link, const struct weft_record *record)
 	}
 }
 
+static struct weft_callee callee_of(const struct sim_flow *flow)
+{
+	struct weft_callee callee = { .count = 1, .at[0] = flow->dials };
+
+	if (!flow->by_identity)
+		return callee;
+	callee.node = flow->host[1]->transport.id;
+	for (unsigned int n = 0; n < SIM_NICS; n++)
+		if (flow->nics[1] & BIT(n))
+			callee.at[callee.count++] = sim_address(flow->host[1], n);
+	return callee;
+}
+
 static void dial(struct sim_event *event)
 {
 	struct sim_flow *flow = container_of(event, struct sim_flow, dial);
 	struct weft_transport *t = &flow->host[0]->transport;
+	struct weft_scope scope = sim_scope(flow->host[0], flow->nics[0], flow->only);
+	struct weft_callee callee = callee_of(flow);
 	struct sim_vc *vc;
 
 	if (flow->vc[0] || flow->vc[1])
@@ -394,9 +411,9 @@ static void dial(struct sim_event *event)
 	vc = vc_create(flow, 0);
 	if (!vc)
 		sim_schedule(event, sim.now + REDIAL_DELAY);
-	else if (weft_link_call(t, &flow->host[1]->ends.local, &vc->caller, &t->payer))
+	else if (weft_call(t, &callee, &scope, &vc->caller, &t->payer))
 		vc_end(vc, -ENOMEM);
-	else
+	else if (vc->caller.link)
 		weft_link_run(vc->caller.link);
 	spin_unlock(&t->lock);
 }
@@ -408,6 +425,7 @@ struct sim_flow *sim_flow(unsigned int from, unsigned int to)
 
 	flow->host[0] = &sim.hosts[from];
 	flow->host[1] = &sim.hosts[to];
+	flow->dials = sim_address(flow->host[1], 0);
 	flow->dial = (struct sim_event){ .fire = dial, .host = flow->host[0] };
 	sim_schedule(&flow->dial, sim.now);
 	sim.unfinished++;

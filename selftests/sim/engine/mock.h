@@ -45,6 +45,9 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define ____cacheline_aligned_in_smp
 #define data_race(x)		(x)	/* there is one thread */
 #define static_assert(x)	_Static_assert(x, #x)
+#define __aligned(n)		__attribute__((__aligned__(n)))
+#define BIT(n)			(1UL << (n))
+#define BIT_ULL(n)		(1ULL << (n))
 #define READ_ONCE(x)		(x)
 #define WRITE_ONCE(x, value)	((x) = (value))
 #ifndef ARRAY_SIZE
@@ -76,6 +79,9 @@ struct rcu_head {
 };
 
 struct delayed_work {
+};
+
+struct mutex {
 };
 
 #define spin_lock_init(lock)	(*(lock) = 0)
@@ -233,6 +239,11 @@ struct sk_buff {
 #define skb_dst_set(skb, dst)	sim_check(dst)
 #define skb_dst_set_noref	skb_dst_set
 #define ipv6_addr_v4mapped(addr)	true
+#define ipv6_addr_equal(a, b)	(!memcmp(a, b, sizeof(struct in6_addr)))
+#define ipv6_get_dsfield(ip)	0
+#define INET_ECN_ECT_0		2
+#define INET_ECN_CE		3
+#define INET_ECN_is_ce(tos)	(((tos) & INET_ECN_CE) == INET_ECN_CE)
 #define dst_clone(dst)		(dst)
 
 void ipv6_addr_set_v4mapped(__be32 v4, struct in6_addr *addr);

@@ -1,46 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Routes, and what happens to a packet between two hosts. */
+/* What happens to a packet between two hosts. */
 #include "sim.h"
 
-u16 weft_port = 919;
-
-static struct sim_host *host_of(struct net *net)
+static struct sim_nic *nic_for(const struct sk_buff *skb)
 {
-	return container_of(net, struct sim_host, net);
-}
-
-int weft_route_source(struct net *net, struct weft_ends *ends)
-{
-	const struct sim_host *host = host_of(net);
-
-	ends->local = (host->copies_address ? host->gateway : host)->ends.local;
-	return 0;
-}
-
-bool weft_route_unicast(const struct in6_addr *addr)
-{
-	return true;
-}
-
-struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
-				 const struct weft_ends *ends)
-{
-	route->dst = &host_of(net)->dst;
-	return route->dst;
-}
-
-void weft_route_log(const struct weft_ends *ends, const char *news)
-{
-}
-
-void weft_route_release(struct weft_route *route)
-{
-	route->dst = NULL;
-}
-
-u32 weft_route_mtu(const struct dst_entry *dst, const struct weft_ends *ends)
-{
-	return dst->from->mtu;
+	return sim_nic_of(sim_host_at(skb->ip.daddr), skb->ip.daddr);
 }
 
 static void later(struct sk_buff *skb, void (*fire)(struct sim_event *), u64 at)
@@ -55,7 +19,7 @@ void sim_receive(struct sk_buff *skb)
 {
 	sim.current = sim_host_at(skb->ip.daddr);
 	if (sim.current->copies_address)
-		skb->ip.daddr = sim.current->gateway->ends.local.s6_addr32[3];
+		skb->ip.daddr = sim_address(sim.current->gateway, 0).s6_addr32[3];
 	if (!sim.current->deaf && sim_owns_port(sim.current, skb->udp.dest))
 		weft_input_ops.input(&sim.current->transport.udp, skb, 0);
 	kfree_skb(skb);
@@ -77,7 +41,7 @@ static void flush(struct sim_event *event)
 {
 	struct sk_buff *skb = container_of(event, struct sk_buff, event);
 
-	event->host->merged = NULL;
+	nic_for(skb)->merged = NULL;
 	sim_cancel(event);
 	if (skb->len == skb->gso_size)
 		skb->gso_size = 0;
@@ -88,7 +52,8 @@ static void flush(struct sim_event *event)
 static bool continues(const struct sk_buff *merged, const struct sk_buff *skb)
 {
 	return merged->ip.saddr == skb->ip.saddr && merged->udp.source == skb->udp.source &&
-	       merged->udp.dest == skb->udp.dest && skb->len <= merged->gso_size &&
+	       merged->ip.daddr == skb->ip.daddr && merged->udp.dest == skb->udp.dest &&
+	       merged->ip.tos == skb->ip.tos && skb->len <= merged->gso_size &&
 	       merged->len % merged->gso_size == 0 &&
 	       merged->len / merged->gso_size < WEFT_SEGMENTS_MAX && merged->len + skb->len < 65500;
 }
@@ -96,22 +61,22 @@ static bool continues(const struct sk_buff *merged, const struct sk_buff *skb)
 static void arrive(struct sim_event *event)
 {
 	struct sk_buff *skb = container_of(event, struct sk_buff, event);
-	struct sim_host *host;
+	struct sim_nic *nic;
 
-	if (!sim_let_in(skb)) {
+	if (nic_for(skb)->down || !sim_let_in(skb)) {
 		kfree_skb(skb);
 		return;
 	}
-	host = sim_host_at(skb->ip.daddr);
-	if (host->merged && continues(host->merged, skb)) {
-		sim_skb_append(host->merged, skb->data, skb->len);
+	nic = nic_for(skb);
+	if (nic->merged && continues(nic->merged, skb)) {
+		sim_skb_append(nic->merged, skb->data, skb->len);
 		kfree_skb(skb);
 		return;
 	}
-	if (host->merged)
-		flush(&host->merged->event);
+	if (nic->merged)
+		flush(&nic->merged->event);
 	if (sim.gro && skb->len) {
-		host->merged = skb;
+		nic->merged = skb;
 		skb->gso_size = skb->len;
 		later(skb, flush, sim.now + sim.gro);
 	} else {
@@ -119,10 +84,15 @@ static void arrive(struct sim_event *event)
 	}
 }
 
-/* Queues @skb on a wire that is *free from some time on, and returns when it has left. */
-static u64 serialize(u64 *free, const struct sk_buff *skb)
+static u64 speed_of(const struct sim_nic *nic)
 {
-	*free = max(*free, sim.now) + (skb->len + SIM_FRAMING) * 8 * US / sim.megabits;
+	return nic->megabits ?: sim.megabits;
+}
+
+/* Queues @skb on a wire that is *free from some time on, and returns when it has left. */
+static u64 serialize(const struct sim_nic *nic, u64 *free, const struct sk_buff *skb)
+{
+	*free = max(*free, sim.now) + (skb->len + SIM_FRAMING) * 8 * US / speed_of(nic);
 	return *free;
 }
 
@@ -145,48 +115,54 @@ static bool too_wide(const struct sim_host *host, const struct sk_buff *skb)
 static void reach_switch(struct sim_event *event)
 {
 	struct sk_buff *skb = container_of(event, struct sk_buff, event);
-	struct sim_host *host = event->host;
-	u64 queued = (max(host->port_free, sim.now) - sim.now) * sim.megabits / 8 / US, left;
-	bool overflow = queued + skb->len > sim.buffer;
+	struct sim_nic *nic = nic_for(skb);
+	u64 queued = (max(nic->port_free, sim.now) - sim.now) * speed_of(nic) / 8 / US, left;
+	bool overflow = queued + skb->len > sim.buffer, ect = skb->ip.tos & INET_ECN_CE;
 
 	sim.overflows += overflow;
-	if (overflow || too_wide(host, skb)) {
+	if (overflow || too_wide(event->host, skb) || (ect && sim.drops_ect)) {
 		kfree_skb(skb);
 		return;
 	}
-	left = serialize(&host->port_free, skb);
+	if (ect && sim.marking && queued > sim.marking)
+		skb->ip.tos |= INET_ECN_CE;
+	left = serialize(nic, &nic->port_free, skb);
 	if (sim_chance(sim.faults.duplicate))
 		propagate(sim_skb(skb, skb->data, skb->len), left);
 	propagate(skb, left);
 }
 
-static void depart(struct sim_host *host, struct sk_buff *skb)
+static void depart(struct sim_host *host, struct sim_nic *nic, struct sk_buff *skb)
 {
 	sim.packets++;
-	if (host->mute || too_wide(host, skb) || (sim.filter && !sim.filter(skb)) ||
+	nic->sent += skb->len;
+	if (host->mute || nic->down || too_wide(host, skb) || (sim.filter && !sim.filter(skb)) ||
 	    !sim_let_out(host, skb))
 		kfree_skb(skb);
 	else
-		later(skb, reach_switch, serialize(&host->uplink_free, skb));
+		later(skb, reach_switch, serialize(nic, &nic->uplink_free, skb));
 }
 
-void weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk_buff *skb,
-		   struct weft_ports ports, u32 segment)
+bool weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk_buff *skb,
+		   struct weft_ports ports, u32 segment, u8 tos)
 {
-	struct sim_host *host = host_of(udp->net);
+	struct sim_host *host = sim_host_of(udp->net);
+	struct sim_nic *nic = sim_nic_of(host, ends->local.s6_addr32[3]);
 
 	sim_check(skb->len <= WEFT_AGGREGATE_MAX && skb->len <= segment * WEFT_SEGMENTS_MAX);
-	sim_check(min(skb->len, segment) <= max(host->mtu, WEFT_MTU_MIN));
+	sim_check(min(skb->len, segment) <= max(nic->mtu ?: host->mtu, WEFT_MTU_MIN));
 
+	skb->ip.tos = tos;
 	skb->ip.saddr = ends->local.s6_addr32[3];
 	skb->ip.daddr = ends->remote.s6_addr32[3];
 	skb->udp.source = cpu_to_be16(ports.local);
 	skb->udp.dest = cpu_to_be16(ports.remote);
 	if (sim.jitter)
-		host->uplink_free = max(host->uplink_free, sim.now + sim_below(sim.jitter));
+		nic->uplink_free = max(nic->uplink_free, sim.now + sim_below(sim.jitter));
 	for (u32 at = 0; at < skb->len; at += segment) {
 		weft_stat(&host->stats, WEFT_STAT_TX_PACKETS);
-		depart(host, sim_skb(skb, skb->data + at, min(segment, skb->len - at)));
+		depart(host, nic, sim_skb(skb, skb->data + at, min(segment, skb->len - at)));
 	}
 	kfree_skb(skb);
+	return true;
 }

@@ -39,7 +39,7 @@ static u32 any_mtu(void)
 	return one_of(SIM_MTU, SIM_MTU, SIM_MTU, SIM_JUMBO, SIM_JUMBO, 1422, WEFT_MTU_BASE, 548);
 }
 
-/* Often one whose stamps are about to wrap, or to change sign */
+/* Often one whose stamps and echoes are about to wrap, or to change sign */
 static u64 any_clock(void)
 {
 	if (sim_chance(0.5))
@@ -59,6 +59,8 @@ static void choose_network(void)
 	sim.delay = US + any_size(20 * MS);
 	sim.jitter = one_of(0, 2 * US, 100 * US);
 	sim.buffer = one_of(16 << 10, 64 << 10, 512 << 10, 8 << 20);
+	sim.marking = one_of(0, 0, 8 << 10, 64 << 10);
+	sim.one_subnet = sim_chance(0.2);
 	sim.gro = one_of(0, 2 * US, 50 * US);
 	sim.faults.loss = any_chance(0.3);
 	sim.faults.duplicate = any_chance(0.3);
@@ -69,6 +71,11 @@ static void choose_network(void)
 	for (unsigned int i = 0; i < sim.host_count; i++) {
 		sim_restart(&sim.hosts[i], any_clock());
 		sim.hosts[i].mtu = any_mtu();
+		for (unsigned int n = 1; n < SIM_NICS; n++) {
+			sim.hosts[i].nic[n].megabits = one_of(0, 0, 0, 100, 100000);
+			sim.hosts[i].nic[n].mtu = sim_chance(0.2) ? any_mtu() : 0;
+			sim.hosts[i].nic[n].down = sim_chance(0.1);
+		}
 		sim.hosts[i].hop = sim_chance(0.15) ? any_mtu() : 0;
 		sim.hosts[i].dead_ports = any_dead_ports();
 		sim.hosts[i].firewall = one_of(SIM_OPEN, SIM_OPEN, SIM_STATELESS, SIM_STATEFUL);
@@ -97,6 +104,10 @@ static void choose_flow(void)
 		for (unsigned int n = 0; n < WEFT_LANES; n++)
 			if (sim_chance(0.5))
 				choose_stream(&flow->stream[side][n]);
+	flow->nics[0] = sim_below(BIT(SIM_NICS)) | 1;
+	flow->nics[1] = sim_chance(0.7) ? flow->nics[0] : sim_below(BIT(SIM_NICS)) | 1;
+	flow->only = sim_chance(0.2);
+	flow->by_identity = sim_chance(0.3);
 	flow->records = any_size(128) - 1;
 	if (sim_chance(0.5))
 		flow->first_seq = one_of(0, 1U << 31) - any_size(128 << 10);
@@ -127,9 +138,25 @@ static void partition(u64 duration)
 	host->mute = false;
 }
 
+/* A first NIC comes back. So does any other on which a link may have begun. */
+static void pull_cable(void)
+{
+	struct sim_host *host = any_host();
+	unsigned int n = sim_below(SIM_NICS);
+	bool needed = !n;
+
+	for (unsigned int i = 0; i < sim.flow_count; i++)
+		needed |= sim.flows[i].by_identity;
+	host->nic[n].down = needed || !host->nic[n].down;
+	if (needed) {
+		sim_run(any_size(2048) * MS);
+		host->nic[n].down = false;
+	}
+}
+
 static void mishap(void)
 {
-	switch (sim_below(7)) {
+	switch (sim_below(10)) {
 	case 0:
 		partition(any_size(1024) * MS);
 		break;
@@ -138,7 +165,7 @@ static void mishap(void)
 		sim_run(sim.readers_resume - sim.now);
 		break;
 	case 2:
-		/* Up to two laps of the stamps. Loss for so long would be fatal in the end. */
+		/* Up to many laps of the echoes. Loss for so long would be fatal in the end. */
 		sim.faults.loss = min(sim.faults.loss, 0.05);
 		sim.writers_resume = sim.now + one_of(1, 1, 60, 601, 2200, 4295) * SECOND;
 		sim.writers_resume -= any_size(128) * MS;
@@ -154,6 +181,9 @@ static void mishap(void)
 		break;
 	case 5:
 		any_host()->dead_ports = any_dead_ports();
+		break;
+	case 6 ... 8:
+		pull_cable();
 		break;
 	default:
 		any_host()->hop = sim_chance(0.5) ? any_mtu() : 0;

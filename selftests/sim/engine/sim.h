@@ -6,6 +6,7 @@
  *	flow.c			stands in for VCs, and checks all that they deliver
  *	kernel/transport/	the code under test, on mock.h
  *	network.c		host -- uplink -- buffered switch port -- faults -- GRO -- host
+ *	routes.c		which NIC leads where
  *	event.c			the clock
  */
 #ifndef SIM_H
@@ -13,6 +14,7 @@
 
 #include "mock.h"
 
+#include "kernel/transport/call.h"
 #include "kernel/transport/control.h"
 #include "kernel/transport/input.h"
 #include "kernel/transport/keys.h"
@@ -27,7 +29,9 @@
 #define SIM_MTU		1472U	/* MTUs are UDP payloads */
 #define SIM_JUMBO	8972U
 
-#define SIM_TRACKED	64
+#define SIM_TRACKED	256
+#define SIM_NICS	4
+#define SIM_SHARED	9	/* in place of a NIC: the address that every host has */
 
 enum sim_firewall {
 	SIM_OPEN,
@@ -35,12 +39,23 @@ enum sim_firewall {
 	SIM_STATEFUL,		/* lets in only answers */
 };
 
+struct sim_nic {
+	struct dst_entry dst;
+	u32 megabits;		/* these two override the network's and the host's, unless 0 */
+	u32 mtu;
+	bool down;		/* it loses everything, silently */
+	bool tunnel;
+	u64 sent;		/* bytes */
+	u64 uplink_free;	/* when each will have sent all that it has */
+	u64 port_free;
+	struct sk_buff *merged;
+};
+
 struct sim_host {
 	struct weft_transport transport;
 	struct weft_stats stats;
 	struct net net;
-	struct dst_entry dst;
-	struct weft_ends ends;	/* with the local address only */
+	struct sim_nic nic[SIM_NICS];
 	struct list_head vcs;
 	u64 clock;		/* what weft_now() said at time 0 */
 	u32 mtu;		/* of its routes */
@@ -57,9 +72,6 @@ struct sim_host {
 		u64 flow;
 		u64 used;
 	} *tracked;		/* by a stateful firewall: SIM_TRACKED for each other host */
-	u64 uplink_free;	/* when each will have sent all that it has */
-	u64 port_free;
-	struct sk_buff *merged;
 };
 
 /* What one end sends on one lane */
@@ -78,6 +90,10 @@ struct sim_flow {
 	u32 ring;		/* bytes that an end takes before it is not ready, unless 0 */
 	u64 read_delay;		/* and how long that lasts */
 	bool ping_pong;		/* on the message lane, in whole pieces */
+	u8 nics[2];		/* a bit for each that an end offers */
+	bool only;		/* the ends use no others */
+	bool by_identity;	/* it tries @dials, and then each NIC that side 1 offers */
+	struct in6_addr dials;	/* at first, side 1's first NIC */
 
 	struct sim_vc *vc[2];
 	struct sim_event dial;
@@ -121,6 +137,11 @@ struct sim {
 	u64 delay;		/* one way */
 	u64 jitter;		/* the longest that a host takes to start sending */
 	u32 buffer;		/* of each switch port */
+	u32 marking;		/* the queue above which a port sets ECN marks, or 0 */
+	bool drops_ect;		/* the switch loses packets that offer ECN */
+	bool one_subnet;	/* every NIC reaches all the others */
+	struct sim_host *heir;	/* has taken over the address @inherited, unless NULL */
+	__be32 inherited;
 	u64 gro;		/* how long a host waits for a segment to merge, or 0 */
 	struct sim_faults faults;
 	bool (*filter)(struct sk_buff *skb);	/* sees each segment; false drops it */
@@ -149,7 +170,6 @@ extern struct sim sim;
 /* cluster.c. It starts with 25 Gb/s, 10 us of delay, 2 us of jitter and 512 KiB buffers. */
 void sim_start(u64 seed, unsigned int hosts, unsigned int flows);
 void sim_restart(struct sim_host *host, u64 clock);
-struct sim_host *sim_host_at(__be32 address);
 struct weft_link *sim_link(struct sim_host *from, struct sim_host *to);
 void sim_set_keys(struct sim_host *host, u8 first, u8 second);
 void sim_audit(void);
@@ -169,6 +189,13 @@ bool sim_chance(double chance);
 /* mock.c */
 struct sk_buff *sim_skb(const struct sk_buff *like, const void *data, u32 len);
 void sim_skb_append(struct sk_buff *skb, const void *data, u32 len);
+
+/* routes.c */
+struct in6_addr sim_address(const struct sim_host *host, unsigned int nic);
+struct sim_host *sim_host_at(__be32 address);
+struct sim_host *sim_host_of(struct net *net);
+struct sim_nic *sim_nic_of(struct sim_host *host, __be32 address);
+struct weft_scope sim_scope(const struct sim_host *host, unsigned int nics, bool only);
 
 /* network.c */
 void sim_receive(struct sk_buff *skb);
