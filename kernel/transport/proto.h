@@ -104,7 +104,8 @@ struct weft_cc {
 	u32 cwnd;
 	u32 ssthresh;
 	u32 in_flight;
-	u32 clean;		/* bytes acknowledged since @reduced */
+	u32 clean;		/* bytes acknowledged since @reduced, */
+	u32 spacing;		/* and between the last few reductions, on average */
 	bool limited;		/* the window, not the senders, set the pace */
 	bool delivered;		/* some data has been acknowledged */
 	bool no_ecn;		/* the path seems to drop packets that offer it */

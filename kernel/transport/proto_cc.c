@@ -10,9 +10,9 @@
  *    drain it. If the delay falls accordingly the queue was ours, and the window stays.
  *    If not, someone who waits for losses is filling it, and would take whatever we gave
  *    up. So the window returns, and delay is ignored for a while.
- *  - If losses come close together even at the smallest ordinary window, as when hundreds
- *    of nodes send to one, the window goes below a segment. The sender then rests between
- *    packets.
+ *  - When losses come close together, as when hundreds of nodes send to one, CUBIC's steps
+ *    are too large, and so is its least window. The window then grows by a few bytes, and
+ *    may be less than a segment: the sender rests between packets.
  */
 #include <linux/compiler.h>
 #include <linux/math64.h>
@@ -24,8 +24,10 @@
 #define CWND_FLOOR	5728U	/* four Ethernet segments, so a loss seldom needs a timeout */
 #define CWND_INITIAL	(40U << 10)
 #define CWND_MAX	(64U << 20)
-#define CROWDED		4	/* segments; a loss after fewer is not chance */
-#define CREEP		96U	/* bytes of growth for each segment, below the floor */
+#define CROWDED		64	/* segments from one loss to the next, or fewer */
+#define CREEP_TIME	50U	/* bytes of growth then, for each round trip, */
+#define CREEP_ACKED	100U	/* and for each of the first few segments in it */
+#define CREEP_SEGMENTS	8
 #define PAUSE_MAX	10000U
 
 #define CUBIC_SCALE	2500000000LL	/* ms^3 for each segment */
@@ -49,6 +51,7 @@ void weft_cc_init(struct weft_cc *cc, u32 ceiling)
 	*cc = (struct weft_cc){
 		.cwnd = CWND_INITIAL,
 		.ssthresh = CWND_MAX,
+		.spacing = 2 * CROWDED * WEFT_MTU_BASE,
 		.queue = { .base = WEFT_BACKOFF_MAX, .least = WEFT_BACKOFF_MAX },
 	};
 	weft_mtu_set_ceiling(cc, ceiling);
@@ -131,6 +134,7 @@ static void cubic_start(struct weft_cc *cc, u32 top)
 	top = max(top, cc->cwnd);
 	cc->ssthresh = cc->cwnd;
 	cc->cubic = (struct weft_cubic){
+		.grown = cc->cubic.grown,
 		.top = top,
 		.top_ms = cube_root(div_u64((top - cc->cwnd) * CUBIC_SCALE, weft_cc_mss(cc))),
 		.reno = cc->cwnd,
@@ -205,7 +209,8 @@ static void watch_queue(struct weft_cc *cc, u64 now)
 	} else if (!--queue->rounds) {
 		queue->contested = now + (CONTEST << queue->contests);
 		queue->contests += queue->contests < CONTESTS_MAX;
-		cc->ssthresh = max(cc->ssthresh, queue->before);
+		/* Without a loss so far, only delay has ended slow start. */
+		cc->ssthresh = cc->reduced ? max(cc->ssthresh, queue->before) : CWND_MAX;
 	}
 }
 
@@ -219,16 +224,32 @@ static void rest(struct weft_cc *cc, u32 bytes, u64 now)
 					 PAUSE_MAX);
 }
 
+/* Losses with no queue before them are a bad cable's, and sending less would not help. */
+static bool is_crowded(const struct weft_cc *cc)
+{
+	return max(cc->spacing, cc->clean / 4) < CROWDED * weft_cc_mss(cc) &&
+	       cc->srtt > 2 * cc->queue.base;
+}
+
+/* Time counts too, so that a sender gains while it rests or waits for a timeout. */
+static void creep(struct weft_cc *cc, u32 bytes, u64 now)
+{
+	u32 elapsed = min_t(u64, now - cc->cubic.grown, PAUSE_MAX);
+
+	cc->cwnd += CREEP_TIME * elapsed / (cc->srtt + 1) +
+		    CREEP_ACKED * bytes / max(weft_cc_mss(cc), cc->cwnd / CREEP_SEGMENTS);
+	cc->cubic.grown = now;
+	cubic_start(cc, 0);
+}
+
 static void grow(struct weft_cc *cc, u32 bytes, u64 now)
 {
-	if (cc->cwnd < cc->ssthresh) {
+	if (cc->cwnd < cc->ssthresh)
 		cc->cwnd = min(cc->cwnd + bytes, cc->ssthresh);
-	} else if (cc->cwnd >= cwnd_floor(cc)) {
+	else if (is_crowded(cc))
+		creep(cc, bytes, now);
+	else
 		cubic_grow(cc, bytes, now);
-	} else {
-		cc->cwnd += bytes / (weft_cc_mss(cc) / CREEP);
-		cubic_start(cc, 0);
-	}
 }
 
 /* @sent is when the packet that drew the ACK left. */
@@ -271,13 +292,13 @@ static void reduce(struct weft_cc *cc, u32 cwnd, u64 now)
  */
 bool weft_cc_congested(struct weft_cc *cc, u64 sent, u64 now)
 {
-	u32 cwnd = cc->queue.rounds ? cc->queue.before : cc->cwnd, least = cwnd_floor(cc);
+	u32 cwnd = cc->queue.rounds ? cc->queue.before : cc->cwnd, least;
 
 	if (sent <= cc->reduced)
 		return false;
 
-	if (cwnd <= least)
-		least = cc->clean < CROWDED * weft_cc_mss(cc) ? CWND_LEAST : cwnd;
+	cc->spacing += cc->clean / 8 - cc->spacing / 8;
+	least = is_crowded(cc) ? CWND_LEAST : min(cwnd, cwnd_floor(cc));
 	reduce(cc, max(cwnd / 10 * 7, least), now);
 	/* A window that is shrinking makes way for newcomers. */
 	cubic_start(cc, cwnd < cc->cubic.top ? cwnd / 20 * 17 : cwnd);

@@ -324,7 +324,7 @@ TEST_F(packets, a_datagram_needs_the_token_and_the_links_key_and_counts_once)
 
 	bad.header.token ^= 1;
 	ASSERT_TRUE(dropped(self, &bad, sizeof(bad), WEFT_STAT_DROP_TOKEN));
-	for (size_t i = offsetof(struct weft_header, stamp); i < sizeof(bad); i += 3) {
+	for (size_t i = offsetof(struct weft_header, number); i < sizeof(bad); i += 3) {
 		bad = offer;
 		((uint8_t *)&bad)[i] ^= 1;
 		ASSERT_TRUE(dropped(self, &bad, sizeof(bad), WEFT_STAT_DROP_KEY));

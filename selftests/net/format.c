@@ -24,8 +24,8 @@
 #define NODE_ID		0x1111111111111111
 #define LINK_TOKEN	0x2222222233333333
 /* From version to attempt, in a greeting: before the first JOIN, and from then on */
-#define SPEAKS		" 03 03 00 0000 0000 "
-#define ATTEMPT		" 03 03 00 0000 0001 "
+#define SPEAKS		" 04 04 00 0000 0000 "
+#define ATTEMPT		" 04 04 00 0000 0001 "
 /* The two nodes' addresses */
 #define MODULE_IP	" *10 ffff 0a580001 "
 #define OWN_IP		" *10 ffff 0a580002 "
@@ -103,7 +103,7 @@ static void begin_noise(const uint8_t *join)
 	noise_start(&noise, key, join, PROLOGUE);
 }
 
-/* S is a stamp. */
+/* S is a packet's number. */
 static void say(const char *text)
 {
 	uint8_t packet[PACKET_MAX] = {}, terms[TERMS] = {};
@@ -150,11 +150,11 @@ static void refusals(void)
 {
 	peer = well_known;
 	say("80 02 02 00 05c0 0000" NODE LINK "*32");
-	hear("84 03 03 09 0000 0000 N8 *8" LINK "*24");
+	hear("84 04 04 09 0000 0000 N8 *8" LINK "*24");
 
 	peer = ephemeral;
 	say("80 09 08 00 0000 0000" NODE LINK "*32" OWN_IP MODULE_IP "*72");
-	hear("84 03 03 09 0000 0000 N8 *8" LINK "*24");
+	hear("84 04 04 09 0000 0000 N8 *8" LINK "*24");
 	say("0b 00 00 00 00000001 5555555555555555" LINK "*88");
 	hear("85" SPEAKS "N8 *8" LINK "*24");
 }
@@ -163,25 +163,25 @@ static void handshake(void)
 {
 	say("80" SPEAKS NODE LINK "*32" OWN_IP MODULE_IP "*72");
 	hear("81" SPEAKS "N8 *8" LINK "?C8 *16");
-	say("82 03 03 00 0000 0007" NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "*72");
-	hear("84 03 03 0a 0000 0007 N8 *8" LINK "*24");
+	say("82 04 04 00 0000 0007" NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "*72");
+	hear("84 04 04 0a 0000 0007 N8 *8" LINK "*24");
 	say("82" ATTEMPT NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "@");
 	hear("83" ATTEMPT "N8 *8" LINK "*56 @");
 	hear_terms("N8 ?T8 05c0 *6");
 
 	VAR('I') = VAR('T') ^ LINK_TOKEN >> 32;
 	VAR('O') = LINK_TOKEN ^ VAR('T') >> 32;
-	say("08 08 0000 *4 T8 S4 *4 I4 *8");
-	hear("08 00 ?X2 *4" LINK "?X4 S4 O4 *8");
-	say("09 00 ffff 00000064 T8 00000003 *16 *64");
-	hear("0a 00 ffff 00000064" LINK "00000003 *16");
+	say("08 08 0000 *4 T8 S8 *4 I4 *8");
+	hear("08 00 ?X2 *4" LINK "?X8 S4 O4 *8");
+	say("09 00 ffff 00000064 T8 *8 00000003 *12 *60");
+	hear("0a 00 ffff 00000064" LINK "*8 00000003 *12");
 }
 
 static void say_record(const char *record)
 {
 	char text[256];
 
-	snprintf(text, sizeof(text), "00 00 ffff O4 T8 S4 *4 I4 *8 %s #", record);
+	snprintf(text, sizeof(text), "00 00 ffff O4 T8 S8 *4 I4 *8 %s #", record);
 	say(text);
 	VAR('O') += 176;
 }
@@ -190,10 +190,10 @@ static void hear_record(const char *record)
 {
 	char text[256];
 
-	snprintf(text, sizeof(text), "00 ?X3 I4" LINK "?X8 O4 *8 %s #", record);
+	snprintf(text, sizeof(text), "00 ?X3 I4" LINK "?X8 ?X4 O4 *8 %s #", record);
 	hear(text);
 	VAR('I') += 176;
-	say("08 00 ffff *4 T8 S4 *4 I4 *8");
+	say("08 00 ffff *4 T8 S8 *4 I4 *8");
 }
 
 static void datagrams(void)
@@ -213,9 +213,9 @@ static void datagrams(void)
 	post.peer = raw_addr(net.node[1].addr4, 7);
 	raw_must(raw_ioctl(cdm.dev.fd, WEFT_IOC_DGRAM_POST, &post), "post");
 	/* It may ping first. */
-	say("08 08 0000 *4 T8 S4 *4 I4 *8");
-	hear("08 ?X3 *4" LINK "?E4 S4 O4 *8");
-	say("08 00 0000 *4 T8 S4 E4 I4 *8");
+	say("08 08 0000 *4 T8 S8 *4 I4 *8");
+	hear("08 ?X3 *4" LINK "?E8 S4 O4 *8");
+	say("08 00 0000 *4 T8 S8 E4 I4 *8");
 	hear_record("01 00 02 00" FROM_MODULE "?E8 *16 abcd *126");
 	raw_must(raw_cancel(&cdm, 1), "cancel");
 	hear_record("03 00 00 00" FROM_MODULE "E8 *16 *128");
@@ -227,26 +227,26 @@ static void messages(struct raw_vc *vc)
 	hear_record("05 00 00 00" FROM_MODULE "?X8 ?V8" VC MODULE_IP "?X4 *108");
 	raw_accept(vc, &cdm);
 
-	say("00 00 ffff 00000002 V8 S4 *16 0304");
-	hear("08 10 ?X2 *4" VC "?X4 S4 *12 00 *3 00000002 00000004");
-	say("00 08 ffff 00000000 V8 S4 *16 0102");
-	hear("08 00 ?X2 *4" VC "?X4 S4 00000004 *8");
+	say("00 00 ffff 00000002 V8 S8 *16 0304");
+	hear("08 10 ?X2 *4" VC "?X8 S4 *12 00 *3 00000002 00000004");
+	say("00 08 ffff 00000000 V8 S8 *16 0102");
+	hear("08 00 ?X2 *4" VC "?X8 S4 00000004 *8");
 
 	raw_must(raw_send(vc, "\x05\x06\x07", 3, 0, 0), "send");
-	hear("00 00 ?X2 00000000" VC "?X4 S4 00000004 *8 050607");
+	hear("00 00 ?X2 00000000" VC "?X8 S4 00000004 *8 050607");
 	/* Left without an answer, it suspects the path. */
-	hear("09 00 ffff 000005c0" LINK "?X4 *16 *1436");
-	say("08 00 ffff *4 V8 S4 *4 00000003 *8");
+	hear("09 00 ffff 000005c0" LINK "*8 ?X4 *12 *1432");
+	say("08 00 ffff *4 V8 S8 *4 00000003 *8");
 }
 
 /* The module's own flows lead to the other socket, so it soon tries the reverse ones. */
 static void flows(void)
 {
-	say("0b 00 03 00 00000001 T8" LINK "*80 #");
-	hear("0c 00 03 00 00000001" LINK "T8 *80 #");
+	say("0b 00 03 00 00000001 T8" LINK "12345678 05c0 *2" OWN_IP MODULE_IP "*40 #");
+	hear("0c 00 03 00 00000001" LINK "T8 12345678 05c0 *2" MODULE_IP OWN_IP "*40 #");
 	do {
-		hear("0b ?X1 ?F1 00 ?R4" LINK "T8 *80 #");
-		say("0c 00 F1 00 R4 T8" LINK "*80 #");
+		hear("0b ?X1 ?F1 00 ?R4" LINK "T8 ?P4 05c0 *2" MODULE_IP OWN_IP "*40 #");
+		say("0c 00 F1 00 R4 T8" LINK "P4 05c0 *2" OWN_IP MODULE_IP "*40 #");
 	} while (!test_eventually(raw_link(&net.node[0], NODE_ID).best.reverse_flows, 1000));
 }
 
@@ -261,16 +261,27 @@ static void one_sided(struct raw_vc *vc)
 	raw_must(raw_register(&cdm, region, 64, RW, &VAR('K')), "register");
 	region[8] = 0x55;
 	/* Fetch and add 1, as a 32-bit unsigned integer at address 8 */
-	say("01 00 ffff *4 V8 S4 *4 00000003 *8 04 00 02 01 *3 04 K8 *7 08 *7 04 *16 01000000");
-	hear("02 ?X3 00000000" VC "?X4 S4 00000004 00000034 *4 00 *3 00000004 55000000");
+	say("01 00 ffff *4 V8 S8 *4 00000003 *8 04 00 02 01 *3 04 K8 *7 08 *7 04 *16 01000000");
+	hear("02 ?X3 00000000" VC "?X8 S4 00000004 00000034 *4 00 *3 00000004 55000000");
 	if (region[8] != 0x56)
 		test_die("the request was misread");
 
 	raw_must(raw_ioctl(cdm.dev.fd, WEFT_IOC_RMA, &put), "put");
-	hear("01 ?X3 *4" VC "?X8 *3 04 *3 34 *4 01 02 *5 01 *7 01 *7 02 *7 09 *7 04 *7 06 77");
-	say("02 00 ffff 00000000 V8 S4 *4 00000003 00000031 0000000c 0d *7");
+	hear("01 ?X3 *4" VC "?X8 ?X4 *3 04 *3 34 *4 01 02 *5 01 *7 01 *7 02 *7 09 *7 04 *7 06 77");
+	say("02 00 ffff 00000000 V8 S8 *4 00000003 00000031 0000000c 0d *7");
 	if (raw_await_cqe(&cdm).status != -ERANGE)
 		test_die("the response was misread");
+}
+
+static void offer_address(void)
+{
+	struct weft_locals locals = { .count = 1 };
+
+	test_node_enter(&net.node[0]);
+	memcpy(locals.at[0].ip, net.node[0].addr4, sizeof(locals.at[0].ip));
+	locals.at[0].ifindex = if_nametoindex("eth0");
+	test_node_enter(&net.node[1]);
+	raw_must(raw_ioctl(cdm.dev.fd, WEFT_IOC_LOCALS, &locals), "give an address");
 }
 
 static void farewell(struct raw_vc *vc)
@@ -283,6 +294,7 @@ static void farewell(struct raw_vc *vc)
 
 	/* After a reset, the module is the one to call. */
 	say("85" SPEAKS NODE "*8 T8 *24");
+	offer_address();
 	raw_must(raw_connect(vc, &cdm, &addr, WEFT_PATH_WIRE), "connect");
 	peer = well_known;
 	hear("80" SPEAKS "N8 ?T8 *32" MODULE_IP OWN_IP "*72");
@@ -293,6 +305,7 @@ static void farewell(struct raw_vc *vc)
 	VAR('I') = VAR('T') ^ LINK_TOKEN >> 32;
 	VAR('O') = LINK_TOKEN ^ VAR('T') >> 32;
 	hear_record("04 00 00 00" FROM_MODULE "?X8 ?V8 *8" MODULE_IP "?X4 *108");
+	hear_record("07 00 00 00 *44" MODULE_IP "00002710 *108");
 	say("85" SPEAKS NODE "*8 T8 *24");
 }
 
@@ -361,8 +374,8 @@ TEST(tshark_decodes_a_capture_with_nothing_malformed)
 	static const char *const wanted[] = {
 		"HELLO", "CHALLENGE", "JOIN", "WELCOME", "REJECT", "RESET", "PROBE ", "PROBED",
 		"ACK", "sack=0:2-4", "MESSAGE", "REQUEST", "RESPONSE", "OFFER", "ANSWER",
-		"WITHDRAW", "CONNECT", "ACCEPT", "CLOSE", "segments=", "PING flow=3 round=1",
-		"PONG flow=3 round=1", "HELLO version=2",
+		"WITHDRAW", "CONNECT", "ACCEPT", "CLOSE", "ADDRESS", "segments=",
+		"PING flow=3 round=1", "PONG flow=3 round=1", "HELLO version=2",
 	};
 	static char output[1 << 20];
 	int capture = wire_capture(&net.node[0], SOCK_RAW);

@@ -228,7 +228,7 @@ static void spoil(struct packet *p)
 		break;
 	case 2:
 		p->header.flags = fuzz_below(32);
-		add_to(&p->bytes[offsetof(struct weft_header, stamp) + 4 * fuzz_below(5)], nudge());
+		add_to(&p->bytes[offsetof(struct weft_header, number) + 4 * fuzz_below(6)], nudge());
 		break;
 	case 3:
 		add_to(&p->bytes[offsetof(struct weft_header, seq)], nudge());

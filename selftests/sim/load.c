@@ -100,7 +100,7 @@ TEST(an_incast_of_64_fills_the_link_fairly)
 {
 	EXPECT_TRUE(incast_is_fair(64, SIM_MTU, 0, 50 * MS));
 	EXPECT_TRUE(incast_is_fair(64, SIM_MTU, 8 * US, 50 * MS));
-	EXPECT_TRUE(incast_is_fair(64, SIM_JUMBO, 8 * US, 100 * MS));
+	EXPECT_TRUE(incast_is_fair(64, SIM_JUMBO, 8 * US, 150 * MS));
 }
 
 /* With jumbo frames, one packet from each is over four times the buffer. */
@@ -166,7 +166,7 @@ static bool holds_its_own(u64 rtt, u32 buffer)
 	sim_run(MS);
 	cc_of(2)->queue.contested = UINT64_MAX;
 	sim_run(5 * SECOND);
-	shares = measure(20 * SECOND);
+	shares = measure(60 * SECOND);
 	sim_stop();
 	return shares.total >= 0.9 && shares.least >= 0.7;
 }

@@ -12,13 +12,14 @@
 
 #define SENDERS		8
 #define FRAME		1514
-#define WEFT_PAYLOAD	1436
+#define WEFT_PAYLOAD	1432
 #define TCP_PAYLOAD	1448
 
 struct link {
 	const char *name;
 	unsigned int kilobits;
-	unsigned int frames;	/* in its queue */
+	unsigned int delay_us;	/* added to the round trip */
+	unsigned int frames;	/* in its queue, or on their way */
 	unsigned int ms;	/* to measure for, after a third as long to settle */
 };
 
@@ -120,8 +121,9 @@ static void race(const struct link *link, int weft_flows, int tcp_flows,
 
 	test_net_create(&net, 1 + count);
 	hub.fd = net.hub;
-	if (test_node_run(&hub, "tc qdisc replace dev port100 root netem rate %ukbit limit %u",
-			  link->kilobits, link->frames))
+	if (test_node_run(&hub,
+			  "tc qdisc replace dev port100 root netem rate %ukbit delay %uus limit %u",
+			  link->kilobits, link->delay_us, link->frames))
 		test_die("limit the rate");
 	for (int i = 0; i < count; i++) {
 		test_node_offloads_off(&net.node[1 + i]);
@@ -161,13 +163,17 @@ static void report_pair(const struct link *link, const struct flow *flows)
 
 int main(void)
 {
-	static const struct link incast = { "incast of 8", 12000, 80, 3000 };
-	static const struct link short_queue = { "side by side, 32 ms of queue", 12000, 32, 3000 };
-	static const struct link long_queue = { "side by side, 320 ms of queue", 600, 16, 15000 };
+	static const struct link incast = { "incast of 8", 12000, 0, 80, 3000 };
+	static const struct link pairs[] = {
+		{ "side by side at 0.1 ms", 12000, 100, 32, 9000 },
+		{ "side by side at 2 ms", 12000, 2000, 34, 9000 },
+		{ "side by side at 20 ms", 12000, 20000, 52, 15000 },
+		{ "side by side, 320 ms of queue", 600, 0, 16, 15000 },
+	};
 
 	race(&incast, SENDERS, 0, report_incast);
 	race(&incast, 0, SENDERS, report_incast);
-	race(&short_queue, 1, 1, report_pair);
-	race(&long_queue, 1, 1, report_pair);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		race(&pairs[i], 1, 1, report_pair);
 	return 0;
 }

@@ -8,10 +8,10 @@
 
 local weft = Proto("weft", "weft software NIC")
 
-local HEADER, GREETING, SACK, RECORD, MAC = 36, 56, 12, 176, 8
-local VERSION, HANDSHAKE, PING_SIZE = 3, 160, 112
+local HEADER, GREETING, SACK, RECORD, MAC = 40, 56, 12, 176, 8
+local VERSION, HANDSHAKE, PING_SIZE = 4, 160, 112
 local ACK, PING, PONG, HELLO, JOIN, WELCOME, REJECT = 0x08, 0x0b, 0x0c, 0x80, 0x82, 0x83, 0x84
-local CLOSE = 6
+local CLOSE, ADDRESS = 6, 7
 
 local types = {
 	[0x00] = "MESSAGE", [0x01] = "REQUEST", [0x02] = "RESPONSE",
@@ -19,7 +19,7 @@ local types = {
 	[0x80] = "HELLO", [0x81] = "CHALLENGE", [0x82] = "JOIN",
 	[0x83] = "WELCOME", [0x84] = "REJECT", [0x85] = "RESET",
 }
-local records = { "OFFER", "ANSWER", "WITHDRAW", "CONNECT", "ACCEPT", "CLOSE" }
+local records = { "OFFER", "ANSWER", "WITHDRAW", "CONNECT", "ACCEPT", "CLOSE", "ADDRESS" }
 local reasons = {
 	[0] = "OK", "DIED", "ABORTED", "TIMEOUT", "NO_ID", "RETRY", "QUOTA", "MEMORY",
 	"PROTOCOL", "VERSION", "CLUSTER_KEY", "NO_KEY", "RIGHTS", "BOUNDS", "ALIGNMENT",
@@ -54,8 +54,8 @@ local header = layout("weft.", {
 	{ "delay", 2, "Delay since the echoed packet (us)" },
 	{ "seq", 4, "Sequence" },
 	{ "token", 8, "Receiver's token", base.HEX },
-	{ "stamp", 4, "Stamp (us)" },
-	{ "echo", 4, "Echoed stamp" },
+	{ "number", 8, "Packet number" },
+	{ "echo", 4, "Echoed number" },
 })
 local acks = per_lane("weft.ack.", "Acknowledged")
 local sack = layout("weft.sack.", {
@@ -81,7 +81,11 @@ local ping = layout("weft.ping.", {
 	{ "round", 4, "Round" },
 	{ "token", 8, "Receiver's token", base.HEX },
 	{ "echo", 8, "Sender's token", base.HEX },
+	{ "stamp", 4, "Pinger's clock (us)" },
+	{ "mtu", 2, "Largest payload of the sender's route" },
+	{ false, 2 },
 })
+local speed = layout("weft.address.", { { "megabits", 4, "Speed (Mb/s)" } })
 local mac = layout("weft.", { { "mac", 8, "Keyed hash", base.HEX } })
 local record = layout("weft.record.", {
 	{ "type", 1, "Type", base.DEC, records },
@@ -104,13 +108,16 @@ local close_tally = layout("weft.close.", {
 
 local flags = {}
 for i, name in ipairs({ "message_not_ready", "request_not_ready", "response_not_ready",
-			"ack_now", "gaps", "reordered" }) do
+			"ack_now", "gaps", "reordered", "congested" }) do
 	flags[i] = ProtoField.bool("weft.flags." .. name, (name:gsub("_", " ")), 8, nil, 2 ^ (i - 1))
 	fields[name] = flags[i]
 end
 fields.data = ProtoField.bytes("weft.data", "Data")
 fields.source = ProtoField.ipv6("weft.handshake.source", "Caller's own address")
 fields.target = ProtoField.ipv6("weft.handshake.target", "Address called")
+fields.rail_source = ProtoField.ipv6("weft.ping.source", "Rail's sending address")
+fields.rail_target = ProtoField.ipv6("weft.ping.target", "Rail's receiving address")
+fields.address = ProtoField.ipv6("weft.address.ip", "Address")
 fields.ephemeral = ProtoField.bytes("weft.handshake.ephemeral", "Ephemeral key")
 fields.terms = ProtoField.bytes("weft.handshake.terms", "Encrypted terms")
 weft.fields = fields
@@ -189,7 +196,10 @@ local function show_greeting(tree, tvb, kind)
 end
 
 local function show_ping(tree, tvb)
-	show(tree, tvb, 1, ping)
+	local rail = show(tree, tvb, 1, ping)
+
+	tree:add(fields.rail_source, tvb(rail, 16))
+	tree:add(fields.rail_target, tvb(rail + 16, 16))
 	show(tree, tvb, PING_SIZE - MAC, mac)
 	note_link(token_at(tvb, 8), token_at(tvb, 16))
 	return string.format(" flow=%d round=%.0f%s", tvb(2, 1):uint(), tvb(4, 4):uint(),
@@ -221,6 +231,9 @@ local function show_records(tree, tvb, first)
 		if kind == CLOSE then
 			body = show(node, tvb, show(node, tvb, body, close_acks), close_ends)
 			show(node, tvb, body, close_tally)
+		elseif kind == ADDRESS then
+			node:add(fields.address, tvb(body, 16))
+			show(node, tvb, body + 16, speed)
 		else
 			node:add(fields.data, tvb(body, at + RECORD - body))
 		end
@@ -260,7 +273,7 @@ local function show_packet(root, tvb)
 
 	show(tree, tvb, show(tree, tvb, 1, header), acks)
 	if kind == ACK then
-		return string.format("ACK ack=%.0f", tvb(24, 4):uint()) .. show_sacks(tree, tvb)
+		return string.format("ACK ack=%.0f", tvb(28, 4):uint()) .. show_sacks(tree, tvb)
 	elseif kind > ACK then
 		return string.format("%s size=%.0f", types[kind], tvb(4, 4):uint())
 	elseif first and tvb:len() == tvb:reported_len() then
