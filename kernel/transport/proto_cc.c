@@ -26,8 +26,8 @@
 #define CWND_MAX	(64U << 20)
 #define CROWDED		64	/* segments from one loss to the next, or fewer */
 #define CREEP_TIME	50U	/* bytes of growth then, for each round trip, */
-#define CREEP_ACKED	100U	/* and for each of the first few segments in it */
-#define CREEP_SEGMENTS	8
+#define CREEP_ACKED	150U	/* and for each of the first few segments in it */
+#define CREEP_SEGMENTS	3
 #define PAUSE_MAX	10000U
 
 #define CUBIC_SCALE	2500000000LL	/* ms^3 for each segment */
