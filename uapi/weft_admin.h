@@ -110,6 +110,9 @@ struct weft_keys {
  * JOB_ADD creates a job. Adding it again with the same cookie replaces its
  * users and limits; with another cookie that is EEXIST. A limit of 0 takes the
  * value in user_limit. ENOSPC: the node has WEFT_JOBS_MAX such jobs.
+ *
+ * The initial namespace's jobs can be used in all others, unless one has its own with that
+ * ptag. It cannot get one while the machine's is in use there (EEXIST), nor delete that.
  */
 struct weft_job_spec {
 	__u32 ptag;		/* not WEFT_PTAG_DEFAULT */

@@ -15,6 +15,7 @@
 #include "dgram.h"
 #include "job.h"
 #include "local.h"
+#include "netns.h"
 #include "rma.h"
 
 /* A job must not be added again while the CDMs of its former self still run. */
@@ -143,7 +144,7 @@ int weft_admin_add_job(struct weft_node *node, const struct weft_job_spec *spec)
 	mutex_lock(&admin_mutex);
 	weft_node_lock(node);
 	job = weft_job_find_ptag(node, spec->ptag);
-	if (job && job->cookie != spec->cookie) {
+	if (job && (job->cookie != spec->cookie || job->inherited)) {
 		err = -EEXIST;
 	} else if (job) {
 		configure(job, spec);
@@ -171,20 +172,12 @@ static struct weft_cdm *any_cdm(struct weft_node *node, const struct weft_job *j
 	return NULL;
 }
 
-static int delete(struct weft_node *node, u32 ptag)
+/* Takes @job out of the node and kills its CDMs, for which it drops the lock. Puts one hold. */
+static void end_job(struct weft_node *node, struct weft_job *job)
 {
-	struct weft_job *job;
 	struct weft_cdm *cdm;
 
-	weft_node_lock(node);
-	job = weft_job_find_ptag(node, ptag);
-	if (!job) {
-		weft_node_unlock(node);
-		return -ENOENT;
-	}
 	list_del_init(&job->list);
-	node->job_count--;
-
 	while ((cdm = any_cdm(node, job))) {
 		weft_node_unlock(node);
 		weft_cdm_kill(cdm);
@@ -192,8 +185,38 @@ static int delete(struct weft_node *node, u32 ptag)
 		weft_node_lock(node);
 	}
 	weft_job_leave(job);
+}
+
+static void disinherit(struct weft_node *node, u32 ptag)
+{
+	struct weft_job *job;
+
+	weft_node_lock(node);
+	job = weft_job_find_ptag(node, ptag);
+	if (job && job->inherited) {
+		job->holds++;
+		end_job(node, job);
+	}
 	weft_node_unlock(node);
-	return 0;
+}
+
+static int delete(struct weft_node *node, u32 ptag)
+{
+	struct weft_job *job;
+	bool own;
+
+	weft_node_lock(node);
+	job = weft_job_find_ptag(node, ptag);
+	own = job && !job->inherited;
+	if (own) {
+		node->job_count--;
+		end_job(node, job);
+	}
+	weft_node_unlock(node);
+
+	if (own && !node->machine)
+		weft_nodes_each(disinherit, ptag);
+	return own ? 0 : -ENOENT;
 }
 
 int weft_admin_delete_job(struct weft_node *node, const struct weft_job_name *name)
@@ -234,26 +257,44 @@ static bool visible(const struct listing *l, const struct weft_job *job)
 	return l->admin || weft_job_admits(job, current_euid());
 }
 
-static void list_jobs(struct listing *l)
+static void list_job(struct listing *l, const struct weft_job *job)
 {
-	struct weft_job_info *info;
-	struct weft_job *job;
+	struct weft_job_info *info = visible(l, job) ? next(l) : NULL;
 	unsigned int i;
 
-	list_for_each_entry(job, &l->node->jobs, list) {
-		info = visible(l, job) ? next(l) : NULL;
-		if (!info)
-			continue;
-		info->spec.ptag = job->ptag;
-		info->spec.cookie = l->admin ? job->cookie : 0;
-		info->spec.user_count = job->user_count;
-		for (i = 0; i < job->user_count; i++)
-			info->spec.users[i] = from_kuid_munged(current_user_ns(), job->users[i]);
-		for (i = 0; i < WEFT_QUOTAS; i++) {
-			info->spec.limit[i] = weft_account_limit(job->account, i);
-			info->used[i] = atomic64_read(&job->account->used[i]);
-		}
+	if (!info)
+		return;
+	info->spec.ptag = job->ptag;
+	info->spec.cookie = l->admin ? job->cookie : 0;
+	info->spec.user_count = job->user_count;
+	for (i = 0; i < job->user_count; i++)
+		info->spec.users[i] = from_kuid_munged(current_user_ns(), job->users[i]);
+	for (i = 0; i < WEFT_QUOTAS; i++) {
+		info->spec.limit[i] = weft_account_limit(job->account, i);
+		info->used[i] = atomic64_read(&job->account->used[i]);
 	}
+}
+
+static void list_jobs(struct listing *l)
+{
+	struct weft_node *node = l->node;
+	struct weft_job *job, *own;
+
+	list_for_each_entry(job, &node->jobs, list)
+		if (!job->inherited)
+			list_job(l, job);
+	if (!node->machine)
+		return;
+
+	weft_machine_lock(node);
+	list_for_each_entry(job, &node->machine->jobs, list) {
+		if (job->ptag == WEFT_PTAG_DEFAULT || l->count == l->room)
+			continue;
+		own = weft_job_find_ptag(node, job->ptag);
+		if (!own || own->inherited)
+			list_job(l, job);
+	}
+	weft_machine_unlock(node);
 }
 
 static void list_cdms(struct listing *l)

@@ -1,27 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Jobs: a user's default one, which exists while it is used, and the administrator's. */
+/*
+ * Jobs: a user's default one, which exists while it is used, and the administrator's. Those of
+ * the initial namespace are the machine's. Any other namespace may use them too, with ids of
+ * its own and the same quotas, unless it has been given a job with that ptag.
+ */
 #include <linux/cred.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 
 #include "job.h"
 
+static struct weft_job *job_alloc(u32 ptag)
+{
+	struct weft_job *job = kzalloc(sizeof(*job), WEFT_GFP_USER);
+
+	if (!job)
+		return NULL;
+	INIT_LIST_HEAD(&job->list);
+	job->holds = 1;
+	job->ptag = ptag;
+	/* So that a restarted program is unlikely to be taken for its former self. */
+	job->next_id = WEFT_ID_AUTO_MIN + get_random_u16() % (WEFT_ID_AUTO_MAX - WEFT_ID_AUTO_MIN);
+	return job;
+}
+
 /* Consumes @account, which may be NULL. */
 struct weft_job *weft_job_create(u32 ptag, u64 cookie, struct weft_account *account)
 {
-	struct weft_job *job = account ? kzalloc(sizeof(*job), WEFT_GFP_USER) : NULL;
+	struct weft_job *job = account ? job_alloc(ptag) : NULL;
 
 	if (!job) {
 		weft_account_put(account);
 		return NULL;
 	}
-	INIT_LIST_HEAD(&job->list);
-	job->holds = 1;
-	job->ptag = ptag;
 	job->cookie = cookie;
 	job->account = account;
-	/* So that a restarted program is unlikely to be taken for its former self. */
-	job->next_id = WEFT_ID_AUTO_MIN + get_random_u16() % (WEFT_ID_AUTO_MAX - WEFT_ID_AUTO_MIN);
 	return job;
 }
 
@@ -88,22 +101,58 @@ static struct weft_job *enter_default(struct weft_node *node, kuid_t uid)
 	return job;
 }
 
+static struct weft_job *hold(struct weft_job *job)
+{
+	if (!job)
+		return ERR_PTR(-ENOENT);
+	if (!weft_job_admits(job, current_euid()))
+		return ERR_PTR(-EACCES);
+	job->holds++;
+	return job;
+}
+
+/* Under both nodes' locks. @heir is the node's job for @ptag, or else a blank in no list. */
+static struct weft_job *inherit(struct weft_node *node, u32 ptag, struct weft_job *heir)
+{
+	const struct weft_job *job = weft_job_find_ptag(node->machine, ptag);
+
+	if (!job)
+		return ERR_PTR(-ENOENT);
+	if (!weft_job_admits(job, current_euid()))
+		return ERR_PTR(-EACCES);
+
+	heir->user_count = job->user_count;
+	memcpy(heir->users, job->users, sizeof(job->users));
+	if (!heir->inherited) {
+		heir->inherited = true;
+		heir->cookie = job->cookie;
+		heir->account = weft_account_get(job->account);
+		list_add_tail(&heir->list, &node->jobs);
+	}
+	return hold(heir);
+}
+
 /* Returns the job with a hold, if the caller may use it. */
 struct weft_job *weft_job_enter(struct weft_node *node, u32 ptag)
 {
-	struct weft_job *job;
+	struct weft_job *job, *blank;
 
 	if (ptag == WEFT_PTAG_DEFAULT)
 		return enter_default(node, current_euid());
+	blank = job_alloc(ptag);
+	if (!blank)
+		return ERR_PTR(-ENOMEM);
 
 	weft_node_lock(node);
 	job = weft_job_find_ptag(node, ptag);
-	if (!job)
-		job = ERR_PTR(-ENOENT);
-	else if (!weft_job_admits(job, current_euid()))
-		job = ERR_PTR(-EACCES);
-	else
-		job->holds++;
+	if (node->machine && (!job || job->inherited)) {
+		weft_machine_lock(node);
+		job = inherit(node, ptag, job ?: blank);
+		weft_machine_unlock(node);
+	} else {
+		job = hold(job);
+	}
+	weft_job_leave(blank);
 	weft_node_unlock(node);
 	return job;
 }

@@ -9,6 +9,7 @@ struct weft_job {
 	struct list_head list;	/* empty once it is deleted */
 	unsigned int holds;	/* one for each CDM, and one for its administrator */
 	u32 ptag;
+	bool inherited;		/* it stands for the machine's job, for as long as it has CDMs */
 	u64 cookie;
 	struct weft_account *account;
 	struct rb_root ids;

@@ -11,7 +11,8 @@
 #include "wire.h"
 
 static unsigned int net_id __read_mostly;
-static DEFINE_MUTEX(create_mutex);
+static DEFINE_MUTEX(nodes_mutex);
+static LIST_HEAD(nodes);	/* the machine's comes first */
 
 static void take_record(struct weft_link *link, const struct weft_record *record)
 {
@@ -38,16 +39,19 @@ static struct weft_node *node_create(struct net *net)
 	if (!node)
 		return ERR_PTR(-ENOMEM);
 
+	node->machine = list_first_entry_or_null(&nodes, struct weft_node, list);
 	node->linger = WEFT_DEATH_DEFAULT;
 	INIT_LIST_HEAD(&node->jobs);
 	INIT_LIST_HEAD(&node->cdms);
 	INIT_LIST_HEAD(&node->lingering);
 	node->transport.take_record = take_record;
 	err = weft_transport_start(&node->transport, net, gfp);
-	if (!err)
-		return node;
-	kfree_sensitive(node);
-	return ERR_PTR(err);
+	if (err) {
+		kfree_sensitive(node);
+		return ERR_PTR(err);
+	}
+	list_add_tail(&node->list, &nodes);
+	return node;
 }
 
 /* The node lasts as long as the caller holds @net. */
@@ -55,12 +59,23 @@ struct weft_node *weft_node_get(struct net *net)
 {
 	struct weft_node **slot = net_generic(net, net_id), *node;
 
-	mutex_lock(&create_mutex);
+	mutex_lock(&nodes_mutex);
 	node = *slot ?: node_create(net);
 	if (!IS_ERR(node))
 		*slot = node;
-	mutex_unlock(&create_mutex);
+	mutex_unlock(&nodes_mutex);
 	return node;
+}
+
+/* @visit may sleep. */
+void weft_nodes_each(void (*visit)(struct weft_node *node, u32 ptag), u32 ptag)
+{
+	struct weft_node *node;
+
+	mutex_lock(&nodes_mutex);
+	list_for_each_entry(node, &nodes, list)
+		visit(node, ptag);
+	mutex_unlock(&nodes_mutex);
 }
 
 /* No file is open any more, so only links and lingering VCs are left. */
@@ -71,6 +86,9 @@ static void __net_exit node_destroy(struct net *net)
 	if (!node)
 		return;
 
+	mutex_lock(&nodes_mutex);
+	list_del(&node->list);
+	mutex_unlock(&nodes_mutex);
 	weft_transport_stop(&node->transport);
 	weft_jobs_release(node);
 	kfree_sensitive(node);

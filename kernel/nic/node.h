@@ -5,7 +5,8 @@
  * The module's locks, outermost first. All are taken with softirqs off.
  *
  *	transport.lock	the control lock: jobs, ids, datagrams, links, and the
- *			births and deaths of VCs
+ *			births and deaths of VCs. The machine's may be taken
+ *			inside another namespace's
  *	sq->lock	draining one send queue
  *	chan->lock	the data of one VC, or of one link's own channel; never
  *			two at once
@@ -29,6 +30,8 @@
 
 struct weft_node {
 	struct weft_transport transport;
+	struct weft_node *machine;	/* the initial namespace's node, or NULL in that one */
+	struct list_head list;	/* of all nodes; see netns.c */
 	u64 linger;		/* in microseconds */
 
 	/* Under the control lock. */
@@ -54,6 +57,17 @@ static inline void weft_node_lock(struct weft_node *node)
 static inline void weft_node_unlock(struct weft_node *node)
 {
 	spin_unlock_bh(&node->transport.lock);
+}
+
+/* For a caller that has the control lock of @node, which is not the machine's own */
+static inline void weft_machine_lock(struct weft_node *node)
+{
+	spin_lock_nested(&node->machine->transport.lock, SINGLE_DEPTH_NESTING);
+}
+
+static inline void weft_machine_unlock(struct weft_node *node)
+{
+	spin_unlock(&node->machine->transport.lock);
 }
 
 /* Lets others have the control lock, and the CPU, in the middle of something long. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Each ioctl's bad arguments: a specific errno, and no change. */
+#include <net/if.h>
 #include <sys/ioctl.h>
 
 #include "support/raw_harness.h"
@@ -74,11 +75,10 @@ FIXTURE_TEARDOWN_PARENT(args)
 }
 
 static const unsigned long cdm_commands[] = {
-	WEFT_IOC_LOCALS,
 	WEFT_IOC_KICK, WEFT_IOC_ID_ALLOC, WEFT_IOC_ID_FREE, WEFT_IOC_ID_ENABLE,
 	WEFT_IOC_DGRAM_POST, WEFT_IOC_DGRAM_TEST, WEFT_IOC_DGRAM_CANCEL,
 	WEFT_IOC_VC_CONNECT, WEFT_IOC_VC_CLOSE, WEFT_IOC_VC_MAP, WEFT_IOC_VC_WAKE, WEFT_IOC_VC_SEND,
-	WEFT_IOC_VC_PAUSE,
+	WEFT_IOC_VC_PAUSE, WEFT_IOC_LOCALS,
 	WEFT_IOC_MR_REG, WEFT_IOC_MR_CLOSE, WEFT_IOC_RMA, WEFT_IOC_MR_COUNT, WEFT_IOC_VC_POLL,
 };
 
@@ -292,6 +292,52 @@ TEST_F(args, connecting_and_handles)
 	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_VC_CONNECT, &good));
 }
 
+TEST_F(args, connecting_by_identity)
+{
+	struct weft_vc_connect good = {
+		.id = self->b.addr.id,
+		.peer = raw_addr(unrouted, self->remote.addr.id),
+		.node = self->remote.dev.node,
+		.other_count = 1,
+	};
+	int fd = self->b.dev.fd;
+
+	memcpy(good.others[0], self->remote.addr.ip, 16);
+	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, bad.other_count = WEFT_OTHERS_MAX + 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, memcpy(bad.others, multicast, 16)));
+	EXPECT_EQ(-ENETUNREACH, spoilt(fd, VC_CONNECT, good, bad.other_count = 0));
+	EXPECT_EQ(-ENETUNREACH, spoilt(fd, VC_CONNECT, good, memcpy(bad.others, &self->a.addr, 16)));
+	EXPECT_EQ(-EXDEV, spoilt(fd, VC_CONNECT, good, bad.path = WEFT_PATH_LOCAL));
+	ASSERT_TRUE(unchanged(self));
+	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_VC_CONNECT, &good));
+}
+
+TEST_F(args, local_addresses_and_code_points)
+{
+	struct weft_id_enable enable = { .id = 100, .dscp = WEFT_DSCP_SET | WEFT_DSCP_MAX };
+	struct weft_locals good = { .count = 1, .flags = WEFT_LOCALS_ONLY };
+	int fd = self->fd;
+
+	test_node_enter(&net.node[0]);
+	good.at[0].ifindex = if_nametoindex("eth0");
+	memcpy(good.at[0].ip, net.node[0].addr4, 16);
+	EXPECT_EQ(-EINVAL, spoilt(fd, LOCALS, good, bad.count = 0));
+	EXPECT_EQ(-EINVAL, spoilt(fd, LOCALS, good, bad.count = WEFT_LOCALS_MAX + 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, LOCALS, good, bad.flags = 2));
+	EXPECT_EQ(-EINVAL, spoilt(fd, LOCALS, good, bad.at[0].reserved = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, LOCALS, good, memcpy(bad.at[0].ip, link_local, 16)));
+	EXPECT_EQ(-EADDRNOTAVAIL, spoilt(fd, LOCALS, good, memcpy(bad.at[0].ip, unrouted, 16)));
+	EXPECT_EQ(-EADDRNOTAVAIL, spoilt(fd, LOCALS, good, bad.at[0].ifindex = 0));
+	EXPECT_EQ(-EADDRNOTAVAIL, spoilt(fd, LOCALS, good, bad.at[0].ifindex = 1));
+	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_LOCALS, &good));
+	EXPECT_EQ(0, spoilt(fd, LOCALS, good, memcpy(bad.at[0].ip, net.node[0].addr6, 16)));
+
+	ASSERT_EQ(100, raw_id_alloc(&self->a, 100, 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, ID_ENABLE, enable, bad.dscp = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, ID_ENABLE, enable, bad.dscp++));
+	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_ID_ENABLE, &enable));
+}
+
 TEST_F(args, sending)
 {
 	static char data[WEFT_SEND_MAX + 1];
@@ -410,6 +456,8 @@ TEST_F(args, administration)
 	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.user_limit[WEFT_QUOTAS] = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.user_namespaces = 2));
 	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.reserved = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.reserved0 = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.dscp = WEFT_DSCP_MAX + 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, KEY_SET, keys, bad.count = 3));
 	EXPECT_EQ(-EINVAL, spoilt(fd, KEY_SET, keys, bad.reserved = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.ptag = WEFT_PTAG_DEFAULT));
@@ -419,7 +467,7 @@ TEST_F(args, administration)
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.limit[WEFT_QUOTAS] = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_DEL, name, bad.reserved = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_DEL, name, bad.ptag = WEFT_PTAG_DEFAULT));
-	EXPECT_EQ(-EINVAL, spoilt(fd, LIST, list, bad.kind = WEFT_LIST_LINKS + 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, LIST, list, bad.kind = WEFT_LIST_RAILS + 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, LIST, list, bad.entry_size = 0));
 	EXPECT_EQ(-EINVAL, spoilt(fd, LIST, list, bad.entry_size = 4097));
 	EXPECT_EQ(-EINVAL, spoilt(fd, LIST, list, bad.count = WEFT_LIST_MAX + 1));

@@ -6,6 +6,7 @@
 
 #define JOB		7
 #define NEIGHBOUR	8
+#define MACHINES	9
 #define ALICE		4242
 
 /* Two jobs, each with a CDM on both nodes */
@@ -122,6 +123,54 @@ TEST_F(jobs, deleting_one_kills_its_cdms_and_tells_their_peers)
 	ASSERT_EQ(-ECONNRESET, raw_await_close(&far));
 	ASSERT_EQ(-ENOENT, raw_job_del(&net.node[0], JOB));
 	ASSERT_TRUE(neighbour_runs(self));
+}
+
+/* The calling thread is in the initial namespace. */
+static int machine_job(unsigned long command, uint32_t user, uint64_t cdms)
+{
+	struct weft_job_spec spec = { MACHINES, 1, .users = { user }, .limit = { cdms } };
+	struct weft_job_name name = { .ptag = MACHINES };
+
+	return raw_admin(NULL, command, command == WEFT_IOC_JOB_ADD ? (void *)&spec : &name);
+}
+
+TEST_F(jobs, the_machines_own_are_used_in_every_namespace_under_one_quota)
+{
+	unsigned int listed = raw_count(&net.node[0], WEFT_LIST_JOBS);
+	struct raw_cdm a, b, third;
+	struct raw_vc near, far;
+
+	ASSERT_EQ(0, machine_job(WEFT_IOC_JOB_ADD, 0, 2));
+	EXPECT_EQ(listed + 1, raw_count(&net.node[0], WEFT_LIST_JOBS));
+	raw_open(&a, &net.node[0], MACHINES);
+	raw_open(&b, &net.node[1], MACHINES);
+	raw_join(&near, &a, &far, &b);
+	EXPECT_TRUE(raw_carries(&near, &far));
+	EXPECT_EQ(listed + 1, raw_count(&net.node[0], WEFT_LIST_JOBS));
+	EXPECT_EQ(-EDQUOT, raw_attach_job(&third, &net.node[1], MACHINES));
+	EXPECT_EQ(-EEXIST, raw_job_add(&net.node[0], MACHINES, 0, 0, 0));
+	EXPECT_EQ(-ENOENT, raw_job_del(&net.node[0], MACHINES));
+
+	EXPECT_EQ(0, machine_job(WEFT_IOC_JOB_ADD, ALICE, 0));
+	EXPECT_EQ(-EACCES, raw_attach_job(&third, &net.node[1], MACHINES));
+	ASSERT_EQ(0, machine_job(WEFT_IOC_JOB_DEL, 0, 0));
+	EXPECT_EQ(-ESHUTDOWN, raw_id_alloc(&a, 100, 1));
+	EXPECT_EQ(-ESHUTDOWN, raw_id_alloc(&b, 100, 1));
+	EXPECT_EQ(-ENOENT, raw_attach_job(&third, &net.node[1], MACHINES));
+}
+
+TEST_F(jobs, one_that_is_added_in_a_namespace_stays_there_and_hides_the_machines)
+{
+	struct raw_cdm own, other;
+
+	ASSERT_EQ(0, raw_job_add(&net.node[0], MACHINES, 0, 0, 0));
+	EXPECT_EQ(-ENOENT, raw_attach_job(&other, NULL, MACHINES));
+	EXPECT_EQ(-ENOENT, raw_attach_job(&other, &net.node[1], MACHINES));
+	EXPECT_EQ(0, machine_job(WEFT_IOC_JOB_ADD, ALICE, 0));
+	raw_open(&own, &net.node[0], MACHINES);
+	EXPECT_EQ(0, machine_job(WEFT_IOC_JOB_DEL, 0, 0));
+	EXPECT_EQ(100, raw_id_alloc(&own, 100, 1));
+	EXPECT_EQ(0, raw_job_del(&net.node[0], MACHINES));
 }
 
 TEST_F(jobs, attaching_stops_at_three_quotas)
