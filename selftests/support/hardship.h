@@ -9,11 +9,6 @@
 
 #define FAILSLAB	"/sys/kernel/debug/failslab/"
 
-#define run_in(node, ...) do {				\
-	if (test_node_run(node, __VA_ARGS__))		\
-		test_die(__VA_ARGS__);			\
-} while (0)
-
 /*
  * While it is @on, whatever @from sends to @to draws "port unreachable", as from a firewall
  * that rejects. It goes to @decoy, a node with no weft, which answers in the name of @to.

@@ -101,11 +101,13 @@ static void begin_link(struct request *req, int type, int flags, int ifindex)
 void rtnl_add_bridge(int ifindex)
 {
 	struct rtattr *info, *data;
+	char name[IFNAMSIZ];
 	struct request req;
 	uint8_t off = 0;
 
+	snprintf(name, sizeof(name), "bridge%d", ifindex);
 	begin_link(&req, RTM_NEWLINK, NLM_F_CREATE, ifindex);
-	put_string(&req, IFLA_IFNAME, "bridge");
+	put_string(&req, IFLA_IFNAME, name);
 	info = put(&req, IFLA_LINKINFO, NULL, 0);
 	put_string(&req, IFLA_INFO_KIND, "bridge");
 	data = put(&req, IFLA_INFO_DATA, NULL, 0);
@@ -115,7 +117,8 @@ void rtnl_add_bridge(int ifindex)
 	submit(&req, "add a bridge", "bridge");
 }
 
-void rtnl_add_veth(int ifindex, int bridge, int peer_ifindex, int peer_ns, const uint8_t *mac)
+void rtnl_add_veth(int ifindex, int bridge, const char *peer_name, int peer_ifindex, int peer_ns,
+		   const uint8_t *mac)
 {
 	struct ifinfomsg link = { .ifi_index = peer_ifindex };
 	struct rtattr *info, *data, *peer;
@@ -130,7 +133,7 @@ void rtnl_add_veth(int ifindex, int bridge, int peer_ifindex, int peer_ns, const
 	put_string(&req, IFLA_INFO_KIND, "veth");
 	data = put(&req, IFLA_INFO_DATA, NULL, 0);
 	peer = put(&req, VETH_INFO_PEER, &link, sizeof(link));
-	put_string(&req, IFLA_IFNAME, "eth0");
+	put_string(&req, IFLA_IFNAME, peer_name);
 	put_u32(&req, IFLA_NET_NS_FD, peer_ns);
 	put(&req, IFLA_ADDRESS, mac, ETH_ALEN);
 	enclose(&req, peer);

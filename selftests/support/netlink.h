@@ -8,9 +8,11 @@
 
 #include "support.h"
 
+/* Leaves one that exists as it is. */
 void rtnl_add_bridge(int ifindex);
-/* Makes a port of @bridge, and its peer "eth0" in the namespace @peer_ns. */
-void rtnl_add_veth(int ifindex, int bridge, int peer_ifindex, int peer_ns, const uint8_t *mac);
+/* Makes a port of @bridge, and its peer in the namespace @peer_ns. */
+void rtnl_add_veth(int ifindex, int bridge, const char *peer_name, int peer_ifindex, int peer_ns,
+		   const uint8_t *mac);
 /* Whether the kernel has acted on its carrier. IFF_RUNNING is also set before it has looked. */
 bool rtnl_link_ready(int ifindex);
 void rtnl_del_link(int ifindex);

@@ -20,11 +20,11 @@
 
 /* The ends of a veth pair differ in index, or the kernel takes 1 s to notice the carrier. */
 #define LOOPBACK	1
-#define ETH0		50
-#define BRIDGE		99
-#define PORT(index)	(100 + (index))
+#define ETH(nic)	(50 + (nic))
+#define BRIDGE(lan)	(99 - (lan))
+#define PORT(index, nic) (100 + TEST_NODES_MAX * (nic) + (index))
 
-#define MAC(index)	((const uint8_t[]){ 0x02, 0x88, 0, 0, 0, (index) + 1 })
+#define MAC(index, nic)	((const uint8_t[]){ 0x02, 0x88, 0, 0, nic, (index) + 1 })
 #define FEATURES_MAX	128
 
 static int current_namespace(void)
@@ -107,15 +107,21 @@ static bool is_local(const uint8_t *addr6)
 	return mtu > 1500;
 }
 
+void test_parse_ip(uint8_t *ip, const char *text)
+{
+	inet_pton(AF_INET6, "::ffff:0.0.0.0", ip);
+	if (inet_pton(AF_INET, text, ip + 12) != 1 && inet_pton(AF_INET6, text, ip) != 1)
+		test_die("'%s' is not an address", text);
+}
+
 static void name_node(struct test_node *node, int hub, uint8_t index)
 {
 	node->hub = hub;
 	node->index = index;
 	snprintf(node->ip4, sizeof(node->ip4), "10.88.0.%d", index + 1);
 	snprintf(node->ip6, sizeof(node->ip6), "fd88::%x", index + 1);
-	inet_pton(AF_INET6, "::ffff:0.0.0.0", node->addr4);
-	inet_pton(AF_INET, node->ip4, node->addr4 + 12);
-	inet_pton(AF_INET6, node->ip6, node->addr6);
+	test_parse_ip(node->addr4, node->ip4);
+	test_parse_ip(node->addr6, node->ip6);
 }
 
 static void boot_node(struct test_net *net, struct test_node *node, uid_t owner)
@@ -124,24 +130,25 @@ static void boot_node(struct test_net *net, struct test_node *node, uid_t owner)
 	/* No link-local address, and so none of its chatter */
 	test_write("/proc/sys/net/ipv6/conf/default/addr_gen_mode", "1");
 	enter(net->hub);
-	rtnl_add_veth(PORT(node->index), BRIDGE, ETH0, node->fd, MAC(node->index));
+	rtnl_add_veth(PORT(node->index, 0), BRIDGE(0), "eth0", ETH(0), node->fd,
+		      MAC(node->index, 0));
 
 	enter(node->fd);
 	rtnl_link_up(LOOPBACK, 0);
-	rtnl_link_up(ETH0, 0);
-	rtnl_add_address(ETH0, node->addr4);
-	rtnl_add_address(ETH0, node->addr6);
+	rtnl_link_up(ETH(0), 0);
+	rtnl_add_address(ETH(0), node->addr4);
+	rtnl_add_address(ETH(0), node->addr6);
 	for (int i = 0; i < net->count; i++) {
 		if (i == node->index)
 			continue;
-		rtnl_add_neighbour(ETH0, net->node[i].addr4, MAC(i));
-		rtnl_add_neighbour(ETH0, net->node[i].addr6, MAC(i));
+		rtnl_add_neighbour(ETH(0), net->node[i].addr4, MAC(i, 0));
+		rtnl_add_neighbour(ETH(0), net->node[i].addr6, MAC(i, 0));
 	}
-	if (!test_eventually(rtnl_link_ready(ETH0) && is_local(node->addr6), 10000))
+	if (!test_eventually(rtnl_link_ready(ETH(0)) && is_local(node->addr6), 10000))
 		test_die("node %d's link stays down", node->index);
 
 	enter(net->hub);
-	if (!test_eventually(rtnl_link_ready(PORT(node->index)), 10000))
+	if (!test_eventually(rtnl_link_ready(PORT(node->index, 0)), 10000))
 		test_die("node %d's port stays down", node->index);
 }
 
@@ -154,7 +161,7 @@ void test_net_create(struct test_net *net, int count)
 	net->home = current_namespace();
 	net->hub = enter_new_namespace();
 	test_write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
-	rtnl_add_bridge(BRIDGE);
+	rtnl_add_bridge(BRIDGE(0));
 	for (int i = 0; i < count; i++)
 		name_node(&net->node[i], net->hub, i);
 	for (int i = 0; i < count; i++)
@@ -176,7 +183,7 @@ void test_net_hand_over(struct test_net *net, int index, uid_t owner)
 {
 	int origin = visit(net->hub);
 
-	rtnl_del_link(PORT(index));
+	rtnl_del_link(PORT(index, 0));
 	close(net->node[index].fd);
 	boot_node(net, &net->node[index], owner);
 	come_back(origin);
@@ -235,13 +242,77 @@ int test_node_run(const struct test_node *node, const char *format, ...)
 	return test_wait(pid);
 }
 
-void test_node_netem(const struct test_node *node, const struct test_netem *netem)
+void test_node_ip(const struct test_node *node, const char *format, ...)
+{
+	char commands[1536];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(commands, sizeof(commands), format, args);
+	va_end(args);
+	if (test_node_run(node, "exec ip -batch - <<END\n%s\nEND", commands))
+		test_die("ip fails on node %d", node->index);
+}
+
+void test_node_plug(const struct test_node *node, int nic, int lan, const char *ip)
+{
+	int origin = visit(node->hub), port = PORT(node->index, nic);
+	char name[IFNAMSIZ];
+	uint8_t addr[16];
+
+	snprintf(name, sizeof(name), "eth%d", nic);
+	rtnl_add_bridge(BRIDGE(lan));
+	rtnl_add_veth(port, BRIDGE(lan), name, ETH(nic), node->fd, MAC(node->index, nic));
+
+	enter(node->fd);
+	rtnl_link_up(ETH(nic), 0);
+	if (ip) {
+		test_parse_ip(addr, ip);
+		rtnl_add_address(ETH(nic), addr);
+	}
+	if (!test_eventually(rtnl_link_ready(ETH(nic)) && (!ip || !addr[0] || is_local(addr)),
+			     10000))
+		test_die("node %d's %s stays down", node->index, name);
+
+	enter(node->hub);
+	if (!test_eventually(rtnl_link_ready(port), 10000))
+		test_die("the port of node %d's %s stays down", node->index, name);
+	come_back(origin);
+}
+
+void test_nic_netem(const struct test_node *node, int nic, const struct test_netem *netem)
 {
 	static const struct test_netem none;
 	int origin = visit(node->hub);
 
-	rtnl_set_netem(PORT(node->index), netem ?: &none);
+	rtnl_set_netem(PORT(node->index, nic), netem ?: &none);
 	come_back(origin);
+}
+
+void test_nic_power(const struct test_node *node, int nic, bool on)
+{
+	int origin = visit(node->fd);
+
+	if (on)
+		rtnl_link_up(ETH(nic), 0);
+	else
+		rtnl_link_down(ETH(nic));
+	come_back(origin);
+}
+
+void test_nic_mtu(const struct test_node *node, int nic, unsigned int mtu, unsigned int port_mtu)
+{
+	int origin = visit(node->fd);
+
+	rtnl_link_up(ETH(nic), mtu);
+	enter(node->hub);
+	rtnl_link_up(PORT(node->index, nic), port_mtu);
+	come_back(origin);
+}
+
+void test_node_netem(const struct test_node *node, const struct test_netem *netem)
+{
+	test_nic_netem(node, 0, netem);
 }
 
 void test_net_netem(const struct test_net *net, const struct test_netem *netem)
@@ -285,18 +356,13 @@ void test_node_blackhole(const struct test_node *node, bool on)
 {
 	int origin = visit(node->hub);
 
-	rtnl_isolate(PORT(node->index), BRIDGE, on);
+	rtnl_isolate(PORT(node->index, 0), BRIDGE(0), on);
 	come_back(origin);
 }
 
 void test_node_mtu(const struct test_node *node, unsigned int mtu, unsigned int port_mtu)
 {
-	int origin = visit(node->fd);
-
-	rtnl_link_up(ETH0, mtu);
-	enter(node->hub);
-	rtnl_link_up(PORT(node->index), port_mtu);
-	come_back(origin);
+	test_nic_mtu(node, 0, mtu, port_mtu);
 }
 
 static void node_ioctl(const struct test_node *node, unsigned long command, const void *arg)

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* CDMs, ids, jobs and datagrams. */
+#include <ifaddrs.h>
 #include <inttypes.h>
+#include <net/if.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -68,6 +71,64 @@ void raw_open(struct raw_cdm *cdm, const struct test_node *node, uint32_t ptag)
 	raw_take_id(cdm, node ? node->addr4 : loopback, WEFT_ID_AUTO);
 }
 
+unsigned int raw_parse_ips(uint8_t (*list)[16], unsigned int max, const char *ips)
+{
+	unsigned int count = 0;
+	char word[64];
+
+	for (int len; sscanf(ips, "%63s%n", word, &len) == 1; ips += len) {
+		if (count == max)
+			test_die("there are more than %u addresses", max);
+		test_parse_ip(list[count++], word);
+	}
+	return count;
+}
+
+static unsigned int holder_of(const struct ifaddrs *all, const uint8_t *ip)
+{
+	for (const struct ifaddrs *ifa = all; ifa; ifa = ifa->ifa_next) {
+		bool ipv4 = ifa->ifa_addr && ifa->ifa_addr->sa_family == AF_INET;
+		size_t len = ipv4 ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
+		struct weft_name name;
+
+		if (!weft_name_from_sockaddr(ifa->ifa_addr, len, &name) &&
+		    !memcmp(name.ip, ip, sizeof(name.ip)))
+			return if_nametoindex(ifa->ifa_name);
+	}
+	test_die("no interface has the address");
+}
+
+int raw_locals(const struct raw_cdm *cdm, const struct test_node *node, uint32_t flags,
+	       const char *ips)
+{
+	uint8_t list[WEFT_LOCALS_MAX][16];
+	struct weft_locals locals = { .count = raw_parse_ips(list, WEFT_LOCALS_MAX, ips) };
+	int origin = test_node_visit(node);
+	struct ifaddrs *all;
+
+	locals.flags = flags;
+	if (getifaddrs(&all))
+		test_die("list the addresses");
+	for (unsigned int i = 0; i < locals.count; i++) {
+		memcpy(locals.at[i].ip, list[i], sizeof(list[i]));
+		locals.at[i].ifindex = holder_of(all, list[i]);
+	}
+	freeifaddrs(all);
+	test_node_leave(origin);
+	return raw_ioctl(cdm->dev.fd, WEFT_IOC_LOCALS, &locals);
+}
+
+void raw_open_on(struct raw_cdm *cdm, const struct test_node *node, uint32_t flags,
+		 const char *ips)
+{
+	uint8_t list[WEFT_LOCALS_MAX][16];
+
+	raw_parse_ips(list, WEFT_LOCALS_MAX, ips);
+	raw_must(raw_attach_job(cdm, node, WEFT_PTAG_DEFAULT), "attach");
+	raw_must(raw_locals(cdm, node, flags, ips), "give the local addresses");
+	raw_take_id(cdm, list[0], WEFT_ID_AUTO);
+}
+
 void raw_close(struct raw_cdm *cdm)
 {
 	if (munmap(cdm->dev.ctl, cdm->dev.map_size) || close(cdm->dev.fd))
@@ -95,12 +156,24 @@ int64_t raw_id_alloc(const struct raw_cdm *cdm, uint32_t base, uint32_t count)
 	return wl_ids_alloc(&cdm->dev, &base, count) ?: (int64_t)base;
 }
 
-int raw_id_enable(const struct raw_cdm *cdm, uint32_t id, uint32_t counter)
+static int enable_id(const struct raw_cdm *cdm, struct weft_id_enable enable)
 {
-	struct weft_id_enable enable = { .id = id, .counter = counter };
-
 	memcpy(enable.name, cdm->addr.ip, sizeof(enable.name));
 	return raw_ioctl(cdm->dev.fd, WEFT_IOC_ID_ENABLE, &enable);
+}
+
+int raw_id_enable(const struct raw_cdm *cdm, uint32_t id, uint32_t counter)
+{
+	return enable_id(cdm, (struct weft_id_enable){ .id = id, .counter = counter });
+}
+
+void raw_take_marked_id(struct raw_cdm *cdm, uint32_t dscp)
+{
+	struct weft_id_enable enable = { .dscp = WEFT_DSCP_SET | dscp };
+
+	enable.id = raw_must(raw_id_alloc(cdm, WEFT_ID_AUTO, 1), "take an id");
+	raw_must(enable_id(cdm, enable), "enable an id");
+	cdm->addr.id = enable.id;
 }
 
 struct weft_addr raw_addr(const uint8_t *ip, uint32_t id)
@@ -169,6 +242,20 @@ struct weft_link_info raw_link(const struct test_node *node, uint64_t peer)
 			found = links[count];
 	if (!found.node)
 		test_die("there is no link to node %#" PRIx64, peer);
+	return found;
+}
+
+struct weft_rail_info raw_rail(const struct test_node *node, const char *iface)
+{
+	struct weft_rail_info rails[LIST_MAX], found = {};
+	unsigned int ifindex = test_ifindex(node, iface);
+	int fd = test_node_open(node);
+	unsigned int count = raw_list(fd, WEFT_LIST_RAILS, rails, sizeof(*rails), LIST_MAX);
+
+	close(fd);
+	while (count--)
+		if (rails[count].ifindex == ifindex && rails[count].state >= found.state)
+			found = rails[count];
 	return found;
 }
 

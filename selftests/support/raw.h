@@ -43,6 +43,12 @@ int raw_attach_job(struct raw_cdm *cdm, const struct test_node *node, uint32_t p
 void raw_take_id(struct raw_cdm *cdm, const uint8_t *ip, uint32_t id);
 /* Attaches, and takes an automatic id at the node's IPv4 address. */
 void raw_open(struct raw_cdm *cdm, const struct test_node *node, uint32_t ptag);
+/* Gives the CDM the addresses in @ips, between blanks, each with the interface that has it. */
+int raw_locals(const struct raw_cdm *cdm, const struct test_node *node, uint32_t flags,
+	       const char *ips);
+/* Attaches, calls raw_locals(), and takes an automatic id at the first address. */
+void raw_open_on(struct raw_cdm *cdm, const struct test_node *node, uint32_t flags,
+		 const char *ips);
 void raw_close(struct raw_cdm *cdm);
 /* The events that poll(2) reports within @ms, which is not scaled */
 int raw_poll(const struct raw_cdm *cdm, int ms);
@@ -52,6 +58,8 @@ bool raw_woken(const struct raw_cdm *cdm);
 /* Returns the base. */
 int64_t raw_id_alloc(const struct raw_cdm *cdm, uint32_t base, uint32_t count);
 int raw_id_enable(const struct raw_cdm *cdm, uint32_t id, uint32_t counter);
+/* Acts as a new id, whose VCs have the code point @dscp. */
+void raw_take_marked_id(struct raw_cdm *cdm, uint32_t dscp);
 struct weft_addr raw_addr(const uint8_t *ip, uint32_t id);
 
 /* Calls an ioctl on a file of its own, opened in @node. */
@@ -65,6 +73,8 @@ unsigned int raw_list(int fd, uint32_t kind, void *entries, size_t size, unsigne
 unsigned int raw_count(const struct test_node *node, uint32_t kind);
 /* The link from @node to the node whose identity is @peer, and the busiest if there are two */
 struct weft_link_info raw_link(const struct test_node *node, uint64_t peer);
+/* The first of @node's rails in the best state that leave by @iface, or zeros */
+struct weft_rail_info raw_rail(const struct test_node *node, const char *iface);
 /* What the CDM's job uses of @quota */
 uint64_t raw_used(const struct raw_cdm *cdm, unsigned int quota);
 /* The WEFT_WAIT_* of all the node's VCs together */
@@ -86,6 +96,9 @@ bool raw_met(const struct raw_cdm *cdm, uint64_t post, const struct weft_addr *p
 int raw_call(const struct raw_cdm *cdm, const struct weft_addr *peer);
 /* The same, with a wildcard posted at @to. */
 int raw_exchange(const struct raw_cdm *from, const struct raw_cdm *to);
+
+/* Parses addresses between blanks, and returns how many there are. */
+unsigned int raw_parse_ips(uint8_t (*list)[16], unsigned int max, const char *ips);
 
 /* raw_queues.c: VCs, their queues, and one-sided operations */
 
@@ -122,6 +135,9 @@ int raw_connect(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *
 /* Returns its outcome. A failure frees the handle. */
 int raw_connected(struct raw_vc *vc);
 int raw_dial(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *peer, uint32_t path);
+/* Connects to the id of @to by its node's identity, at the addresses in @ips. */
+int raw_dial_node(struct raw_vc *vc, struct raw_cdm *cdm, const struct raw_cdm *to,
+		  const char *ips);
 void raw_accept(struct raw_vc *vc, struct raw_cdm *cdm);
 /* Connects @from to @to, and fills in both ends. */
 void raw_join(struct raw_vc *near, struct raw_cdm *from, struct raw_vc *far, struct raw_cdm *to);
@@ -144,6 +160,28 @@ bool raw_read(struct raw_vc *vc);
 bool raw_read_until(struct raw_vc *vc, uint64_t total);
 /* Moves @len more bytes each way at once, in pieces of random size. */
 bool raw_stream(struct raw_vc *one, struct raw_vc *other, size_t len);
+
+/* Several VCs between two CDMs, which are busy together */
+#define RAW_BUNDLE	8
+#define RAW_BATCH	(16 * KIB)
+
+struct raw_bundle {
+	struct raw_vc near[RAW_BUNDLE], far[RAW_BUNDLE];
+	unsigned int count;
+};
+
+/* Connects @count new ids of @from to @to. */
+void raw_bundle_join(struct raw_bundle *bundle, unsigned int count, struct raw_cdm *from,
+		     struct raw_cdm *to);
+/* Sends @len bytes from each end of each VC, and reads nothing. */
+void raw_bundle_write(struct raw_bundle *bundle, size_t len);
+/* Reads all that has been sent. */
+bool raw_bundle_read(struct raw_bundle *bundle);
+/* Does both, with RAW_BATCH bytes. */
+bool raw_bundle_carries(struct raw_bundle *bundle);
+/* The same, and says whether @node sent any VC's worth by @iface. A failure ends the test. */
+bool raw_bundle_uses(struct raw_bundle *bundle, const struct test_node *node, const char *iface);
+
 /* Whether the two ends are joined: by raw_stream(), or through the mailbox. */
 bool raw_carries(struct raw_vc *one, struct raw_vc *other);
 

@@ -96,6 +96,21 @@ int raw_dial(struct raw_vc *vc, struct raw_cdm *cdm, const struct weft_addr *pee
 	return raw_connect(vc, cdm, peer, path) ?: raw_connected(vc);
 }
 
+int raw_dial_node(struct raw_vc *vc, struct raw_cdm *cdm, const struct raw_cdm *to,
+		  const char *ips)
+{
+	struct weft_vc_connect arg = { .id = cdm->addr.id, .node = to->dev.node };
+	uint8_t list[1 + WEFT_OTHERS_MAX][16];
+	int err;
+
+	arg.other_count = raw_parse_ips(list, 1 + WEFT_OTHERS_MAX, ips) - 1;
+	arg.peer = raw_addr(list[0], to->addr.id);
+	memcpy(arg.others, list + 1, arg.other_count * sizeof(*list));
+	err = raw_ioctl(cdm->dev.fd, WEFT_IOC_VC_CONNECT, &arg);
+	*vc = (struct raw_vc){ .cdm = cdm, .handle = arg.vc };
+	return err ?: raw_connected(vc);
+}
+
 void raw_accept(struct raw_vc *vc, struct raw_cdm *cdm)
 {
 	struct raw_event event = raw_expect(cdm, WEFT_RX_OPEN);
@@ -251,6 +266,66 @@ bool raw_stream(struct raw_vc *one, struct raw_vc *other, size_t len)
 		raw_poll(other->received < there ? other->cdm : one->cdm, 1);
 	}
 	return other->received == there && one->received == back;
+}
+
+void raw_bundle_join(struct raw_bundle *bundle, unsigned int count, struct raw_cdm *from,
+		     struct raw_cdm *to)
+{
+	bundle->count = count;
+	for (unsigned int i = 0; i < count; i++) {
+		raw_take_id(from, from->addr.ip, WEFT_ID_AUTO);
+		raw_join(&bundle->near[i], from, &bundle->far[i], to);
+	}
+}
+
+void raw_bundle_write(struct raw_bundle *bundle, size_t len)
+{
+	for (unsigned int i = 0; i < bundle->count; i++) {
+		if (raw_write(&bundle->near[i], len) != len ||
+		    raw_write(&bundle->far[i], len) != len)
+			test_die("VC %u does not take %zu bytes", i, len);
+	}
+}
+
+bool raw_bundle_read(struct raw_bundle *bundle)
+{
+	uint64_t deadline = 0, before = UINT64_MAX;
+
+	for (;;) {
+		uint64_t there = 0, back = 0;
+
+		for (unsigned int i = 0; i < bundle->count; i++) {
+			if (!raw_read(&bundle->near[i]) || !raw_read(&bundle->far[i]))
+				return false;
+			there += bundle->near[i].sent - bundle->far[i].received;
+			back += bundle->far[i].sent - bundle->near[i].received;
+		}
+		if (!there && !back)
+			return true;
+		if (there + back != before) {
+			before = there + back;
+			deadline = test_deadline(RAW_PATIENCE_MS);
+		} else if (test_expired(deadline)) {
+			fprintf(stderr, "# stalled with %lu and %lu bytes to go\n", there, back);
+			return false;
+		}
+		raw_poll(there ? bundle->far->cdm : bundle->near->cdm, 1);
+	}
+}
+
+bool raw_bundle_carries(struct raw_bundle *bundle)
+{
+	raw_bundle_write(bundle, RAW_BATCH);
+	return raw_bundle_read(bundle);
+}
+
+bool raw_bundle_uses(struct raw_bundle *bundle, const struct test_node *node, const char *iface)
+{
+	uint64_t before = test_sent(node, iface);
+
+	if (!raw_bundle_carries(bundle))
+		test_die("the VCs do not carry their streams");
+	return test_sent(node, iface) - before >= RAW_BATCH;
 }
 
 bool raw_carries(struct raw_vc *one, struct raw_vc *other)

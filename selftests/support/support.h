@@ -66,6 +66,16 @@ int test_node_open(const struct test_node *node);
 /* Runs a shell command, in @node unless that is NULL; returns as test_wait() does. */
 int test_node_run(const struct test_node *node, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+/* The same, for a command that must succeed */
+#define run_in(node, ...) do {				\
+	if (test_node_run(node, __VA_ARGS__))		\
+		test_die(__VA_ARGS__);			\
+} while (0)
+/* Gives lines of commands to one ip(8), which is slow to start. */
+void test_node_ip(const struct test_node *node, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+/* Either family, to the 16 bytes of struct weft_addr */
+void test_parse_ip(uint8_t *ip, const char *text);
 
 struct test_netem {
 	double loss;		/* all three in percent */
@@ -85,6 +95,17 @@ void test_node_blackhole(const struct test_node *node, bool on);
 /* Sets the MTU of @node's eth0, and of its port, which drops larger packets silently. */
 void test_node_mtu(const struct test_node *node, unsigned int mtu, unsigned int port_mtu);
 
+/*
+ * Gives @node the interface eth@nic, on the bridge @lan, with @ip in a /24 or /64 unless that
+ * is NULL. Its eth0 is on bridge 0. Neighbours on the new one are found by asking.
+ */
+void test_node_plug(const struct test_node *node, int nic, int lan, const char *ip);
+/* Sets the interface up or down. Other nodes see no change of carrier. */
+void test_nic_power(const struct test_node *node, int nic, bool on);
+/* As test_node_netem() and test_node_mtu() are for eth0 */
+void test_nic_netem(const struct test_node *node, int nic, const struct test_netem *netem);
+void test_nic_mtu(const struct test_node *node, int nic, unsigned int mtu, unsigned int port_mtu);
+
 /* In these, a NULL @node is the one that the calling thread is in. */
 void test_node_info(const struct test_node *node, struct weft_node_info *info);
 uint64_t test_node_stat(const struct test_node *node, unsigned int stat);
@@ -92,6 +113,26 @@ void test_node_set(const struct test_node *node, const struct weft_tunables *tun
 void test_node_death_ms(const struct test_node *node, unsigned int ms);
 /* Each letter of @names stands for a key, which is the start of that letter's pattern. */
 void test_node_keys(const struct test_node *node, const char *names);
+
+/* What a node sends */
+
+unsigned int test_ifindex(const struct test_node *node, const char *iface);
+/* Bytes of any kind, as the interface counts them */
+uint64_t test_sent(const struct test_node *node, const char *iface);
+
+/* A UDP packet, or an aggregate of them */
+struct test_packet {
+	unsigned int ifindex;
+	unsigned int len;	/* with the IP header */
+	uint8_t from[16];
+	uint8_t dscp;
+	uint8_t ecn;
+};
+
+/* Returns a descriptor that keeps all that @node sends from now on, by any interface. */
+int test_tap_open(const struct test_node *node);
+/* Takes the oldest. Returns false if there is none. */
+bool test_tap_next(int tap, struct test_packet *packet);
 
 /* Files */
 

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The code point and the ECN field of data packets, as they leave. */
+#include <netinet/ip.h>
+
+#include "support/raw_harness.h"
+
+#define SMALL	500	/* more than any packet without data */
+#define AF11	10
+#define EF	46
+
+FIXTURE(dscp) {
+	struct raw_cdm a, b;
+};
+
+FIXTURE_VARIANT(dscp) {
+	struct raw_route route;
+};
+
+FIXTURE_VARIANT_ADD(dscp, ipv4) { RAW_IPV4 };
+FIXTURE_VARIANT_ADD(dscp, ipv6) { RAW_IPV6 };
+
+static void set_dscp(const struct test_node *node, uint32_t dscp)
+{
+	struct weft_node_info info;
+
+	test_node_info(node, &info);
+	info.tunables.dscp = dscp;
+	test_node_set(node, &info.tunables);
+}
+
+FIXTURE_SETUP(dscp)
+{
+	set_dscp(&net.node[0], 0);
+	raw_open_ends(&self->a, &self->b, &variant->route);
+}
+
+FIXTURE_TEARDOWN_PARENT(dscp)
+{
+	EXPECT_TRUE(raw_all_idle(_metadata));
+}
+
+/* A lone small message has a way of its own through the module, so both kinds are sent. */
+static bool is_marked(struct raw_vc *from, struct raw_vc *to, unsigned int dscp)
+{
+	int tap = test_tap_open(&net.node[0]);
+	struct test_packet packet;
+	size_t bytes = 0;
+
+	raw_write_queued(from, SMALL);
+	raw_doorbell(from->cdm);
+	if (!raw_read_until(to, from->sent) || !raw_write(from, RAW_BATCH) ||
+	    !raw_read_until(to, from->sent) || !raw_eventually(!raw_waits(&net.node[0])))
+		return false;
+	while (test_tap_next(tap, &packet)) {
+		if (packet.len < SMALL)
+			continue;
+		if (packet.dscp != dscp || packet.ecn != IPTOS_ECN_ECT0) {
+			printf("# %u bytes have DSCP %u and ECN %u\n", packet.len, packet.dscp,
+			       packet.ecn);
+			return false;
+		}
+		bytes += packet.len;
+	}
+	close(tap);
+	return bytes >= SMALL + RAW_BATCH;
+}
+
+TEST_F(dscp, is_the_nodes_unless_the_id_has_its_own)
+{
+	struct raw_vc plain[2], called[2], zero[2];
+
+	raw_join(&plain[0], &self->a, &plain[1], &self->b);
+	ASSERT_TRUE(is_marked(&plain[0], &plain[1], 0));
+
+	set_dscp(&net.node[0], AF11);
+	raw_take_id(&self->a, self->a.addr.ip, WEFT_ID_AUTO);
+	raw_join(&plain[0], &self->a, &plain[1], &self->b);
+	raw_take_marked_id(&self->a, EF);
+	raw_join(&called[1], &self->b, &called[0], &self->a);
+	raw_take_marked_id(&self->a, 0);
+	raw_join(&zero[0], &self->a, &zero[1], &self->b);
+
+	EXPECT_TRUE(is_marked(&called[0], &called[1], EF));
+	EXPECT_TRUE(is_marked(&plain[0], &plain[1], AF11));
+	EXPECT_TRUE(is_marked(&zero[0], &zero[1], 0));
+}
+
+int main(int argc, char **argv)
+{
+	return raw_main(argc, argv, 2);
+}
