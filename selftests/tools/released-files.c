@@ -119,6 +119,7 @@ TEST_F(released, every_tunable_takes_the_value_in_the_file)
 	EXPECT_EQ(120000, info.tunables.death_ms);
 	EXPECT_EQ(45000, info.tunables.linger_ms);
 	EXPECT_EQ(0, info.tunables.user_namespaces);
+	EXPECT_EQ(0, info.tunables.dscp);
 	EXPECT_STREQ("10.1.0.0/16", info.tunables.iface);
 	EXPECT_EQ(0, test_node_run(NULL, "grep -qx off " POLLER));
 	for (size_t i = 0; i < ARRAY_SIZE(limits); i++)

@@ -53,7 +53,7 @@ healthy() {
 	for node in a b; do
 		in_node "$node" weftctl key load "$scratch/key" || return
 	done
-	expect 0 $'^(ok [^\n]*\n){7}ok +mtu +packets of 1500 bytes pass$' \
+	expect 0 $'^(ok [^\n]*\n){9}ok +mtu +packets of 1500 bytes pass$' \
 		in_node a prlimit --memlock=unlimited weftctl doctor -t "$patience" 10.88.0.2
 }
 
@@ -104,6 +104,58 @@ blocked() {
 	ip -n b rule del pref 1 && return "$status"
 }
 
+full_queue() {
+	local status
+
+	tc -n b qdisc add dev eth0 root pfifo limit 0 || return
+	eventually 60 refuses_much
+	status=$?
+	tc -n b qdisc delete dev eth0 root && return "$status"
+}
+
+refuses_much() {
+	! in_node b weftctl ping -c 1 -t 300ms 10.88.0.3 &&
+		diagnoses 0 queue warning queue-drops 'refused [1-9]' in_node b weftctl doctor
+}
+
+# From here on eth1 joins a and b too. Only it has an MTU of 1300.
+add_eth1() {
+	ip -n a link add eth1 index 60 mtu 1300 type veth peer name eth1 index 61 mtu 1300 netns b &&
+		ip -n a -batch - <<<$'address add 10.88.1.1/24 dev eth1\nlink set eth1 up' &&
+		ip -n b -batch - <<<$'address add 10.88.1.2/24 dev eth1\nlink set eth1 up'
+}
+
+# A route draws what is not bound to eth1 away from it.
+keeps_to_its_iface() {
+	local status
+
+	add_eth1 && ip -n a route add 10.88.1.2 via 10.88.0.2 mtu 1200 || return
+	WEFT_IFACE=eth1 expect 0 'prefer eth1.*packets of 1300 bytes pass' doctor 10.88.1.2 &&
+		WEFT_IFACE=eth1 diagnoses 1 peer fault no-route '10.88.0.2 from eth1' doctor 10.88.0.2 &&
+		in_node a weftctl set iface=10.88.1.0/24 &&
+		expect 1 "no route to 10.88.0.2 from 10.88.1.0/24.*'weftctl set iface='" \
+			in_node a weftctl ping -c 1 10.88.0.2 &&
+		expect 1 'matches eth9.*WEFT_IFACE' in_node a env WEFT_IFACE=eth9 weftctl ping 10.88.0.2
+	status=$?
+	in_node a weftctl set iface= && ip -n a route delete 10.88.1.2 && return "$status"
+}
+
+# A node listens in a VRF once a program has used it there, as b's ping does.
+works_in_a_vrf() {
+	local node
+
+	modprobe vrf || return
+	for node in a b; do
+		ip -n "$node" -batch - <<<$'link add blue up type vrf table 10\nlink set eth1 master blue' ||
+			return
+	done
+	WEFT_IFACE=eth1 in_node b weftctl ping -c 1 -t "$patience" 10.88.1.2 &&
+		WEFT_IFACE=eth1 expect 0 '10.88.1.2 answered.*1300 bytes pass' doctor 10.88.1.2 &&
+		expect 0 'prefer eth1.*10.88.1.2 answered.*1300 bytes pass' \
+			in_node a "${enter_vrf[@]}" blue weftctl doctor -t "$patience" 10.88.1.2 &&
+		diagnoses 1 peer fault no-route 10.88.1.2 doctor 10.88.1.2
+}
+
 # A port passes four bytes more than its MTU, which are meant for a VLAN tag.
 black_hole() {
 	ip -n "$hub" link set to-b mtu 1396 &&
@@ -145,6 +197,9 @@ check "an interface that is not there" \
 check "no route" diagnoses 1 peer fault no-route 10.89.0.1 doctor 10.89.0.1
 check "a peer with no weft" diagnoses 1 peer fault no-peer-module 10.88.0.3 doctor 10.88.0.3
 check "a blocked port" blocked
+check "a queue that refuses packets" full_queue
+check "the chosen interface is kept to" keeps_to_its_iface
+check "a peer in a VRF" works_in_a_vrf
 check "an MTU black hole" black_hole
 check "a peer that ignores echoes" no_echo
 check "a missing module" no_module

@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <sys/prctl.h>
 
-#include "support/raw_harness.h"
 #include "support/side.h"
+#include "support/two_lans.h"
 #include "support/wire_peer.h"
 
 FIXTURE(weftctl) {
@@ -118,6 +118,88 @@ TEST_F(weftctl, a_process_name_cannot_forge_output)
 	EXPECT_TRUE(shows(self, "cdm * comm=a\\x20b\\x0a\\x22\\x1b\\xff ids=1 *"));
 	EXPECT_EQ(0, run(self, &net.node[0],
 			 "weftctl status --json | jq -e '.cdms | length == 2'"));
+}
+
+TEST_F(weftctl, status_has_every_json_field_of_the_first_release)
+{
+	static const char *const records[][2] = {
+		{ "node", "id port abi wire_version keys" },
+		{ "local, .wire, .verbs", "tx_messages tx_bytes rx_messages rx_bytes" },
+		{ "counters", "tx_packets tx_bytes rx_packets rx_bytes retransmits timeouts" },
+		{ "counters", "not_ready kicks polled dgrams puts gets atomics attended unqueued" },
+		{ "drops", "malformed checksum port key token stale memory route rate" },
+		{ "jobs[0]", "ptag cookie users cdms ids cqes mrs vcs dgrams parked bytes" },
+		{ "jobs[0]", "pinned windows" },
+		{ "cdms[0]", "serial ptag user pid comm ids first_id vcs mrs dgrams unsent_bytes" },
+		{ "cdms[0]", "unread_bytes local_tx_messages wire_rx_bytes verbs_tx_bytes" },
+		{ "vcs[0]", "cdm pid ptag id peer peer_id path state waits unacked_bytes" },
+		{ "vcs[0]", "unacked_ms error" },
+		{ "peers[0]", "address from node users rtt_us retransmits cwnd silent_ms mtu" },
+		{ "peers[0]", "route_mtu" },
+	};
+	char command[2048] = "weftctl status --json | jq -c '[]", *end = strchr(command, '\0');
+
+	for (size_t i = 0; i < ARRAY_SIZE(records); i++)
+		end += sprintf(end, " + [(.%s) | (\"%s\" / \" \" - keys)[]]", records[i][0],
+			       records[i][1]);
+	sprintf(end, "'");
+	ASSERT_EQ(0, run(self, &net.node[0], command));
+	EXPECT_STREQ("[]\n", self->output);
+}
+
+static void join_by_unequal_lans(struct two_lans *lans)
+{
+	two_lans_create(lans);
+	test_nic_mtu(lans->here, 1, 9000, 9000);
+	test_nic_mtu(lans->there, 1, 9000, 9000);
+	two_lans_join(lans, 1, BOTH_HERE, BOTH_THERE);
+}
+
+TEST_F(weftctl, status_shows_each_rail)
+{
+	struct two_lans lans;
+
+	join_by_unequal_lans(&lans);
+	ASSERT_TRUE(two_lans_use(&lans, "eth1"));
+	ASSERT_TRUE(two_lans_rail_is(&lans, lans.here, "eth0", WEFT_RAIL_STANDBY));
+	ASSERT_EQ(0, run(self, lans.here, "weftctl status"));
+	EXPECT_TRUE(shows(self, "peer address=10.88.0.2 * rails=[2-9] * mtu=9000 *"));
+	EXPECT_TRUE(shows(self, "rail address=10.88.0.2 from=10.88.0.1 * %s * mtu=1500 *",
+			  "state=standby iface=eth0"));
+	EXPECT_TRUE(shows(self, "rail address=10.88.1.2 from=10.88.1.1 node=0x%016lx * %s * %s",
+			  lans.b.dev.node, "state=active iface=eth1 megabits=10000",
+			  "tx_bytes=[1-9]* rtt_us=[1-9]* cwnd=[1-9]* mtu=9000 * flows=[1-9]*"));
+	EXPECT_TRUE(shows(self, "counters * congested=0"));
+	EXPECT_TRUE(shows(self, "drops * queue=0 gaps=0"));
+	EXPECT_EQ(0, run(self, lans.here, "weftctl status --json | jq -e '.peers[0] as $p | "
+			 "[.rails[] | select(.link == $p.link)] | length == $p.rails'"));
+}
+
+TEST_F(weftctl, doctor_names_a_rail_that_is_down_and_a_link_with_none_that_works)
+{
+	static const struct test_netem silent = { .loss = 100 };
+	struct two_lans lans;
+
+	join_by_unequal_lans(&lans);
+	ASSERT_TRUE(two_lans_use(&lans, "eth1"));
+	ASSERT_EQ(0, run(self, lans.here, "weftctl doctor"));
+	EXPECT_TRUE(shows(self, "ok *rails *"));
+
+	two_lans_netem(&lans, 1, &silent);
+	ASSERT_TRUE(two_lans_rail_is(&lans, lans.here, "eth1", WEFT_RAIL_DOWN));
+	ASSERT_EQ(0, run(self, lans.here, "weftctl doctor -t 1min 10.88.0.2"));
+	EXPECT_TRUE(shows(self, "warning rails * from 10.88.1.1 to 10.88.1.2 has stopped *"));
+	EXPECT_TRUE(shows(self, "* remedy: check eth1, *"));
+	ASSERT_EQ(0, run(self, lans.here, "weftctl doctor 10.88.0.1"));
+	EXPECT_TRUE(shows(self, "ok *rails *"));
+
+	two_lans_netem(&lans, 0, &silent);
+	raw_bundle_write(&lans.vcs, RAW_BATCH);
+	ASSERT_TRUE(two_lans_soon(&lans, raw_rail(lans.here, "eth0").state == WEFT_RAIL_DOWN));
+	ASSERT_EQ(1, run(self, lans.here, "weftctl doctor --json"));
+	EXPECT_TRUE(shows(self, "*\"no-rail\", \"cause\": \"no rail to 10.88.0.2 works*"));
+	two_lans_netem(&lans, 0, NULL);
+	ASSERT_TRUE(raw_bundle_read(&lans.vcs));
 }
 
 TEST_F(weftctl, doctor_names_a_peer_of_another_version_and_a_port_in_use)

@@ -105,7 +105,18 @@ sets_tunables() {
 		expect 2 "iface: '10.1.0/16' is not a subnet" ctl set iface=10.1.0/16 &&
 		expect 2 "unknown tunable 'deaf'" ctl set deaf=1s &&
 		expect 0 'death=1500ms linger=120s iface=10.88.0.0/24 ' ctl set &&
-		ctl set death=10min
+		ctl set death=10min iface=
+}
+
+sets_the_dscp() {
+	local pair
+
+	for pair in 63=63 0x1a=26 EF=46 cs6=48 AF21=18 0=0; do
+		ctl set "dscp=${pair%=*}" && expect 0 " dscp=${pair#*=} " ctl set || return
+	done
+	expect 2 "dscp: '184' is not between 0 and 63" ctl set dscp=184 &&
+		expect 2 "dscp: 'AF51' is neither a number from 0 to 63 nor a name" ctl set dscp=AF51 &&
+		expect 2 "dscp: '' is neither" ctl set dscp=
 }
 
 # In a network namespace that an unprivileged user has made
@@ -126,10 +137,10 @@ applies_a_folder() {
 	local etc=$scratch/etc
 
 	mkdir "$etc" && in_node b weftctl apply "$etc" && weftctl key new "$etc/key" &&
-		printf '# ours\r\ndeath=7s  linger=8s # both\r\n\r\n\tiface=eth0' >"$etc/tunables" &&
+		printf '# ours\r\ndeath=7s  linger=8s # both\r\n\r\n\tiface=eth0 dscp=cs1' >"$etc/tunables" &&
 		in_node b weftctl apply "$etc" &&
 		expect 0 'count=1 source=namespace' in_node b weftctl key &&
-		expect 0 'death=7s linger=8s iface=eth0 ' in_node b weftctl set &&
+		expect 0 'death=7s linger=8s iface=eth0 dscp=8 ' in_node b weftctl set &&
 		in_node b weftctl key clear
 }
 
@@ -190,6 +201,7 @@ check "a key has the same fingerprint everywhere" shows_a_keys_fingerprint
 check "a key file may have CRLF, comments or no final newline" reads_a_key_in_any_dress
 check "a bad key file is named, with its line" names_bad_key_files
 check "tunables are set, all or none" sets_tunables
+check "the code point is set by number or by name" sets_the_dscp
 check "users' namespaces get the key once they are admitted" admits_user_namespaces
 check "a folder's key and tunables are applied" applies_a_folder
 check "a bad folder is named, with its file" names_bad_folders

@@ -2,7 +2,6 @@
 /* Each check ends in one finding. Those that depend on a failed one are left out. */
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,13 +9,13 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <weft.h>
 
 #include "weftctl.h"
 
 #define MEMLOCK_WANTED	(64 << 20)
-#define FLOW_LOOKS	10
-#define FLOW_PAUSE_US	100000
+#define LOOKS		10
+#define LOOK_PAUSE_US	100000
+#define REFUSED_ONE_IN	100
 
 enum verdict { OK, UNKNOWN, WARNING, FAULT };
 
@@ -58,7 +57,9 @@ static bool check_module(struct device *dev, struct pinger *pinger, const struct
 {
 	struct problem problem;
 
-	if (!device_try_open(dev, &problem) || !pinger_init(pinger, dev, args, &problem)) {
+	/* With no interface the job cannot be joined, and check_iface() says why. */
+	if (!device_try_open(dev, &problem) ||
+	    (weft_ifaces(NULL, 0) > 0 && !pinger_init(pinger, dev, args, &problem))) {
 		report("module", FAULT, &problem);
 		return false;
 	}
@@ -86,21 +87,13 @@ static void check_device(const struct device *dev)
 
 static void check_iface(const struct device *dev)
 {
-	const char *chosen = getenv("WEFT_IFACE");
-	bool own = chosen && *chosen;
 	struct weft_iface first;
 	struct problem problem;
 
-	if (weft_ifaces(&first, 1) > 0) {
+	if (find_iface(dev, &first, &problem))
 		report_ok("iface", "programs prefer %s", first.name);
-		return;
-	}
-	chosen = own ? chosen : dev->info.tunables.iface;
-	problem_cause(&problem, "iface", "no interface that is up has an address%s%s",
-		      *chosen ? " and matches " : "", chosen);
-	problem_remedy(&problem, "see 'ip address', and correct %s",
-		       own ? "WEFT_IFACE" : "it or 'weftctl set iface='");
-	report("iface", FAULT, &problem);
+	else
+		report("iface", FAULT, &problem);
 }
 
 static void check_memlock(void)
@@ -141,100 +134,77 @@ static void check_key(const struct device *dev)
 	}
 }
 
-/*
- * Finds the link with the most dead flows, of those to @host unless that is NULL. The module
- * tests flows only while a link has users.
- */
-static bool find_dead_flows(const struct device *dev, const struct host *host,
-			    struct weft_link_info *worst)
+/* A new rail or flow does not work until its first answer. */
+static bool persists(const struct device *dev, const struct host *host, link_test test,
+		     struct problem *problem)
 {
-	unsigned int count;
-	struct weft_link_info *links = device_list(dev, WEFT_LIST_LINKS, sizeof(*links), &count);
-
-	*worst = (struct weft_link_info){};
-	for (const struct weft_link_info *link = links; link < links + count; link++) {
-		if (link->users && link->best.dead_flows > worst->best.dead_flows &&
-		    (!host || !memcmp(link->remote, host->ip, sizeof(host->ip))))
-			*worst = *link;
+	for (int look = 0; look < LOOKS; look++) {
+		if (!find_link(dev, host, test, problem))
+			return false;
+		usleep(LOOK_PAUSE_US);
 	}
-	free(links);
-	return worst->best.dead_flows;
+	return true;
 }
 
-static void explain_flows(struct problem *problem, const struct weft_link_info *link,
-			  unsigned int port)
+static void check_rails(const struct device *dev, const struct host *host)
 {
-	char peer[INET6_ADDRSTRLEN];
+	struct problem problem;
 
-	format_address(peer, link->remote);
-	if (link->best.flows || !link->best.reverse_flows) {
-		problem_cause(problem, "dead-flows", "%u of %u source ports get no answer from %s",
-			      link->best.dead_flows, link->best.dead_flows + link->best.flows, peer);
-		problem_remedy(problem, link->best.flows ?
-			       "the others are in use; look for a bad link in a bond or in ECMP" :
-			       "see whether that node is up, and the network to it");
-	} else if (link->flags & WEFT_LINK_TRANSLATED) {
-		problem_cause(problem, "reverse-only", "a node behind NAT at %s %s", peer,
-			      "is reached only by answering it, so it must always call first");
-		problem_remedy(problem, "if others must call it, give it a routed address");
-	} else {
-		problem_cause(problem, "reverse-only", "%s %s", peer,
-			      "is reached only by answering it, so it must always call first");
-		problem_remedy(problem, "if others must call it, let UDP to port %u through %s",
-			       port, "its firewall");
-	}
+	if (persists(dev, host, has_no_rail, &problem))
+		report("rails", FAULT, &problem);
+	else if (persists(dev, host, has_dead_rail, &problem))
+		report("rails", WARNING, &problem);
+	else
+		report_ok("rails", "no running job has lost a rail");
 }
 
 static void check_flows(const struct device *dev, const struct host *host)
 {
-	struct weft_link_info link;
 	struct problem problem;
 
-	/* A new flow counts as dead until its first answer. */
-	for (int look = 0; look < FLOW_LOOKS; look++) {
-		if (!find_dead_flows(dev, host, &link)) {
-			report_ok("flows", "no running job has met a source port that fails");
-			return;
-		}
-		usleep(FLOW_PAUSE_US);
-	}
-	explain_flows(&problem, &link, dev->info.port);
-	report("flows", WARNING, &problem);
+	if (persists(dev, host, has_dead_flows, &problem))
+		report("flows", WARNING, &problem);
+	else
+		report_ok("flows", "no running job has met a source port that fails");
 }
 
-static bool check_peer(const struct pinger *pinger, const struct host *host)
+/* A few refusals are how a full queue slows a sender. */
+static void check_queue(const struct device *dev)
+{
+	uint64_t refused = dev->info.stat[WEFT_STAT_DROP_QUEUE];
+	uint64_t all = refused + dev->info.stat[WEFT_STAT_TX_PACKETS];
+	struct problem problem;
+
+	problem_cause(&problem, "queue-drops", "this node's qdisc or firewall has refused %" PRIu64
+		      " of %" PRIu64 " packets since weft started here", refused, all);
+	if (refused * REFUSED_ONE_IN <= all) {
+		report_ok("queue", "%s", problem.cause);
+		return;
+	}
+	problem_remedy(&problem, "if 'tc -s qdisc' shows drops, lengthen that queue or %s",
+		       "use fq_codel; otherwise let weft's UDP through the output rules");
+	report("queue", WARNING, &problem);
+}
+
+static bool check_peer(const struct pinger *pinger, const struct host *host, struct pong *pong)
 {
 	struct problem problem;
-	struct pong pong = {};
 
-	if (!ping(pinger, host, &pong, &problem)) {
+	if (!ping(pinger, host, pong, &problem)) {
 		report("peer", FAULT, &problem);
 		return false;
 	}
-	report_ok("peer", "%s answered in %" PRIu64 " us%s", host->text, pong.time_us,
-		  pong.node == pinger->dev->info.node ? ", and is this node" : "");
+	report_ok("peer", "%s answered in %" PRIu64 " us%s", host->text, pong->time_us,
+		  pong->node == pinger->dev->info.node ? ", and is this node" : "");
 	return true;
 }
 
-/* The handshake has told the module the other end's MTU, which it never exceeds. */
-static unsigned int agreed_mtu(const struct device *dev, const struct host *host)
+static void check_mtu(const struct device *dev, const struct host *host, uint64_t node)
 {
-	unsigned int count, mtu = UINT_MAX;
-	struct weft_link_info *links = device_list(dev, WEFT_LIST_LINKS, sizeof(*links), &count);
-
-	for (unsigned int i = 0; i < count; i++) {
-		if (!memcmp(links[i].remote, host->ip, sizeof(host->ip)) && links[i].best.route_mtu)
-			mtu = links[i].best.route_mtu;
-	}
-	free(links);
-	return mtu;
-}
-
-static void check_mtu(const struct device *dev, const struct host *host)
-{
+	struct weft_rail_info rail = rail_to(dev, host, node);
 	struct problem problem;
 	struct path_mtu mtu;
-	int err = measure_mtu(host, agreed_mtu(dev, host), &mtu);
+	int err = measure_mtu(host, &rail, &mtu);
 
 	if (err == -ETIMEDOUT) {
 		problem_cause(&problem, "no-echo", "%s does not answer ICMP echoes", host->text);
@@ -259,7 +229,8 @@ static void check_mtu(const struct device *dev, const struct host *host)
 
 static int doctor(const struct args *args)
 {
-	struct pinger pinger;
+	struct pinger pinger = {};
+	struct pong pong = {};
 	struct device dev;
 	struct host host;
 	bool usable;
@@ -273,11 +244,13 @@ static int doctor(const struct args *args)
 		check_device(&dev);
 		check_key(&dev);
 		check_iface(&dev);
+		check_rails(&dev, args->count ? &host : NULL);
 		check_flows(&dev, args->count ? &host : NULL);
+		check_queue(&dev);
 	}
 	check_memlock();
-	if (usable && args->count && check_peer(&pinger, &host))
-		check_mtu(&dev, &host);
+	if (usable && pinger.raw && args->count && check_peer(&pinger, &host, &pong))
+		check_mtu(&dev, &host, pong.node);
 	out_list_end();
 	return faults ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -163,6 +163,8 @@ int main(int argc, char **argv)
 	const struct command *command;
 	struct args args = {};
 
+	/* The commands explain libweft's failures themselves. */
+	setenv("WEFT_LOG", "none", 0);
 	parse_options(&args, argc, argv);
 	if (args.count && !strcmp(args.word[0], "help")) {
 		given['h'] = true;

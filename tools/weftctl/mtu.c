@@ -36,20 +36,33 @@ struct prober {
 	struct sockaddr_storage to;
 };
 
-static int open_socket(struct prober *p, const struct host *host)
+static void make_sockaddr(struct sockaddr_storage *to, const uint8_t *ip)
+{
+	struct weft_name name = {};
+
+	memcpy(name.ip, ip, sizeof(name.ip));
+	weft_name_to_sockaddr(&name, (struct sockaddr *)to, sizeof(*to));
+}
+
+/* Under "ip vrf exec" a socket has its VRF's device, which only root may change. */
+static int follow_rail(const struct prober *p, const struct weft_rail_info *rail)
+{
+	struct sockaddr_storage from;
+
+	if (setsockopt(p->fd, SOL_SOCKET, SO_BINDTOIFINDEX, &rail->ifindex,
+		       sizeof(rail->ifindex)) && errno != EPERM)
+		return -1;
+	make_sockaddr(&from, rail->local);
+	return bind(p->fd, (struct sockaddr *)&from, sizeof(from));
+}
+
+static int open_socket(struct prober *p, const struct host *host, const struct weft_rail_info *rail)
 {
 	int family = p->ipv4 ? AF_INET : AF_INET6;
 	int protocol = p->ipv4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
-	struct sockaddr_in6 *six = (void *)&p->to;
-	struct sockaddr_in *four = (void *)&p->to;
 	int dont_fragment = IP_PMTUDISC_DO;
 
-	p->to.ss_family = family;
-	if (p->ipv4)
-		memcpy(&four->sin_addr, host->ip + 12, sizeof(four->sin_addr));
-	else
-		memcpy(&six->sin6_addr, host->ip, sizeof(six->sin6_addr));
-
+	make_sockaddr(&p->to, host->ip);
 	p->fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, protocol);
 	p->raw = p->fd < 0;
 	if (p->raw)
@@ -59,6 +72,7 @@ static int open_socket(struct prober *p, const struct host *host)
 	if (setsockopt(p->fd, p->ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
 		       p->ipv4 ? IP_MTU_DISCOVER : IPV6_MTU_DISCOVER, &dont_fragment,
 		       sizeof(dont_fragment)) ||
+	    (rail->node && follow_rail(p, rail)) ||
 	    connect(p->fd, (struct sockaddr *)&p->to, sizeof(p->to)))
 		return -errno;
 	return 0;
@@ -161,10 +175,12 @@ static int search(struct prober *p, unsigned int limit, struct path_mtu *mtu)
 	return 0;
 }
 
-int measure_mtu(const struct host *host, unsigned int limit, struct path_mtu *mtu)
+int measure_mtu(const struct host *host, const struct weft_rail_info *rail, struct path_mtu *mtu)
 {
+	/* The module has been told the other end's MTU, which it never exceeds. */
+	unsigned int limit = rail->figures.route_mtu ?: IP_MAXPACKET;
 	struct prober prober = { .ipv4 = is_ipv4(host->ip) };
-	int err = open_socket(&prober, host);
+	int err = open_socket(&prober, host, rail);
 
 	if (!err)
 		err = search(&prober, limit < IP_MAXPACKET ? limit : IP_MAXPACKET, mtu);

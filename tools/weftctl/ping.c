@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -41,29 +40,58 @@ static void explain_job(struct problem *problem, int error, uint32_t ptag)
 	}
 }
 
-/* In the job that the caller's programs would join */
+static const char *own_iface(void)
+{
+	const char *chosen = getenv("WEFT_IFACE");
+
+	return chosen && *chosen ? chosen : NULL;
+}
+
+bool find_iface(const struct device *dev, struct weft_iface *iface, struct problem *problem)
+{
+	const char *chosen = own_iface() ?: dev->info.tunables.iface;
+
+	if (weft_ifaces(iface, 1) > 0)
+		return true;
+	problem_cause(problem, "iface", "no interface that is up has an address%s%s",
+		      *chosen ? " and matches " : "", chosen);
+	problem_remedy(problem, "see 'ip address', and correct %s",
+		       own_iface() ? "WEFT_IFACE" : "it or 'weftctl set iface='");
+	return false;
+}
+
+/* In the job that the caller's programs would join, and on their addresses */
 bool pinger_init(struct pinger *pinger, const struct device *dev, const struct args *args,
 		 struct problem *problem)
 {
 	const char *job = getenv("WEFT_JOB");
-	struct weft_attach attach = {
-		.abi = WEFT_ABI_VERSION,
-		.ptag = job && *job ? parse_number("WEFT_JOB", job, 0, UINT32_MAX) : 0,
-		.sq_size = WEFT_RING_MIN,
-		.rx_size = WEFT_RING_MIN,
-		.cq_entries = WEFT_CQ_MIN,
+	struct weft_domain_attr attr = {
+		.flags = WEFT_DOMAIN_JOB,
+		.job = job && *job ? parse_number("WEFT_JOB", job, 0, UINT32_MAX) : 0,
 	};
-	struct weft_id_range range = { .base = WEFT_ID_AUTO, .count = 1 };
+	int err;
 
 	pinger->dev = dev;
+	pinger->id = WEFT_ID_AUTO;
 	pinger->timeout_ms = parse_ms("--timeout", args->timeout ?: "3s", 1, WEFT_TIMEOUT_MAX_MS);
-	if (!ioctl(dev->fd, WEFT_IOC_ATTACH, &attach) &&
-	    !ioctl(dev->fd, WEFT_IOC_ID_ALLOC, &range)) {
-		pinger->id = range.base;
-		return true;
-	}
-	explain_job(problem, errno, attach.ptag);
-	return false;
+	err = weft_raw_open(&attr, &pinger->raw) ?: weft_raw_ids_alloc(pinger->raw, &pinger->id, 1);
+	if (err)
+		explain_job(problem, -err, attr.job);
+	return !err;
+}
+
+static void explain_no_route(struct problem *problem, const char *host,
+			     const struct weft_node_info *info)
+{
+	const char *chosen = own_iface() ?: info->tunables.iface;
+
+	problem_cause(problem, "no-route", "there is no route to %s%s%s", host,
+		      *chosen ? " from " : "", chosen);
+	if (*chosen)
+		problem_remedy(problem, "use the peer's address on that network, or change %s",
+			       own_iface() ? "WEFT_IFACE" : "'weftctl set iface='");
+	else
+		problem_remedy(problem, "check the address, and 'ip route get %s'", host);
 }
 
 static void explain_refusal(struct problem *problem, const char *host,
@@ -105,8 +133,7 @@ static void explain_ping(struct problem *problem, int error, const char *host,
 		explain_refusal(problem, host, info);
 		break;
 	case ENETUNREACH:
-		problem_cause(problem, "no-route", "there is no route to %s", host);
-		problem_remedy(problem, "check the address, and 'ip route get %s'", host);
+		explain_no_route(problem, host, info);
 		break;
 	default:
 		problem_cause(problem, "error", "cannot reach %s: %s", host, strerror(error));
@@ -115,24 +142,24 @@ static void explain_ping(struct problem *problem, int error, const char *host,
 
 static int exchange(const struct pinger *pinger, const struct host *host, uint64_t *node)
 {
-	struct weft_dgram_post post = { .id = pinger->id, .peer.id = UNUSED_ID };
-	struct weft_dgram_test test = { .timeout_ms = pinger->timeout_ms };
-	struct weft_dgram_cancel cancel = {};
-	int fd = pinger->dev->fd;
+	struct weft_name peer = { .id = UNUSED_ID };
+	struct weft_exchange answer;
+	int err;
 
-	memcpy(post.peer.ip, host->ip, sizeof(post.peer.ip));
-	if (ioctl(fd, WEFT_IOC_DGRAM_POST, &post))
-		return -errno;
-	while (ioctl(fd, WEFT_IOC_DGRAM_TEST, &test)) {
-		if (errno == ETIMEDOUT)
-			ioctl(fd, WEFT_IOC_DGRAM_CANCEL, &cancel);
-		else if (errno != EINTR)
-			return -errno;
+	memcpy(peer.ip, host->ip, sizeof(peer.ip));
+	err = weft_raw_post(pinger->raw, 0, pinger->id, &peer, NULL, 0);
+	if (err)
+		return err;
+	while ((err = weft_raw_wait(pinger->raw, NULL, pinger->timeout_ms, &answer))) {
+		if (err == -ETIMEDOUT)
+			weft_raw_cancel(pinger->raw, 0);
+		else if (err != -EINTR)
+			return err;
 	}
-	*node = test.node;
-	if (test.error == ECANCELED)
+	*node = answer.node;
+	if (answer.status == -ECANCELED)
 		return -ETIMEDOUT;
-	return test.error == ECONNREFUSED ? 0 : -(int)test.error;
+	return answer.status == -ECONNREFUSED ? 0 : answer.status;
 }
 
 bool ping(const struct pinger *pinger, const struct host *host, struct pong *pong,
@@ -177,13 +204,14 @@ static int ping_repeatedly(const struct args *args)
 	uint32_t count = parse_number("--count", args->repeat ?: "3", 1, UINT32_MAX), answered = 0;
 	uint32_t pause = parse_ms("--interval", args->interval ?: "200ms", 0, WEFT_TIMEOUT_MAX_MS);
 	struct problem problem = {};
+	struct weft_iface iface;
 	struct pinger pinger;
 	struct device dev;
 	struct host host;
 
 	parse_host(&host, args->word[0], args->family);
 	device_open(&dev);
-	if (!pinger_init(&pinger, &dev, args, &problem))
+	if (!find_iface(&dev, &iface, &problem) || !pinger_init(&pinger, &dev, args, &problem))
 		die_of(&problem);
 
 	out_list("pings");
@@ -218,7 +246,8 @@ const struct command ping_command = {
 	.synopsis = "HOST [--count N] [--interval TIME] [--timeout TIME] [-4|-6]",
 	.help =
 	"Ask weft on HOST, a name or an address, for an answer. Nothing need run there\n"
-	"but the module. The exit status is 0 if every ping was answered.\n"
+	"but the module. Like a program, it keeps to WEFT_IFACE or the node's iface.\n"
+	"The exit status is 0 if every ping was answered.\n"
 	"\n"
 	"  -c, --count N        default: 3\n"
 	"  -i, --interval TIME  between pings; default: 200ms\n"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The tunables. */
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -44,6 +45,7 @@ static void show_tunables(const struct weft_tunables *tunables)
 	out_ms("death", tunables->death_ms);
 	out_ms("linger", tunables->linger_ms);
 	out_string("iface", tunables->iface);
+	out_number("dscp", tunables->dscp);
 	out_poller();
 	out_string("user_namespaces", tunables->user_namespaces ? "on" : "off");
 	out_record_end();
@@ -93,6 +95,24 @@ static bool parse_switch(const char *name, const char *value)
 	return !strcmp(value, "on");
 }
 
+/* A number, or a standard name: CSn is 8n, and AFxy is 8x + 2y. */
+static uint32_t parse_dscp(const char *value)
+{
+	size_t len = strlen(value);
+
+	if (isdigit((unsigned char)value[strspn(value, BLANKS)]))
+		return parse_number("dscp", value, 0, WEFT_DSCP_MAX);
+	if (!strcasecmp(value, "ef"))
+		return 46;
+	if (len == 3 && !strncasecmp(value, "cs", 2) && strchr("01234567", value[2]))
+		return 8 * (value[2] - '0');
+	if (len == 4 && !strncasecmp(value, "af", 2) && strchr("1234", value[2]) &&
+	    strchr("123", value[3]))
+		return 8 * (value[2] - '0') + 2 * (value[3] - '0');
+	die(EXIT_USAGE, "dscp: '%s' is neither a number from 0 to %u nor a name such as %s", value,
+	    WEFT_DSCP_MAX, "CS3, AF21 or EF");
+}
+
 static void assign(struct weft_tunables *tunables, const char *name, const char *value)
 {
 	if (!strcmp(name, "death")) {
@@ -106,6 +126,8 @@ static void assign(struct weft_tunables *tunables, const char *name, const char 
 		check_subnet(value);
 		memset(tunables->iface, 0, WEFT_IFACE_MAX);
 		memcpy(tunables->iface, value, strlen(value));
+	} else if (!strcmp(name, "dscp")) {
+		tunables->dscp = parse_dscp(value);
 	} else if (!strcmp(name, "user_namespaces")) {
 		tunables->user_namespaces = parse_switch(name, value);
 	} else if (!parse_quota(tunables->user_limit, name, value)) {
@@ -151,7 +173,8 @@ const struct command set_command = {
 	"\n"
 	"  death=TIME    a node that is silent for this long is dead, e.g. 30s\n"
 	"  linger=TIME   how long sends outlive their connection's close\n"
-	"  iface=NAME    the interface or subnet to use when WEFT_IFACE is not set\n"
+	"  iface=NAME    the interface or subnet to keep to when WEFT_IFACE is not set\n"
+	"  dscp=CLASS    for packets whose program sets none: 0 to 63, or e.g. AF21\n"
 	"  poller=MODE   auto, off or a CPU's number; for the whole machine\n"
 	"  user_namespaces=on|off\n"
 	"                whether network namespaces that unprivileged users made get\n"

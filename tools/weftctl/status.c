@@ -10,6 +10,7 @@
 static const char *const path_names[] = { "any", "local", "wire", "verbs" };
 static const char *const state_names[] = { "connecting", "open", "draining", "lingering", "ended" };
 static const char *const wait_names[] = { "ack", "window", "peer", "reader", "response" };
+static const char *const rail_names[] = { "untried", "down", "standby", "active" };
 
 static const char *const stat_names[WEFT_STATS] = {
 	[WEFT_STAT_TX_PACKETS] = "tx_packets",
@@ -35,6 +36,9 @@ static const char *const stat_names[WEFT_STATS] = {
 	[WEFT_STAT_DROP_MEMORY] = "memory",
 	[WEFT_STAT_DROP_ROUTE] = "route",
 	[WEFT_STAT_DROP_RATE] = "rate",
+	[WEFT_STAT_DROP_QUEUE] = "queue",
+	[WEFT_STAT_DROP_GAPS] = "gaps",
+	[WEFT_STAT_CONGESTED] = "congested",
 };
 
 /* A newer module may have values that this program has no name for. */
@@ -59,11 +63,24 @@ static void out_traffic(const char *prefix, const struct weft_traffic *traffic)
 	out_prefixed(prefix, "rx_bytes", traffic->rx_bytes);
 }
 
-static void show_stats(const char *kind, const struct weft_node_info *info, int first, int end)
+static void out_stats(const struct weft_node_info *info, int first, int last)
 {
-	out_record(kind);
-	for (int i = first; i < end; i++)
+	for (int i = first; i <= last; i++)
 		out_number(stat_names[i], info->stat[i]);
+}
+
+static void show_stats(const struct weft_node_info *info)
+{
+	out_record("counters");
+	out_stats(info, WEFT_STAT_TX_PACKETS, WEFT_STAT_UNQUEUED);
+	out_stats(info, WEFT_STAT_CONGESTED, WEFT_STATS - 1);
+	out_record_end();
+
+	out_record("drops");
+	out_stats(info, WEFT_STAT_DROP_MALFORMED, WEFT_STAT_DROP_GAPS);
+	/* Nothing is dropped for its port, but scripts may ask. */
+	if (json)
+		out_number("port", 0);
 	out_record_end();
 }
 
@@ -82,8 +99,7 @@ static void show_node(const struct weft_node_info *info)
 		out_traffic("", &info->traffic[i]);
 		out_record_end();
 	}
-	show_stats("counters", info, 0, WEFT_STAT_DROP_MALFORMED);
-	show_stats("drops", info, WEFT_STAT_DROP_MALFORMED, WEFT_STATS);
+	show_stats(info);
 }
 
 static void show_cdm(const struct weft_cdm_info *cdm)
@@ -167,6 +183,17 @@ static void show_cdms_and_vcs(const struct device *dev)
 	free(cdms);
 }
 
+static void out_figures(const struct weft_rail_figures *figures)
+{
+	out_number("rtt_us", figures->rtt_us);
+	out_number("cwnd", figures->cwnd);
+	out_number("mtu", figures->mtu);
+	out_number("route_mtu", figures->route_mtu);
+	out_number("flows", figures->flows);
+	out_number("dead_flows", figures->dead_flows);
+	out_number("reverse_flows", figures->reverse_flows);
+}
+
 static void show_peers(const struct device *dev)
 {
 	unsigned int count;
@@ -178,21 +205,44 @@ static void show_peers(const struct device *dev)
 		out_address("address", link->remote);
 		out_address("from", link->local);
 		out_hex("node", link->node);
+		out_number("link", link->serial);
 		out_number("users", link->users);
-		out_number("rtt_us", link->best.rtt_us);
+		out_number("rails", link->rails);
 		out_number("retransmits", link->retransmits);
-		out_number("cwnd", link->best.cwnd);
 		out_number("silent_ms", link->silent_ms);
-		out_number("mtu", link->best.mtu);
-		out_number("route_mtu", link->best.route_mtu);
-		out_number("flows", link->best.flows);
-		out_number("dead_flows", link->best.dead_flows);
-		out_number("reverse_flows", link->best.reverse_flows);
+		out_figures(&link->best);
 		out_string("nat", link->flags & WEFT_LINK_TRANSLATED ? "yes" : "no");
 		out_record_end();
 	}
 	out_list_end();
 	free(links);
+}
+
+static void show_rails(const struct device *dev)
+{
+	unsigned int count;
+	struct weft_rail_info *rails = device_list(dev, WEFT_LIST_RAILS, sizeof(*rails), &count);
+	char iface[IF_NAMESIZE];
+
+	out_list("rails");
+	for (const struct weft_rail_info *rail = rails; rail < rails + count; rail++) {
+		format_iface(iface, rail->ifindex);
+		out_record("rail");
+		out_address("address", rail->remote);
+		out_address("from", rail->local);
+		out_hex("node", rail->node);
+		out_number("link", rail->link);
+		out_string("state", name_of(rail_names, COUNT(rail_names), rail->state));
+		out_string("iface", iface);
+		out_number("megabits", rail->megabits);
+		out_number("senders", rail->senders);
+		out_number("tx_bytes", rail->tx_bytes);
+		out_number("retransmits", rail->retransmits);
+		out_figures(&rail->figures);
+		out_record_end();
+	}
+	out_list_end();
+	free(rails);
 }
 
 static int status(const struct args *args)
@@ -204,6 +254,7 @@ static int status(const struct args *args)
 	show_jobs(&dev);
 	show_cdms_and_vcs(&dev);
 	show_peers(&dev);
+	show_rails(&dev);
 	return EXIT_SUCCESS;
 }
 
@@ -220,8 +271,11 @@ const struct command status_command = {
 	"  cdm                 each attached process\n"
 	"  vc                  each connection: its path, what it waits for, and the\n"
 	"                      age of its oldest unacknowledged data\n"
-	"  peer                each other node: round-trip time, retransmissions, MTU,\n"
-	"                      the source ports that reach it (flows) and that do not\n"
-	"                      (dead_flows), its own that this node answers instead\n"
-	"                      (reverse_flows), and whether it called through NAT\n",
+	"  peer                each link to another node: how long it has been silent,\n"
+	"                      the figures of its best rail, and whether NAT is between\n"
+	"  rail                each pair of addresses that a link tries: its state,\n"
+	"                      interface, speed, bytes, round-trip time, window and MTU,\n"
+	"                      the source ports that get an answer (flows) and that do\n"
+	"                      not (dead_flows), and the peer's that this node answers\n"
+	"                      instead (reverse_flows)\n",
 };

@@ -2,9 +2,11 @@
 #ifndef WEFTCTL_H
 #define WEFTCTL_H
 
+#include <net/if.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <weft.h>
 
 #include "uapi/weft_admin.h"
 
@@ -141,6 +143,7 @@ void show_jobs(const struct device *dev);
 
 struct pinger {
 	const struct device *dev;
+	struct weft_raw *raw;
 	uint32_t id;
 	uint32_t timeout_ms;
 };
@@ -151,10 +154,29 @@ struct pong {
 };
 
 uint64_t now_us(void);
+/* The best that WEFT_IFACE, or else the node's setting, allows */
+bool find_iface(const struct device *dev, struct weft_iface *iface, struct problem *problem);
 bool pinger_init(struct pinger *pinger, const struct device *dev, const struct args *args,
 		 struct problem *problem);
 bool ping(const struct pinger *pinger, const struct host *host, struct pong *pong,
 	  struct problem *problem);
+
+/* rails.c */
+
+struct link;
+
+/* Describes the problem, if the link has it. */
+typedef bool (*link_test)(const struct link *link, struct problem *problem);
+
+bool has_no_rail(const struct link *link, struct problem *problem);
+bool has_dead_rail(const struct link *link, struct problem *problem);
+bool has_dead_flows(const struct link *link, struct problem *problem);
+/* Whether @test holds for a link that is in use, and leads to @host unless that is NULL */
+bool find_link(const struct device *dev, const struct host *host, link_test test,
+	       struct problem *problem);
+/* The rail by which the caller's programs would reach @node at @host, or zeros */
+struct weft_rail_info rail_to(const struct device *dev, const struct host *host, uint64_t node);
+void format_iface(char name[IF_NAMESIZE], uint32_t ifindex);
 
 /* mtu.c */
 
@@ -163,7 +185,10 @@ struct path_mtu {
 	unsigned int actual;
 };
 
-/* Tries no more than @limit. Returns 0, -ETIMEDOUT if no echo comes back, or another -errno. */
-int measure_mtu(const struct host *host, unsigned int limit, struct path_mtu *mtu);
+/*
+ * Follows @rail, unless that is zeros. Returns 0, -ETIMEDOUT if no echo comes back, or
+ * another -errno.
+ */
+int measure_mtu(const struct host *host, const struct weft_rail_info *rail, struct path_mtu *mtu);
 
 #endif /* WEFTCTL_H */
