@@ -50,7 +50,7 @@ TEST_F(ranking, the_larger_mtu_is_preferred_whenever_it_works)
 }
 
 /* A bond is as fast as its members together. The second has a bridge of its own. */
-static void bond(const struct test_node *node)
+static void bond_eth1(const struct test_node *node)
 {
 	test_node_plug(node, 2, 2, NULL);
 	test_nic_power(node, 1, false);
@@ -68,8 +68,8 @@ TEST_F(ranking, speed_counts_before_mtu)
 	struct two_lans *lans = &self->lans;
 
 	ASSERT_EQ(0, test_node_run(NULL, "modprobe bonding max_bonds=0"));
-	bond(lans->here);
-	bond(lans->there);
+	bond_eth1(lans->here);
+	bond_eth1(lans->there);
 	make_jumbo(lans, 0);
 	two_lans_join(lans, RAW_BUNDLE, BOTH_HERE, BOTH_THERE);
 	ASSERT_TRUE(prefers(lans, "bond0", "eth0"));

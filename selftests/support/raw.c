@@ -71,7 +71,7 @@ void raw_open(struct raw_cdm *cdm, const struct test_node *node, uint32_t ptag)
 	raw_take_id(cdm, node ? node->addr4 : loopback, WEFT_ID_AUTO);
 }
 
-unsigned int raw_parse_ips(uint8_t (*list)[16], unsigned int max, const char *ips)
+unsigned int raw_parse_ips(uint8_t list[][16], unsigned int max, const char *ips)
 {
 	unsigned int count = 0;
 	char word[64];

@@ -98,7 +98,7 @@ int raw_call(const struct raw_cdm *cdm, const struct weft_addr *peer);
 int raw_exchange(const struct raw_cdm *from, const struct raw_cdm *to);
 
 /* Parses addresses between blanks, and returns how many there are. */
-unsigned int raw_parse_ips(uint8_t (*list)[16], unsigned int max, const char *ips);
+unsigned int raw_parse_ips(uint8_t list[][16], unsigned int max, const char *ips);
 
 /* raw_queues.c: VCs, their queues, and one-sided operations */
 
