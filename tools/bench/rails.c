@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * Eight connections over two equal slow links, as samples for tools/bench/run: what the
+ * second link adds, and how long a connection stalls when either goes silent.
+ */
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "selftests/support/raw.h"
+
+#define MEGABITS	20
+#define BACKLOG		(96 * KIB)	/* of each connection */
+#define SETTLE_MS	1500
+#define MEASURE_MS	2000
+
+struct result {
+	double megabits;
+	uint64_t stall_ms;	/* the longest that any connection delivered nothing */
+};
+
+static struct test_net net;
+static struct raw_bundle vcs;
+
+static struct result run(unsigned int ms)
+{
+	uint64_t start = test_now_ms(), now, bytes = 0, moved[RAW_BUNDLE];
+	struct result result = {};
+
+	for (int i = 0; i < RAW_BUNDLE; i++)
+		moved[i] = start;
+	do {
+		test_sleep_ms(5);
+		now = test_now_ms();
+		for (int i = 0; i < RAW_BUNDLE; i++) {
+			struct raw_vc *out = &vcs.near[i], *in = &vcs.far[i];
+			uint64_t before = in->received;
+
+			while (out->sent - in->received < BACKLOG && raw_write(out, 32 * KIB))
+				;
+			if (!raw_read(in))
+				test_die("the stream is corrupt");
+			result.stall_ms = MAX(result.stall_ms, now - moved[i]);
+			moved[i] = in->received > before ? now : moved[i];
+			bytes += in->received - before;
+		}
+	} while (now - start < ms);
+	result.megabits = 8e-3 * (double)bytes / (double)(now - start);
+	return result;
+}
+
+static void set_silent(int nic, bool silent)
+{
+	for (int i = 0; i < 2; i++)
+		test_nic_netem(&net.node[i], nic, &(struct test_netem){ .loss = silent ? 100 : 0 });
+}
+
+static double percent_sent_again(void)
+{
+	return 100.0 * (double)test_node_stat(&net.node[0], WEFT_STAT_RETRANSMITS) /
+	       (double)test_node_stat(&net.node[0], WEFT_STAT_TX_PACKETS);
+}
+
+int main(void)
+{
+	struct raw_cdm from, to;
+
+	test_net_create(&net, 2);
+	test_node_plug(&net.node[0], 1, 1, "10.88.1.1");
+	test_node_plug(&net.node[1], 1, 1, "10.88.1.2");
+	for (int nic = 0; nic < 2; nic++)
+		run_in(&net.node[0], "tc qdisc replace dev eth%d root netem rate %dmbit", nic,
+		       MEGABITS);
+	raw_open_on(&from, &net.node[0], 0, "10.88.0.1 10.88.1.1");
+	raw_open_on(&to, &net.node[1], 0, "10.88.0.2 10.88.1.2");
+	raw_bundle_join(&vcs, RAW_BUNDLE, &from, &to);
+
+	for (int nic = 0; nic < 2; nic++) {
+		run(SETTLE_MS);
+		printf("two links|8 connections, Mbit/s|weft|%.1f\n", run(MEASURE_MS).megabits);
+		if (!nic)
+			printf("two links|sent again, %%|weft|%.3f\n", percent_sent_again());
+		set_silent(nic, true);
+		printf("two links|longest stall when one is pulled, ms|weft|%lu\n",
+		       run(SETTLE_MS).stall_ms);
+		printf("two links|8 connections, Mbit/s|one-link|%.1f\n", run(MEASURE_MS).megabits);
+		set_silent(nic, false);
+	}
+	return 0;
+}
