@@ -278,7 +278,7 @@ struct weft_vc_map {
  * own. At most WEFT_VC_WINDOW bytes of it may be unacknowledged; a sender
  * learns of acknowledgements by asking for completions.
  */
-#define WEFT_VC_WINDOW		(1U << 20)
+#define WEFT_VC_WINDOW		(4U << 20)
 #define WEFT_SEND_MAX		(128U << 10)
 #define WEFT_IOV_MAX		16
 

@@ -291,7 +291,8 @@ static void rx_timer(struct weft_timer *timer, u64 now)
 	turns = room(cdm) < rx->size / 4 ? 0 : min_t(u32, room(cdm) / SZ_4K, 64);
 	rx->delay = turns ? DELAY_MIN : min(2 * rx->delay, DELAY_MAX);
 
-	while (turns-- && (vc = list_first_entry_or_null(&rx->waiters, struct weft_vc, rx_wait))) {
+	while (turns-- && room(cdm) >= SZ_4K &&
+	       (vc = list_first_entry_or_null(&rx->waiters, struct weft_vc, rx_wait))) {
 		weft_chan_get(&vc->chan);
 		spin_unlock(&rx->lock);
 		resume(cdm, vc, now);

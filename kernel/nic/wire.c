@@ -147,11 +147,43 @@ static struct weft_vc *create(struct weft_id *id, const struct in6_addr *ip, u32
 	return vc;
 }
 
+static bool has_accepted(struct weft_link *link, const struct weft_job *job)
+{
+	struct weft_caller *caller;
+
+	list_for_each_entry(caller, &link->active, list)
+		if (caller->ops == &caller_ops && vc_of(caller)->accepted && vc_of(caller)->cdm &&
+		    vc_of(caller)->cdm->job == job)
+			return true;
+	return false;
+}
+
+/*
+ * A node behind NAT is reached only by a link that it has made. But any user there can have one
+ * made, through a relay of their own. So a job takes only one that it has connected over itself.
+ */
+static struct weft_link *way_back(struct weft_cdm *cdm, u64 node)
+{
+	struct rb_node *at;
+
+	for (at = rb_last(&cdm->node->transport.links); node && at; at = rb_prev(at)) {
+		struct weft_link *link = rb_entry(at, struct weft_link, tree);
+
+		if (!link->behind)
+			break;
+		if (weft_link_peer(link) == node && has_accepted(link, cdm->job) &&
+		    weft_link_serves(link, &cdm->scope))
+			return link;
+	}
+	return NULL;
+}
+
 static int dial(struct weft_cdm *cdm, const struct weft_callee *callee, struct weft_vc_connect *args)
 {
 	struct weft_id *id = weft_id_own(cdm, args->id);
+	struct weft_link *link;
 	struct weft_vc *vc;
-	int err;
+	int err = 0;
 
 	if (!id || !id->enabled)
 		return -ENOENT;
@@ -161,7 +193,12 @@ static int dial(struct weft_cdm *cdm, const struct weft_callee *callee, struct w
 
 	vc->peer.node = callee->node;
 	vc->wire.by_identity = callee->node;
-	err = weft_call(&cdm->node->transport, callee, &cdm->scope, &vc->wire.caller, &cdm->payer);
+	link = way_back(cdm, callee->node);
+	if (link)
+		weft_call_by(link, &cdm->scope, &vc->wire.caller);
+	else
+		err = weft_call(vc->chan.transport, callee, &cdm->scope, &vc->wire.caller,
+				&cdm->payer);
 	if (err) {
 		weft_vc_discard(vc);
 		return err;

@@ -76,6 +76,12 @@ static int choose_source(struct net *net, const struct weft_scope *scope, struct
 	return -ENETUNREACH;
 }
 
+/* Has @caller wait on a link that serves @scope. */
+void weft_call_by(struct weft_link *link, const struct weft_scope *scope, struct weft_caller *caller)
+{
+	weft_link_wait(link, caller, weft_pairing_enter(&link->pairing, scope));
+}
+
 static int call_address(struct weft_transport *t, const struct in6_addr *remote,
 			const struct weft_scope *scope, struct weft_caller *caller,
 			const struct weft_payer *payer)
@@ -99,7 +105,7 @@ static int call_address(struct weft_transport *t, const struct in6_addr *remote,
 	spin_lock(&link->lock);
 	link->strict |= scope->only;
 	spin_unlock(&link->lock);
-	weft_link_wait(link, caller, weft_pairing_enter(&link->pairing, scope));
+	weft_call_by(link, scope, caller);
 	return 0;
 }
 

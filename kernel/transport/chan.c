@@ -221,6 +221,7 @@ void weft_chan_free_ooo(struct weft_chan *chan, struct weft_pipe *pipe, struct w
 {
 	list_del(&piece->list);
 	pipe->ooo_count--;
+	weft_payer_count_queued(&chan->payer, -(s64)piece->len);
 	weft_payer_free(&chan->payer, piece, struct_size(piece, data, piece->len));
 }
 

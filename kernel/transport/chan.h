@@ -25,7 +25,8 @@ struct weft_rail;
 struct weft_chan_ops {
 	/*
 	 * Reads what it can of the next bytes of a lane. Leaving any tells the peer RNR
-	 * (receiver not ready), until weft_chan_resume() or until a retry succeeds.
+	 * (receiver not ready), until weft_chan_resume() or until a retry succeeds. The rest
+	 * is offered again then.
 	 */
 	void (*deliver)(struct weft_chan *chan, unsigned int lane, struct weft_span *span);
 	/* Some bytes were acknowledged. */
@@ -38,7 +39,7 @@ struct weft_chan_ops {
 	void (*release)(struct weft_chan *chan);
 };
 
-/* Bytes that have arrived out of order */
+/* Bytes that have arrived out of order, or that the owner was not ready for */
 struct weft_ooo {
 	struct list_head list;
 	u32 seq;

@@ -30,13 +30,19 @@ struct run {
 	struct weft_span data;
 };
 
-/* Keeps bytes that came early. They are copied, lest a few hold a whole aggregate's memory. */
+/* Keeps bytes that must wait. They are copied, lest a few hold a whole aggregate's memory. */
 static noinline void keep(struct weft_chan *chan, unsigned int lane, u32 seq,
 			  struct weft_span *span)
 {
 	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
 	unsigned int reason = WEFT_STAT_DROP_GAPS;
 	struct weft_ooo *piece, *before;
+
+	/* A reader that has stopped gets only its share of memory. The rest is sent again. */
+	if (pipe->lane.rnr &&
+	    (seq - pipe->lane.expect + span->len > weft_payer_room(&chan->payer) / WEFT_LANE_SHARE ||
+	     weft_ranges_covered(&pipe->lane.ooo, seq, seq + span->len) == span->len))
+		return;
 
 	while (span->len && pipe->ooo_count < OOO_MAX) {
 		u32 len = min(span->len, WEFT_FLAT_MAX);
@@ -60,6 +66,7 @@ static noinline void keep(struct weft_chan *chan, unsigned int lane, u32 seq,
 				break;
 		list_add(&piece->list, &before->list);
 		pipe->ooo_count++;
+		weft_payer_count_queued(&chan->payer, len);
 		seq += len;
 	}
 	if (span->len)
@@ -113,6 +120,15 @@ void weft_chan_resume(struct weft_chan *chan, unsigned int lane)
 	deliver_ooo(chan, lane, now);
 }
 
+/* The peer has asked how things stand, which is the time to offer the owner what it refused. */
+static noinline void retry(struct weft_chan *chan, u64 now)
+{
+	unsigned int n;
+
+	for (n = 0; n < WEFT_LANES && chan->arq.lane[n]; n++)
+		deliver_ooo(chan, n, now);
+}
+
 static void take_data(struct weft_chan *chan, struct run *run, u64 now)
 {
 	unsigned int lane = run->header.type - WEFT_PKT_DATA;
@@ -127,7 +143,9 @@ static void take_data(struct weft_chan *chan, struct run *run, u64 now)
 	switch (weft_arq_place(&chan->arq, lane, seq, run->data.len, &skip)) {
 	case WEFT_PLACE_NEXT:
 		weft_span_read(&run->data, NULL, skip);
-		if (deliver(chan, lane, &run->data, now) && weft_chan_pipe(chan, lane)->ooo_count)
+		if (unlikely(!deliver(chan, lane, &run->data, now)))
+			keep(chan, lane, chan->arq.lane[lane]->expect, &run->data);
+		else if (weft_chan_pipe(chan, lane)->ooo_count)
 			deliver_ooo(chan, lane, now);
 		break;
 	case WEFT_PLACE_AHEAD:
@@ -253,6 +271,8 @@ static void take_run(struct weft_chan *chan, struct run *run)
 		take_acks(chan, run, newest, now);
 		if (unlikely(data && !message))
 			take_data(chan, run, now);
+		if (unlikely(!data) && run->header.flags & WEFT_F_ACK_NOW)
+			retry(chan, now);
 		release_acked(chan);
 	}
 	weft_chan_finish(chan, now);

@@ -160,11 +160,13 @@ static void review_rails(struct weft_link *link)
 		weft_link_set_aside(link);
 }
 
-static void ping(struct weft_link *link, u64 now)
+/* Has the link run again at the peer's next packet. With @ping, it draws one. */
+static void await_peer(struct weft_link *link, bool ping, u64 now)
 {
-	link->pinged = link->pinged ?: now;
+	if (ping)
+		link->pinged = link->pinged ?: now;
 	spin_lock(&link->chan.lock);
-	link->chan.arq.ping = true;
+	link->chan.arq.ping |= ping;
 	link->expectant = true;
 	weft_chan_pump(&link->chan, now);
 	spin_unlock(&link->chan.lock);
@@ -271,8 +273,8 @@ void weft_link_run(struct weft_link *link)
 		weft_link_end(link, -EKEYREJECTED);
 		return;
 	}
-	if (chore == WEFT_CHORE_PING)
-		ping(link, now);
+	if (chore == WEFT_CHORE_PING || (link->pinged && !answering))
+		await_peer(link, chore == WEFT_CHORE_PING, now);
 	if (!answering)
 		due = lose_patience(link, now);
 	if (!weft_control_flush(link) || (answering && !admit(link)))
@@ -467,7 +469,8 @@ void weft_link_open(struct weft_link *link, const struct weft_terms *terms, u16 
 	link->first.peer_mtu = be16_to_cpu(terms->mtu);
 	link->first.vouches = true;
 	link->next_flow = link->session.flow;
-	link->heard = weft_now();
+	/* A caller may give up before it is welcomed, so it has yet to show that it is there. */
+	link->heard = weft_now() - (port ? lately(link->chan.transport) : 0);
 	link->confined = needs_confining(link, weft_rail_route(link, &link->first));
 	spin_unlock(&link->lock);
 

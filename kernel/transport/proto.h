@@ -194,9 +194,9 @@ static inline u8 weft_flows_pick(const struct weft_flows *flows, u8 flow)
 
 /*
  *	una		rtx	    lost	nxt	    high	end
- *	 | resent	 | to resend |  in flight |  taken back |  unsent  |
+ *	 | resent	 | to resend |  in flight |   probed    |  unsent  |
  *
- * Bytes in @sacked count as none of these. Only RNR takes bytes back.
+ * Bytes in @sacked count as none of these. Only RNR has a probe go beyond @nxt.
  */
 struct weft_lane {
 	u64 timeout;

@@ -145,9 +145,10 @@ void weft_flows_pinged(struct weft_flows *flows, u8 flow, u16 port, u32 round, u
 	flows->known |= reverse;
 	flows->good &= ~reverse;
 	flows->doubted &= ~reverse;
-	if (flows->wanted & ~flows->good) {
-		flows->tries = min_t(u8, flows->tries, 1);
-		flows->due = flows->tries ? now : flows->due;
+	/* Own flows that are in their first round will most likely answer. */
+	if (flows->wanted & ~flows->good && flows->tries > 1) {
+		flows->tries = 1;
+		flows->due = now;
 	}
 }
 

@@ -77,13 +77,13 @@ enum weft_place weft_arq_place(struct weft_arq *arq, unsigned int n, u32 seq, u3
 	}
 
 	arq->ack_now = true;
-	if (lane->rnr || seq - lane->expect > WEFT_LANE_WINDOW ||
+	if (seq - lane->expect > WEFT_LANE_WINDOW ||
 	    weft_ranges_covered(&lane->ooo, seq, seq + len) == len)
 		return WEFT_PLACE_DROP;
 	return WEFT_PLACE_AHEAD;
 }
 
-/* Promises to keep bytes that came early. Fails if the lane has too many gaps. */
+/* Promises to keep bytes that came early, or were refused. Fails if the lane has too many gaps. */
 bool weft_arq_keep(struct weft_arq *arq, unsigned int n, u32 seq, u32 len)
 {
 	return weft_ranges_add(&arq->lane[n]->ooo, seq, seq + len);

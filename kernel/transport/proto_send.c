@@ -240,7 +240,8 @@ static void time_holes(struct weft_lane *lane, const struct weft_cc *cc, u64 now
 {
 	const struct weft_range *top = &lane->sacked.at[lane->sacked.count - 1];
 
-	if (top->end == lane->nxt && weft_before(lane->lost, top->start) && !lane->unanswered)
+	if (top->end == lane->nxt && weft_before(lane->lost, top->start) && !lane->unanswered &&
+	    !lane->paused)
 		lane->timeout = weft_sooner(lane->timeout, now + weft_cc_patience(cc));
 }
 
@@ -265,24 +266,13 @@ static bool find_losses(struct weft_lane *lane, const struct weft_cc *cc, bool e
 	return true;
 }
 
-/* Takes back what is in flight: the peer has dropped it, and the network is not to blame. */
-static void take_back(struct weft_lane *lane)
-{
-	lane->nxt = lane->una;
-	lane->rtx = lane->una;
-	lane->lost = lane->una;
-	lane->paid = lane->una;
-	lane->sacked.count = 0;
-	lane->marked = false;
-}
-
 /* A pause with nothing to send is ignored, since no timer would ever end it. */
 static void set_paused(struct weft_lane *lane, const struct weft_cc *cc, bool paused, u64 now)
 {
 	paused = paused && lane->una != lane->end;
 	if (paused != lane->paused) {
-		if (paused)
-			take_back(lane);
+		/* If the peer has dropped some of what is in flight, the network is not to blame. */
+		lane->paid = lane->nxt;
 		lane->paused = paused;
 		restart_timer(lane, cc, now);
 	} else if (paused) {
@@ -327,7 +317,8 @@ void weft_arq_acked(struct weft_arq *arq, struct weft_cc *cc,
 			set_paused(lane, cc, header->flags & WEFT_F_RNR(n), now);
 		if (lane->una != lane->nxt && newest && whole) {
 			bytes += take_sacks(lane, n, sack, sacks);
-			lost |= find_losses(lane, cc, sent, be32_to_cpu(header->echo));
+			lost |= find_losses(lane, cc, sent, be32_to_cpu(header->echo)) &&
+				!lane->paused;
 		}
 		if (bytes || (!lane->paused && lane->una == lane->nxt))
 			restart_timer(lane, cc, now);
@@ -375,8 +366,11 @@ static void time_out(struct weft_arq *arq, struct weft_lane *lane, struct weft_c
 		return;
 	}
 
-	lane->probe = true;
-	if (lane->sacked.count && !lane->unanswered)
+	if (lane->paused && !missing(lane, lane->una, lane->una + 1))
+		ask(arq, lane);
+	else
+		lane->probe = true;
+	if (lane->sacked.count && !lane->unanswered && !lane->paused)
 		weft_cc_ordered(cc);
 	if (!silent(lane) && ++lane->unanswered == WEFT_SILENT_TIMEOUTS)
 		fall_silent(arq, lane, cc, now);
@@ -432,13 +426,11 @@ void weft_arq_abandon(struct weft_arq *arq, struct weft_cc *cc)
 	unsigned int n;
 
 	weft_for_each_lane(arq, n, lane) {
-		take_back(lane);
-		lane->high = lane->una;
-		lane->end = lane->una;
-		lane->paused = false;
-		lane->probe = false;
-		lane->unanswered = 0;
-		lane->timeout = 0;
+		struct weft_lane before = *lane;
+
+		weft_lane_start(lane, before.una, before.expect);
+		lane->rnr = before.rnr;
+		lane->ooo = before.ooo;
 	}
 	account(arq, cc);
 }

@@ -206,6 +206,33 @@ TEST_F(sim, a_stopped_reader_is_neither_congestion_nor_death)
 	EXPECT_EQ(0, flow->failures);
 }
 
+TEST_F(sim, a_reader_that_falls_behind_costs_no_retransmission)
+{
+	struct sim_flow *flow = flow_of(16 << 20, WEFT_SEND_MAX, 0);
+
+	sim.delay = MS;
+	sim.buffer = 16 << 20;
+	flow->ring = 256 << 10;
+	flow->read_delay = 2 * MS;
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_LT(0, sim.hosts[1].stats.n[WEFT_STAT_NOT_READY]);
+	EXPECT_EQ(0, counted(WEFT_STAT_RETRANSMITS));
+}
+
+TEST_F(sim, what_a_slow_reader_has_no_memory_to_keep_is_not_congestion)
+{
+	struct sim_flow *flow = flow_of(4 << 20, WEFT_SEND_MAX, 0);
+
+	sim.delay = MS;
+	sim.buffer = 16 << 20;
+	sim.room = 1 << 20;
+	flow->ring = 256 << 10;
+	flow->read_delay = 10 * MS;
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_LT(0, counted(WEFT_STAT_RETRANSMITS));
+	EXPECT_EQ(0, cc()->reduced);
+}
+
 TEST_F(sim, a_sender_resumes_though_the_news_was_lost)
 {
 	flow_of(1 << 20, WEFT_SEND_MAX, 0);
@@ -672,6 +699,8 @@ TEST_F(sim, records_from_before_a_restart_are_not_taken_for_the_next_sessions)
 	sim.filter = capture_record;
 	sim_flow(0, 1);
 	sim_run(MS);
+	/* Otherwise it would wait for a sign of life. */
+	sim_link(&sim.hosts[1], &sim.hosts[0])->heard = sim.hosts[1].clock + sim.now / US;
 	sim_flow(1, 0);
 	sim_run(MS);
 	ASSERT_NE(NULL, captured);

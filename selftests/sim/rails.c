@@ -324,6 +324,28 @@ TEST_F(sim, a_wrong_key_is_reported_without_waiting_for_silent_addresses)
 	EXPECT_EQ(-EKEYREJECTED, flow->error);
 }
 
+static bool lose_welcomes(struct sk_buff *skb)
+{
+	return skb->data[0] != WEFT_PKT_WELCOME;
+}
+
+TEST_F(sim, a_call_that_was_given_up_half_way_fails_no_call_back)
+{
+	struct sim_flow *back;
+
+	sim.filter = lose_welcomes;
+	flow_over(0x1, 1000);
+	sim_run(MS);
+	ASSERT_EQ(1, sim.hosts[1].transport.links_up[0]);
+	sim_flow_stop(sim.flows);
+	sim_run(10 * MS);
+	sim.filter = NULL;
+	back = sim_flow(1, 0);
+	sim_run(100 * MS);
+	EXPECT_NE(0, back->finished);
+	EXPECT_EQ(0, back->failures);
+}
+
 TEST_F(sim, later_calls_by_identity_share_the_link_that_was_found)
 {
 	u64 links;

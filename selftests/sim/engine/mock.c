@@ -15,6 +15,11 @@ static void *allocate(size_t size)
 	return object;
 }
 
+u64 weft_payer_room(const struct weft_payer *payer)
+{
+	return sim.room ?: UINT32_MAX;
+}
+
 void *kmalloc(size_t size, gfp_t gfp)
 {
 	if (sim_chance(sim.faults.no_memory))

@@ -185,7 +185,6 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 #define _copy_from_iter(to, n, iter)		(memcpy(to, (iter)->at, n), (iter)->at += (n), (n))
 #define set_active_memcg(memcg)			({ memcg; })
 #define weft_payer_charge(payer, size)		true
-#define weft_payer_room(payer)			UINT32_MAX
 #define weft_payer_count_queued(payer, change)	((void)0)
 #define weft_uncharge(account, quota, amount)	((void)0)
 #define weft_payer_copy(payer, from)		((void)0)
@@ -195,6 +194,7 @@ enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 	((void)(payer), kmalloc(size, gfp) ?: ERR_PTR(-ENOMEM))
 #define weft_payer_free(payer, object, size)	kfree(object)
 
+u64 weft_payer_room(const struct weft_payer *payer);
 void *kmalloc(size_t size, gfp_t gfp);
 void kfree(void *object);
 struct page *alloc_pages(gfp_t gfp, unsigned int order);

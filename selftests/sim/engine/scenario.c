@@ -60,6 +60,7 @@ static void choose_network(void)
 	sim.jitter = one_of(0, 2 * US, 100 * US);
 	sim.buffer = one_of(16 << 10, 64 << 10, 512 << 10, 8 << 20);
 	sim.marking = one_of(0, 0, 8 << 10, 64 << 10);
+	sim.room = one_of(0, 0, 1, 1 << 20);
 	sim.one_subnet = sim_chance(0.2);
 	sim.gro = one_of(0, 2 * US, 50 * US);
 	sim.faults.loss = any_chance(0.3);

@@ -145,6 +145,7 @@ struct sim {
 	u64 gro;		/* how long a host waits for a segment to merge, or 0 */
 	struct sim_faults faults;
 	bool (*filter)(struct sk_buff *skb);	/* sees each segment; false drops it */
+	u64 room;		/* in each payer's quota, or 0 for plenty */
 	u64 readers_resume;	/* until then, all are stopped */
 	u64 writers_resume;
 	bool forged;		/* so what is delivered cannot be checked */
