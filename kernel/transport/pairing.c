@@ -83,7 +83,7 @@ void weft_pairing_input(struct weft_link *link, const struct weft_record *record
 	memcpy(&address.ip, record->address.ip, sizeof(address.ip));
 	if (weft_route_unicast(&address.ip))
 		enter(&pairing->remote, &address);
-	pairing->unfinished = record->flags & WEFT_REC_F_MORE;
+	pairing->complete = !(record->flags & WEFT_REC_F_MORE);
 	pairing->due = 0;
 	weft_link_poke(link);
 }
@@ -196,7 +196,7 @@ void weft_pairing_run(struct weft_link *link, u64 now)
 	if (link->confined || !link->callers || now < pairing->due)
 		return;
 
-	done = tell(link) && (pairing->unfinished || pair_all(link, now));
+	done = tell(link) && (!pairing->complete || pair_all(link, now));
 	set_speeds(link);
 	pairing->due = now + (done ? REVIEW_INTERVAL : WEFT_MEMORY_DELAY);
 	if (!done) {

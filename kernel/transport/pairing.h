@@ -22,7 +22,7 @@ struct weft_pairing {
 	u32 users[WEFT_ADDRESSES_MAX];	/* the callers that offer each local one */
 	u16 offered;		/* those that have any */
 	u16 told;		/* to the peer */
-	bool unfinished;	/* the peer has more addresses on their way */
+	bool complete;		/* the peer has told of addresses, and has no more on their way */
 	u64 due;		/* when pairs are next looked for */
 };
 

@@ -115,11 +115,11 @@ u32 weft_flows_tick(struct weft_flows *flows, const struct weft_cc *cc, u64 now)
 	if (!flows->due || now < flows->due)
 		return 0;
 
-	if (flows->tries >= MISSES_MAX) {
+	if (flows->tries >= MISSES_MAX && now + CALM >= flows->calm + weft_cc_lull(cc)) {
 		flows->good &= ~flows->doubted;
 		flows->doubted = 0;
 	}
-	flows->tell &= flows->tries < MISSES_MAX || !flows->good;
+	flows->tell &= flows->tries < MISSES_MAX || flows->doubted || !flows->good;
 	flows->round++;
 	set = to_test(flows);
 

@@ -359,9 +359,9 @@ static void time_out(struct weft_arq *arq, struct weft_lane *lane, struct weft_c
 		lane->backoff++;
 	lane->timeout = now + weft_cc_rto(cc, lane->backoff / 2);
 
-	if (!lane->paused && !lane->sacked.count && lane->unanswered <= 1 &&
+	if (!lane->paused && !lane->sacked.count && lane->unanswered <= WEFT_DOUBT_TIMEOUTS &&
 	    (lane->backoff == 1 || now < lane->progress + weft_cc_lull(cc))) {
-		lane->unanswered = 1;
+		lane->unanswered += lane->unanswered < WEFT_DOUBT_TIMEOUTS;
 		ask(arq, lane);
 		return;
 	}

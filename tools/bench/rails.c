@@ -10,6 +10,7 @@
 
 #define MEGABITS	20
 #define BACKLOG		(96 * KIB)	/* of each connection */
+#define RING		(512 * KIB)	/* as the library has */
 #define SETTLE_MS	1500
 #define MEASURE_MS	2000
 
@@ -62,6 +63,7 @@ static double percent_sent_again(void)
 
 int main(void)
 {
+	struct weft_attach shape = raw_shape;
 	struct raw_cdm from, to;
 
 	test_net_create(&net, 2);
@@ -71,7 +73,10 @@ int main(void)
 		run_in(&net.node[0], "tc qdisc replace dev eth%d root netem rate %dmbit", nic,
 		       MEGABITS);
 	raw_open_on(&from, &net.node[0], 0, "10.88.0.1 10.88.1.1");
-	raw_open_on(&to, &net.node[1], 0, "10.88.0.2 10.88.1.2");
+	shape.rx_size = RING;
+	raw_must(raw_attach(&to, &net.node[1], &shape), "attach");
+	raw_must(raw_locals(&to, &net.node[1], 0, "10.88.0.2 10.88.1.2"), "give addresses");
+	raw_take_id(&to, net.node[1].addr4, WEFT_ID_AUTO);
 	raw_bundle_join(&vcs, RAW_BUNDLE, &from, &to);
 
 	for (int nic = 0; nic < 2; nic++) {
