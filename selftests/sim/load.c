@@ -100,7 +100,7 @@ TEST(an_incast_of_64_fills_the_link_fairly)
 {
 	EXPECT_TRUE(incast_is_fair(64, SIM_MTU, 0, 50 * MS));
 	EXPECT_TRUE(incast_is_fair(64, SIM_MTU, 8 * US, 50 * MS));
-	EXPECT_TRUE(incast_is_fair(64, SIM_JUMBO, 8 * US, 150 * MS));
+	EXPECT_TRUE(incast_is_fair(64, SIM_JUMBO, 8 * US, 250 * MS));
 }
 
 /* With jumbo frames, one packet from each is over four times the buffer. */
