@@ -64,6 +64,19 @@ int weft_name_to_sockaddr(const struct weft_name *name, struct sockaddr *sa, siz
 /* Writes "10.0.0.1:7" or "[fd00::1]:7", and returns @text. */
 char *weft_name_format(const struct weft_name *name, char text[WEFT_NAME_STRLEN]);
 
+#define WEFT_CONTACT_IPS	8
+
+/*
+ * An endpoint by its node's identity, with addresses that may reach that node. Other
+ * nodes may have some of them too. A node gets a new identity when it restarts.
+ */
+struct weft_contact {
+	uint64_t node;
+	uint32_t id;
+	uint32_t count;
+	uint8_t ips[WEFT_CONTACT_IPS][16];
+};
+
 struct weft_iface {
 	char name[16];
 	struct weft_name addr;	/* its id is 0 */
@@ -75,7 +88,8 @@ struct weft_iface {
  * Lists up to @max of this node's usable addresses, best first, and returns how
  * many there are. Real links come before bridges and the like, loopback last,
  * and IPv4 before IPv6. WEFT_IFACE, or else the node's default, leaves only
- * those that match it (ENODEV if none does).
+ * those that match it (ENODEV if none does). All are in the caller's VRF or,
+ * if it has none, in no VRF, unless only some in a VRF match.
  */
 int weft_ifaces(struct weft_iface *list, size_t max);
 
@@ -91,6 +105,12 @@ int weft_probe(void);
 #define WEFT_DOMAIN_UNLOCKED	(1U << 0)	/* the caller serialises all calls */
 #define WEFT_DOMAIN_AUTO	(1U << 1)	/* a thread makes progress; overrides UNLOCKED */
 #define WEFT_DOMAIN_JOB		(1U << 2)	/* @job is set; otherwise WEFT_JOB chooses */
+
+/*
+ * In the flags of a domain or an endpoint: the code point, from 0 to 63, that its packets
+ * carry. An endpoint without one has its domain's, and a domain without one the node's.
+ */
+#define WEFT_WITH_DSCP(dscp)	(1U << 24 | (uint32_t)(dscp) << 16)
 
 enum weft_path {
 	WEFT_VIA_ANY,		/* WEFT_PATH, if that is set, else the best */
@@ -119,7 +139,8 @@ struct weft_domain_attr {
 
 /*
  * Fails as weft_probe() does, or with ENOENT (no such job), EACCES (not one of
- * its users), EDQUOT, or EINVAL for a malformed WEFT_JOB or WEFT_PATH.
+ * its users), EDQUOT, ENOSPC (too many VRFs), or EINVAL for a malformed WEFT_JOB
+ * or WEFT_PATH. The domain uses the addresses that weft_ifaces() lists now.
  */
 int weft_domain_open(const struct weft_domain_attr *attr, struct weft_domain **domain);
 
@@ -133,6 +154,10 @@ struct weft_domain_info {
 };
 
 int weft_domain_query(struct weft_domain *domain, struct weft_domain_info *info);
+
+/* The contact for @name, an endpoint's in @domain: that address, and then the domain's others. */
+int weft_domain_contact(struct weft_domain *domain, const struct weft_name *name,
+			struct weft_contact *contact);
 
 /*
  * The domain's lock, which every call takes and a layer above may use for its
@@ -361,7 +386,7 @@ struct weft_ep_attr {
 	/*
 	 * An id of 0 is chosen from 32768 to 65535. An IP address of zeros (or
 	 * 0.0.0.0) is the first of weft_ifaces(). The address is only what peers
-	 * are told: the endpoint answers at all of the node's.
+	 * are told: the endpoint answers at all of weft_ifaces().
 	 */
 	struct weft_name name;
 	uint32_t send_depth;	/* unfinished sends and one-sided operations; then EAGAIN */
@@ -423,6 +448,19 @@ int weft_ids_free(struct weft_domain *domain, uint32_t base);
  */
 int weft_peer_get(struct weft_ep *ep, const struct weft_name *name, struct weft_peer **peer);
 
+/*
+ * The same for the endpoint that has this id on this node. From now on the handle stands for
+ * no other node, and a connect tries all the addresses at once.
+ */
+int weft_peer_get_contact(struct weft_ep *ep, const struct weft_contact *contact,
+			  struct weft_peer **peer);
+
+/* The same for the endpoint @id on the node of @peer, which is reached as @peer is. */
+int weft_peer_get_sibling(struct weft_peer *peer, uint32_t id, struct weft_peer **sibling);
+
+/* How to reach @peer from another endpoint. ENOTCONN: its node is not known. */
+int weft_peer_contact(struct weft_peer *peer, struct weft_contact *contact);
+
 /* What @peer is an alias of, or else @peer. */
 struct weft_peer *weft_peer_canonical(struct weft_peer *peer);
 
@@ -431,7 +469,7 @@ void *weft_peer_context(const struct weft_peer *peer);
 void weft_peer_set_context(struct weft_peer *peer, void *context);
 
 struct weft_peer_info {
-	struct weft_name name;	/* as given to weft_peer_get(), or as it advertises */
+	struct weft_name name;	/* as first given, or as it advertises */
 	uint64_t node;		/* 0 until it has been reached */
 	enum weft_peer_state state;
 	enum weft_path path;	/* while connected */
@@ -779,7 +817,7 @@ int weft_cm_send(struct weft_ep *ep, const struct weft_name *to, uint32_t kind, 
 
 #define WEFT_RAW_MAX		128
 
-/* Of @attr, only the job counts. */
+/* Of @attr, only the job counts. It uses the addresses that a domain would. */
 int weft_raw_open(const struct weft_domain_attr *attr, struct weft_raw **raw);
 int weft_raw_close(struct weft_raw *raw);
 

@@ -9,6 +9,7 @@
 #include "base/name.h"
 
 static const uint8_t v4_prefix[12] = { [10] = 0xff, [11] = 0xff };
+const uint8_t wl_ip_loopback[16] = { [10] = 0xff, 0xff, 127, 0, 0, 1 };
 
 bool wl_ip_is_v4(const uint8_t ip[16])
 {
@@ -29,6 +30,15 @@ bool wl_ip_is_loopback(const uint8_t ip[16])
 bool wl_ip_is_link_local(const uint8_t ip[16])
 {
 	return ip[0] == 0xfe && (ip[1] & 0xc0) == 0x80;
+}
+
+void wl_contact_add(struct weft_contact *contact, const uint8_t ip[16])
+{
+	for (uint32_t i = 0; i < contact->count; i++)
+		if (!memcmp(contact->ips[i], ip, 16))
+			return;
+	if (contact->count < WEFT_CONTACT_IPS)
+		memcpy(contact->ips[contact->count++], ip, 16);
 }
 
 int weft_name_from_sockaddr(const struct sockaddr *sa, size_t len, struct weft_name *name)

@@ -7,6 +7,8 @@
 
 #include "weft.h"
 
+extern const uint8_t wl_ip_loopback[16];
+
 static inline struct weft_name wl_name(const uint8_t ip[16], uint32_t id)
 {
 	struct weft_name name = { .id = id };
@@ -14,6 +16,9 @@ static inline struct weft_name wl_name(const uint8_t ip[16], uint32_t id)
 	memcpy(name.ip, ip, sizeof(name.ip));
 	return name;
 }
+
+/* Adds @ip, unless @contact has it or is full. */
+void wl_contact_add(struct weft_contact *contact, const uint8_t ip[16]);
 
 bool wl_ip_is_v4(const uint8_t ip[16]);
 bool wl_ip_is_any(const uint8_t ip[16]);

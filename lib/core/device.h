@@ -15,7 +15,8 @@
 #include "uapi/weft_admin.h"
 #include "weft.h"
 
-#define DOMAIN_FLAGS	(WEFT_DOMAIN_UNLOCKED | WEFT_DOMAIN_AUTO | WEFT_DOMAIN_JOB)
+#define DSCP_FLAGS	WEFT_WITH_DSCP(WEFT_DSCP_MAX)
+#define DOMAIN_FLAGS	(WEFT_DOMAIN_UNLOCKED | WEFT_DOMAIN_AUTO | WEFT_DOMAIN_JOB | DSCP_FLAGS)
 
 /* Each queue keeps this side's indices privately. A mask is the queue's size less one. */
 struct device {
@@ -91,6 +92,12 @@ static inline struct weft_addr wl_addr(const struct weft_name *name)
 
 	memcpy(addr.ip, name->ip, sizeof(addr.ip));
 	return addr;
+}
+
+/* For weft_id_enable.dscp: what WEFT_WITH_DSCP() has put in @flags, or 0 */
+static inline uint32_t wl_dscp(uint32_t flags)
+{
+	return flags & WEFT_WITH_DSCP(0) ? WEFT_DSCP_SET | (flags >> 16 & WEFT_DSCP_MAX) : 0;
 }
 
 /* Whether @name could be an endpoint's */

@@ -3,19 +3,32 @@
 #include <stdlib.h>
 
 #include "base/name.h"
-#include "core/device.h"
+#include "core/iface.h"
 
 struct weft_raw {
 	struct device device;
 };
 
-int weft_raw_open(const struct weft_domain_attr *attr, struct weft_raw **out)
+static int start(struct device *device, const struct weft_domain_attr *attr)
 {
 	struct weft_attach attach = {
 		.sq_size = WEFT_RING_MIN,
 		.rx_size = WEFT_RING_MIN,
 		.cq_entries = WEFT_CQ_MIN,
 	};
+	int err = wl_device_open(device, attr, &attach);
+	struct own_ips own;
+
+	if (err)
+		return err;
+	err = wl_ifaces_use(device, &own);
+	if (err)
+		wl_device_close(device);
+	return err;
+}
+
+int weft_raw_open(const struct weft_domain_attr *attr, struct weft_raw **out)
+{
 	struct weft_raw *raw;
 	int err;
 
@@ -24,7 +37,7 @@ int weft_raw_open(const struct weft_domain_attr *attr, struct weft_raw **out)
 	raw = malloc(sizeof(*raw));
 	if (!raw)
 		return -ENOMEM;
-	err = wl_device_open(&raw->device, attr, &attach);
+	err = start(&raw->device, attr);
 	if (err)
 		free(raw);
 	else

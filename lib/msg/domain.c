@@ -10,16 +10,6 @@ static uint32_t ep_code(const struct hash *hash, const struct hash_node *node)
 	return container_of(node, struct weft_ep, node)->name.id;
 }
 
-/* This cannot wait for an endpoint, since the caller may move to another namespace meanwhile. */
-static void choose_ip(struct weft_domain *domain)
-{
-	struct weft_iface best = { .addr.ip = { [10] = 0xff, 0xff, 127, 0, 0, 1 } };
-	int count = weft_ifaces(&best, 1);
-
-	domain->ip_error = count < 0 ? count : 0;
-	memcpy(domain->ip, best.addr.ip, sizeof(domain->ip));
-}
-
 static void destroy(struct weft_domain *domain)
 {
 	wl_waits_destroy(domain);
@@ -47,11 +37,13 @@ int weft_domain_open(const struct weft_domain_attr *attr, struct weft_domain **o
 	wl_lock_init(&domain->lock, attr->flags & WEFT_DOMAIN_AUTO);
 	domain->locked = (attr->flags & WEFT_DOMAIN_AUTO) || !(attr->flags & WEFT_DOMAIN_UNLOCKED);
 	domain->backoff.patience = PATIENCE_FIRST;
+	domain->dscp = wl_dscp(attr->flags);
 	wl_pool_init(&domain->pool, attr);
 	wl_hash_init(&domain->eps, ep_code, NULL);
 	err = wl_paths_open(&domain->paths, attr, &wl_upcalls);
+	/* This cannot wait for an endpoint: the caller may move to another namespace meanwhile. */
 	if (!err)
-		choose_ip(domain);
+		err = wl_ifaces_use(&domain->paths.device, &domain->own);
 	if (!err && (attr->flags & WEFT_DOMAIN_AUTO))
 		err = wl_thread_start(domain);
 	if (err)
@@ -86,6 +78,18 @@ int weft_domain_query(struct weft_domain *domain, struct weft_domain_info *info)
 		.held = wl_pool_used(domain),
 	};
 	return wl_leave(domain, 0);
+}
+
+int weft_domain_contact(struct weft_domain *domain, const struct weft_name *name,
+			struct weft_contact *contact)
+{
+	if (!domain || !wl_name_valid(name) || !contact)
+		return -EINVAL;
+	*contact = (struct weft_contact){ .node = domain->paths.device.node, .id = name->id };
+	wl_contact_add(contact, name->ip);
+	for (uint32_t i = 0; i < domain->own.count; i++)
+		wl_contact_add(contact, domain->own.ips[i]);
+	return 0;
 }
 
 void weft_lock(struct weft_domain *domain)

@@ -139,7 +139,11 @@ static void bind_counter(struct weft_counter **slot, struct weft_counter *counte
 static int enable(struct weft_ep *ep)
 {
 	struct weft_domain *domain = ep->domain;
-	struct weft_id_enable args = { .id = ep->name.id, .credit = domain->pool.credit };
+	struct weft_id_enable args = {
+		.id = ep->name.id,
+		.credit = domain->pool.credit,
+		.dscp = ep->dscp,
+	};
 	uint32_t unread = rx_filled(&domain->paths.device);
 	struct weft_counter *reads = ep->counters[WEFT_EV_REMOTE_READ];
 	struct weft_counter *writes = ep->counters[WEFT_EV_REMOTE_WRITE];
@@ -159,7 +163,7 @@ static int enable(struct weft_ep *ep)
 
 static bool attr_valid(const struct weft_domain *domain, const struct weft_ep_attr *attr)
 {
-	return !(attr->flags & ~(WEFT_EP_DISABLED | WEFT_EP_IN_BLOCK)) &&
+	return !(attr->flags & ~(WEFT_EP_DISABLED | WEFT_EP_IN_BLOCK | DSCP_FLAGS)) &&
 	       attr->send_depth <= WEFT_DEPTH_MAX && attr->recv_depth <= WEFT_DEPTH_MAX &&
 	       (!attr->cq || attr->cq->domain == domain) && attr->name.id != WEFT_ID_ANY &&
 	       !wl_ip_is_link_local(attr->name.ip);
@@ -171,9 +175,10 @@ static int start(struct weft_ep *ep, const struct weft_ep_attr *attr)
 	int err;
 
 	if (wl_ip_is_any(ep->name.ip)) {
-		if (domain->ip_error)
-			return domain->ip_error;
-		memcpy(ep->name.ip, domain->ip, sizeof(ep->name.ip));
+		if (domain->own.error)
+			return domain->own.error;
+		memcpy(ep->name.ip, domain->own.count ? domain->own.ips[0] : wl_ip_loopback,
+		       sizeof(ep->name.ip));
 	}
 	err = take_id(ep, attr->flags & WEFT_EP_IN_BLOCK);
 	if (err)
@@ -209,6 +214,7 @@ int weft_ep_open(struct weft_domain *domain, const struct weft_ep_attr *attr, st
 		.context = attr->context,
 		.send_depth = attr->send_depth ?: WEFT_DEPTH_DEFAULT,
 		.recv_depth = attr->recv_depth ?: WEFT_DEPTH_DEFAULT,
+		.dscp = wl_dscp(attr->flags) ?: domain->dscp,
 		.name = attr->name,
 		.slot = WEFT_COUNTER_NONE,
 	};

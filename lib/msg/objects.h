@@ -17,6 +17,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/name.h"
+#include "core/iface.h"
 #include "path/path.h"
 
 /* A thread in a wait, or a descriptor that has been through a trywait */
@@ -119,8 +120,8 @@ struct weft_domain {
 	struct remote_counts remote;
 	struct manager *manager;	/* or NULL */
 
-	uint8_t ip[16];		/* for endpoints that choose none, unless @ip_error */
-	int ip_error;
+	struct own_ips own;
+	uint8_t dscp;		/* as in struct weft_id_enable */
 	unsigned int objects;	/* that keep the domain from closing */
 	struct hash eps;
 	struct list cqs;
@@ -175,6 +176,7 @@ struct weft_ep {
 	uint32_t recv_depth;
 	bool enabled;
 	bool closing;
+	uint8_t dscp;		/* as in struct weft_id_enable */
 	bool forgetful;		/* a peer has one name, and goes with its last connection */
 	void (*on_put)(struct weft_peer *peer, const struct weft_rx_write *write);
 	struct weft_name name;
@@ -183,7 +185,7 @@ struct weft_ep {
 	struct id_block *block;
 	void *manager_state;
 	struct hash by_name;	/* every peer */
-	struct hash by_node;	/* those that have been reached, but for aliases */
+	struct hash by_node;	/* those whose node is known, but for aliases */
 	struct hash_node node;
 };
 
@@ -193,6 +195,7 @@ struct weft_peer {
 	struct weft_peer *alias_of;
 	void *context;
 	uint64_t node;
+	uint8_t (*ips)[16];	/* of its contact, or NULL; with one, @node never changes */
 	struct hash_node by_name;
 	struct hash_node by_node;
 	size_t pooled;		/* its unexpected messages' part of the pool */
@@ -201,6 +204,9 @@ struct weft_peer {
 	int16_t error;
 	int16_t gap;		/* why messages to that endpoint were lost; no more may follow */
 	uint8_t state;		/* enum weft_peer_state */
+	uint8_t ip_count;
+	bool asked:1;		/* the caller has asked for it by name */
+	bool reached:1;		/* @node has answered */
 	bool inject_waits:1;	/* an inject was turned away by the connect under way */
 	bool owes_gap:1;	/* more may follow again, behind a FRAME_GAP */
 };

@@ -3,7 +3,9 @@
  * Peers, and the start and end of their connections.
  *
  * A peer is known by name until it has been reached, and from then on by its node and id.
- * Handles that turn out to be the same peer become aliases of one.
+ * Handles that turn out to be the same peer become aliases of one. A name may pass to another
+ * node, and takes its handle along. But a handle that has a contact is known by its node and id
+ * from the start and for good, since several nodes may go by its name.
  *
  * A peer has a chain of connections, and new operations take the first. Usually there
  * is one. There are more while connects cross, and while one that has been replaced
@@ -52,7 +54,10 @@ void wl_peers_init(struct weft_ep *ep)
 
 static void free_one(struct hash_node *node, void *unused)
 {
-	free(container_of(node, struct weft_peer, by_name));
+	struct weft_peer *peer = container_of(node, struct weft_peer, by_name);
+
+	free(peer->ips);
+	free(peer);
 }
 
 void wl_peers_destroy(struct weft_ep *ep)
@@ -68,7 +73,7 @@ static struct weft_peer *peer_named(struct weft_ep *ep, const struct weft_name *
 	for (struct hash_node *n = hash_chain(&ep->by_name, name_code(name)); n; n = n->next) {
 		struct weft_peer *peer = container_of(n, struct weft_peer, by_name);
 
-		if (!memcmp(&peer->name, name, sizeof(*name)))
+		if (!memcmp(&peer->name, name, sizeof(*name)) && (peer->asked || !peer->ips))
 			return wl_canonical(peer);
 	}
 	return NULL;
@@ -118,7 +123,67 @@ void wl_peer_forget(struct weft_peer *peer)
 		return;
 	set_node(peer, 0);
 	wl_hash_remove(&peer->ep->by_name, &peer->by_name);
-	free(peer);
+	free_one(&peer->by_name, NULL);
+}
+
+static int get_by_contact(struct weft_ep *ep, const struct weft_contact *contact,
+			  struct weft_peer **out)
+{
+	struct weft_peer *peer = peer_at(ep, contact->node, contact->id);
+	struct weft_name name = wl_name(contact->ips[0], contact->id);
+	size_t size = contact->count * sizeof(contact->ips[0]);
+	void *ips = peer && peer->ip_count >= contact->count ? peer->ips : malloc(size);
+	int err = !ips ? -ENOMEM : peer ? 0 : new_peer(ep, &name, &peer);
+
+	if (err) {
+		free(ips);
+		return err;
+	}
+	if (peer->ips != ips)
+		free(peer->ips);
+	peer->ips = memcpy(ips, contact->ips, size);
+	peer->ip_count = contact->count;
+	set_node(peer, contact->node);
+	*out = peer;
+	return 0;
+}
+
+/* What a connect to @peer asks for. The node is 0 if the name alone decides. */
+static struct weft_contact contact_of(const struct weft_peer *peer)
+{
+	struct weft_contact contact = { .id = peer->name.id };
+
+	if (peer->ips) {
+		contact.node = peer->node;
+		contact.count = peer->ip_count;
+		memcpy(contact.ips, peer->ips, contact.count * sizeof(contact.ips[0]));
+	} else {
+		wl_contact_add(&contact, peer->name.ip);
+	}
+	return contact;
+}
+
+static int get_sibling(struct weft_peer *peer, uint32_t id, struct weft_peer **out)
+{
+	struct weft_name name = wl_name(peer->name.ip, id);
+	struct weft_peer *sibling = peer_at(peer->ep, peer->node, id);
+	struct weft_peer *named = peer_named(peer->ep, &name);
+	struct weft_contact contact = contact_of(peer);
+	int err;
+
+	if (!sibling && named && (!peer->node || (named->asked && !named->ips)))
+		sibling = named;
+	if (sibling) {
+		*out = sibling;
+		return 0;
+	}
+	contact.id = id;
+	if (contact.node)
+		return get_by_contact(peer->ep, &contact, out);
+	err = new_peer(peer->ep, &name, out);
+	if (!err)
+		set_node(*out, peer->node);
+	return err;
 }
 
 /* Starting connections */
@@ -160,7 +225,9 @@ static bool is_live(const struct conn *conn)
 
 static int dial(struct conn *conn)
 {
-	return wl_vc_connect(&conn->vc, conn->ep->name.id, &conn->peer->name);
+	struct weft_contact contact = contact_of(conn->peer);
+
+	return wl_vc_connect(&conn->vc, conn->ep->name.id, &contact);
 }
 
 static struct conn *new_conn(struct weft_peer *peer)
@@ -221,6 +288,8 @@ static void merge(struct weft_peer *alias, struct weft_peer *peer)
 	set_node(alias, 0);
 	alias->alias_of = peer;
 	peer->context = peer->context ?: alias->context;
+	peer->asked |= alias->asked;
+	peer->reached |= alias->reached;
 	while ((conn = alias->conn)) {
 		struct conn *first = peer->conn, **at = &peer->conn;
 		bool live = is_live(first);
@@ -257,6 +326,18 @@ static unsigned int names_of(const struct weft_ep *ep, const struct weft_rx_open
 	return count;
 }
 
+/*
+ * Whether @peer is to stand for another node that has connected under its name, as one does
+ * that has restarted. If the caller never gave that name, the two nodes may merely share it,
+ * and what the first has left here must stay the first's.
+ */
+static bool follows_name(const struct weft_peer *peer)
+{
+	if (peer->ips || open_conn(peer))
+		return false;
+	return peer->asked || !peer->node || (peer->reached && !peer->conn && !peer->pooled);
+}
+
 /* Finds or makes the peer that has connected to @ep. */
 static int accept_peer(struct weft_ep *ep, const struct weft_rx_open *open, struct weft_peer **out)
 {
@@ -264,12 +345,11 @@ static int accept_peer(struct weft_ep *ep, const struct weft_rx_open *open, stru
 	struct weft_name names[2];
 	unsigned int count = names_of(ep, open, names), unused = count - 1;
 
-	/* A handle with no connection follows its name, since the node may have restarted. */
 	for (unsigned int i = count; !peer && !ep->forgetful && i--;) {
 		named = peer_named(ep, &names[i]);
 		if (!named)
 			unused = i;
-		else if (!open_conn(named))
+		else if (follows_name(named))
 			peer = named;
 	}
 	if (!peer)
@@ -286,10 +366,10 @@ static void learn_names(struct weft_peer *peer, const struct weft_rx_open *open)
 	for (unsigned int i = 0; i < count && !peer->ep->forgetful; i++) {
 		struct weft_peer *named = peer_named(peer->ep, &names[i]);
 
-		/* Failing this, a handle of that name is merged when it connects. */
-		if (!named && !new_peer(peer->ep, &names[i], &named))
+		/* Without this, a handle of that name is merged when it connects. */
+		if (!named && !peer->ips && !new_peer(peer->ep, &names[i], &named))
 			named->alias_of = peer;
-		else if (named && named != peer && !open_conn(named))
+		else if (named && named != peer && follows_name(named))
 			merge(named, peer);
 	}
 }
@@ -319,6 +399,7 @@ static void identify(struct weft_peer *peer, uint64_t node)
 {
 	struct weft_peer *known = peer_at(peer->ep, node, peer->name.id);
 
+	peer->reached = true;
 	if (known == peer)
 		return;
 	/* The peer's name has passed to another node. */
@@ -533,15 +614,66 @@ void wl_peers_disconnect(struct weft_ep *ep, int status)
 int weft_peer_get(struct weft_ep *ep, const struct weft_name *name, struct weft_peer **out)
 {
 	struct weft_peer *peer;
+	int err;
 
 	if (!ep || !wl_name_valid(name) || !out)
 		return -EINVAL;
 	wl_lock(ep->domain);
 	peer = peer_named(ep, name);
-	if (!peer)
-		return wl_leave(ep->domain, new_peer(ep, name, out));
-	*out = peer;
-	return wl_leave(ep->domain, 0);
+	err = peer ? 0 : new_peer(ep, name, &peer);
+	if (!err) {
+		peer->asked = true;
+		*out = peer;
+	}
+	return wl_leave(ep->domain, err);
+}
+
+static bool contact_valid(const struct weft_contact *contact)
+{
+	if (!contact || !contact->node || !contact->count || contact->count > WEFT_CONTACT_IPS)
+		return false;
+	for (uint32_t i = 0; i < contact->count; i++) {
+		struct weft_name name = wl_name(contact->ips[i], contact->id);
+
+		if (!wl_name_valid(&name))
+			return false;
+	}
+	return true;
+}
+
+int weft_peer_get_contact(struct weft_ep *ep, const struct weft_contact *contact,
+			  struct weft_peer **out)
+{
+	if (!ep || !contact_valid(contact) || !out)
+		return -EINVAL;
+	wl_lock(ep->domain);
+	return wl_leave(ep->domain, get_by_contact(ep, contact, out));
+}
+
+int weft_peer_get_sibling(struct weft_peer *peer, uint32_t id, struct weft_peer **out)
+{
+	if (!peer || id == WEFT_ID_AUTO || id == WEFT_ID_ANY || !out)
+		return -EINVAL;
+	wl_lock(peer->ep->domain);
+	return wl_leave(peer->ep->domain, get_sibling(wl_canonical(peer), id, out));
+}
+
+int weft_peer_contact(struct weft_peer *peer, struct weft_contact *contact)
+{
+	const struct conn *conn;
+
+	if (!peer || !contact)
+		return -EINVAL;
+	wl_lock(peer->ep->domain);
+	peer = wl_canonical(peer);
+	if (!peer->node)
+		return wl_leave(peer->ep->domain, -ENOTCONN);
+	*contact = contact_of(peer);
+	contact->node = peer->node;
+	conn = open_conn(peer);
+	if (conn && wl_vc_peer_ip(&conn->vc))
+		wl_contact_add(contact, wl_vc_peer_ip(&conn->vc));
+	return wl_leave(peer->ep->domain, 0);
 }
 
 struct weft_peer *weft_peer_canonical(struct weft_peer *peer)
@@ -576,7 +708,10 @@ int weft_peer_query(struct weft_peer *handle, struct weft_peer_info *info)
 		return -EINVAL;
 	wl_lock(handle->ep->domain);
 	peer = wl_canonical(handle);
-	*info = (struct weft_peer_info){ .name = handle->name, .node = peer->node };
+	*info = (struct weft_peer_info){
+		.name = handle->name,
+		.node = peer->reached ? peer->node : 0,
+	};
 	if (!peer->conn) {
 		info->state = peer->state;
 		info->error = peer->state == WEFT_PEER_FAILED ? peer->error : 0;

@@ -100,16 +100,23 @@ void wl_vc_refuse(struct paths *paths, uint32_t handle)
 	close_handle(paths, handle, (struct weft_tally){}, true);
 }
 
-int wl_vc_connect(struct vc *vc, uint32_t id, const struct weft_name *to)
+_Static_assert(WEFT_CONTACT_IPS <= 1 + WEFT_OTHERS_MAX, "a connect takes all of a contact");
+
+int wl_vc_connect(struct vc *vc, uint32_t id, const struct weft_contact *to)
 {
 	struct paths *paths = vc->paths;
 	struct weft_vc_connect args = {
 		.id = id,
 		.path = paths->wanted == WEFT_VIA_VERBS ? WEFT_PATH_WIRE : paths->wanted,
-		.peer = wl_addr(to),
+		.peer.id = to->id,
+		.other_count = to->count - 1,
+		.node = to->node,
 	};
-	int err = wl_ioctl(&paths->device, WEFT_IOC_VC_CONNECT, &args) ?: make_slot(paths, args.vc);
+	int err;
 
+	memcpy(args.peer.ip, to->ips[0], sizeof(args.peer.ip));
+	memcpy(args.others, to->ips + 1, args.other_count * sizeof(args.others[0]));
+	err = wl_ioctl(&paths->device, WEFT_IOC_VC_CONNECT, &args) ?: make_slot(paths, args.vc);
 	if (!err) {
 		set_handle(vc, args.vc);
 		return 0;
@@ -184,6 +191,11 @@ int wl_path_take_note(struct vc *vc, const struct long_frame *frame, size_t more
 enum weft_path wl_vc_via(const struct vc *vc)
 {
 	return vc->via;
+}
+
+const uint8_t *wl_vc_peer_ip(const struct vc *vc)
+{
+	return vc->via == WEFT_VIA_LOCAL ? NULL : vc->wire.peer.ip;
 }
 
 void wl_vc_release(struct vc *vc)

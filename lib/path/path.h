@@ -21,8 +21,11 @@ void wl_paths_close(struct paths *paths);
 
 /* @vc is zeroed. @counted: its endpoint counts the one-sided operations that reach it. */
 void wl_vc_init(struct vc *vc, struct paths *paths, bool counted);
-/* Starts a connect from @id. If memory is short, the VC gets no handle and is scheduled. */
-int wl_vc_connect(struct vc *vc, uint32_t id, const struct weft_name *to);
+/*
+ * Starts a connect from @id. A contact with one address may have a node of 0, for whichever
+ * answers. If memory is short, the VC gets no handle and is scheduled.
+ */
+int wl_vc_connect(struct vc *vc, uint32_t id, const struct weft_contact *to);
 /*
  * In the upcall "opened", gives @handle and its path to @vc, or else refuses the handle.
  * WAIT_RETRY leaves things as they were. After any other result, call wl_vc_start().
@@ -37,6 +40,8 @@ void wl_vc_release(struct vc *vc);
 void wl_vc_close(struct vc *vc);
 /* For telling the user */
 enum weft_path wl_vc_via(const struct vc *vc);
+/* The address at which an open VC found its peer, or NULL if it needed none */
+const uint8_t *wl_vc_peer_ip(const struct vc *vc);
 
 /* Sending. Any @flags are the operation's, WEFT_OP_*. */
 

@@ -7,7 +7,6 @@
  */
 #include <assert.h>
 #include <errno.h>
-#include <ifaddrs.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -53,9 +52,9 @@ int __wrap_open(const char *path, int flags, ...)
 	return dup(STDERR_FILENO);
 }
 
-int __wrap_getifaddrs(struct ifaddrs **list)
+int __wrap_socket(int family, int type, int protocol)
 {
-	errno = ENODEV;
+	errno = EAFNOSUPPORT;
 	return -1;
 }
 
@@ -256,8 +255,11 @@ static void play(struct weft_domain *domain, struct weft_ep *ep, struct input *i
 			.id = OWN_ID, .path = WEFT_PATH_WIRE, .flags = WEFT_OPEN_ACCEPTED,
 			.node = 2 + i, .peer = wl_addr(&name), .credit = i ? FRAME_CREDIT_MAX : 0,
 		};
+		struct weft_contact contact = { .node = open.node, .id = OWN_ID };
 
-		if (weft_peer_get(ep, &name, &peers[i]))
+		wl_contact_add(&contact, name.ip);
+		if (i ? weft_peer_get_contact(ep, &contact, &peers[i]) :
+			weft_peer_get(ep, &name, &peers[i]))
 			abort();
 		arrive(1 + i, WEFT_RX_OPEN, &open, sizeof(open));
 	}

@@ -77,6 +77,8 @@ TEST_F(args, domains)
 	EXPECT_EQ(0, weft_probe());
 	INVALID(weft_domain_open(NULL, NULL));
 	INVALID(weft_domain_open(&(struct weft_domain_attr){ .flags = BAD_FLAG }, &domain));
+	INVALID(weft_domain_open(&(struct weft_domain_attr){ .flags = WEFT_WITH_DSCP(64) },
+				 &domain));
 	INVALID(weft_domain_open(&(struct weft_domain_attr){ .path = 99 }, &domain));
 	INVALID(weft_domain_open(&(struct weft_domain_attr){ .held_soft = 2, .held_hard = 1 },
 				 &domain));
@@ -191,6 +193,38 @@ TEST_F(args, endpoints_and_ids)
 	INVALID(weft_ids_alloc(domain, &(uint32_t){ UINT32_MAX }, 2));
 	INVALID(weft_ids_free(NULL, 100));
 	EXPECT_EQ(-ENOENT, weft_ids_free(domain, self->a.name.id));
+}
+
+TEST_F(args, contacts)
+{
+	struct weft_contact good, bad[6];
+	struct weft_peer *peer = NULL;
+
+	INVALID(weft_domain_contact(NULL, &self->b.name, &good));
+	INVALID(weft_domain_contact(self->b.domain, NULL, &good));
+	INVALID(weft_domain_contact(self->b.domain, &self->b.name, NULL));
+	ASSERT_EQ(0, weft_domain_contact(self->b.domain, &self->b.name, &good));
+	ASSERT_EQ(2, good.count);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		bad[i] = good;
+	bad[0].node = 0;
+	bad[1].id = 0;
+	bad[2].count = 0;
+	bad[3].count = WEFT_CONTACT_IPS + 1;
+	memset(bad[4].ips[1], 0, 16);
+	memcpy(bad[5].ips[1], "\xfe\x80", 2);
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		INVALID(weft_peer_get_contact(self->a.ep, &bad[i], &peer));
+	INVALID(weft_peer_get_contact(NULL, &good, &peer));
+	INVALID(weft_peer_get_contact(self->a.ep, NULL, &peer));
+	INVALID(weft_peer_get_contact(self->a.ep, &good, NULL));
+	INVALID(weft_peer_get_sibling(NULL, 100, &peer));
+	INVALID(weft_peer_get_sibling(self->a.peer, 0, &peer));
+	INVALID(weft_peer_get_sibling(self->a.peer, 100, NULL));
+	EXPECT_EQ(NULL, peer);
+	INVALID(weft_peer_contact(NULL, &good));
+	INVALID(weft_peer_contact(self->a.peer, NULL));
+	EXPECT_EQ(-ENOTCONN, weft_peer_contact(self->a.peer, &good));
 }
 
 TEST_F(args, peers)

@@ -86,7 +86,7 @@ $(B)/obj/fuzz/% $(fuzzers): private override CC = $(FUZZ_CC)
 $(B)/obj/fuzz/selftests/sim/%: private cppflags += -fno-sanitize=fuzzer-no-link
 $(B)/selftests/fuzz/packets: $(call objects,fuzz,$(sim_sources))
 $(B)/selftests/fuzz/frames: $(call objects,fuzz,$(lib_sources))
-$(B)/selftests/fuzz/frames: link_mocks := -Wl,--wrap=open,--wrap=ioctl,--wrap=getifaddrs
+$(B)/selftests/fuzz/frames: link_mocks := -Wl,--wrap=open,--wrap=ioctl,--wrap=socket
 $(fuzzers): $(B)/%: $(B)/obj/fuzz/%.o
 	$(call link,$(link_sanitized) -fsanitize=fuzzer $(link_mocks))
 
