@@ -53,14 +53,19 @@ static void drop(struct wf_av *av, fi_addr_t addr)
 		av->first_free = addr;
 }
 
-static int add(struct wf_av *av, const struct weft_name *name, fi_addr_t *out)
+static int add(struct wf_av *av, const struct wf_addr *given, fi_addr_t *out)
 {
-	int err = wl_ip_is_any(name->ip) ? -FI_EINVAL : find_free(av);
-	fi_addr_t addr = av->first_free;
+	struct weft_name name;
+	fi_addr_t addr;
+	int err;
 
+	if (wf_addr_parse(given->bytes, given->len, &name) || wl_ip_is_any(name.ip))
+		return -FI_EINVAL;
+	err = find_free(av);
 	if (err)
 		return err;
-	av->entries[addr] = (struct wf_av_entry){ .name = *name, .used = true };
+	addr = av->first_free;
+	av->entries[addr] = (struct wf_av_entry){ .addr = *given, .used = true };
 	if (addr == av->count)
 		av->count++;
 	wf_list_for_each(link, &av->eps)
@@ -95,14 +100,14 @@ static int report(struct batch *batch, int status, uint64_t value)
 	return wf_eq_push(batch->av->eq, &event);
 }
 
-/* @err says that @name could not be had. */
-static void batch_add(struct batch *batch, const struct weft_name *name, int err)
+/* @err says that @given could not be had. */
+static void batch_add(struct batch *batch, const struct wf_addr *given, int err)
 {
 	struct weft_domain *domain = batch->av->domain->weft;
 	fi_addr_t addr = FI_ADDR_NOTAVAIL;
 
 	weft_lock(domain);
-	err = err ?: add(batch->av, name, &addr);
+	err = err ?: add(batch->av, given, &addr);
 	weft_unlock(domain);
 	if (batch->addrs)
 		batch->addrs[batch->done] = addr;
@@ -126,12 +131,16 @@ static int av_insert(struct fid_av *fid, const void *addr, size_t count, fi_addr
 	size_t stride = wl_ip_is_v4(batch.av->domain->name.ip) ? sizeof(struct sockaddr_in) :
 							       sizeof(struct sockaddr_in6);
 	int err = count && !addr ? -FI_EINVAL : batch_begin(&batch, count);
-	struct weft_name name;
+	struct wf_addr given;
+	bool cards;
 
 	if (err)
 		return err;
-	for (const char *at = addr; batch.done < count; at += wf_addr_len(at) ?: stride)
-		batch_add(&batch, &name, wf_addr_parse(at, SIZE_MAX, &name));
+	cards = batch.av->domain->cards && count && wf_addr_are_cards(addr, count);
+	for (const char *at = addr; batch.done < count;) {
+		batch_add(&batch, &given, wf_addr_take(&given, at, SIZE_MAX, cards));
+		at += cards ? WF_CARD_SIZE : wf_addr_len(at) ?: stride;
+	}
 	return batch_end(&batch);
 }
 
@@ -192,10 +201,12 @@ static int av_insertsym(struct fid_av *fid, const char *node, size_t node_count,
 		return err;
 	for (size_t n = 0; count && n < node_count; n++) {
 		struct weft_name name = {};
+		struct wf_addr given;
 
 		err = resolve_nth(batch.av, node, n, service, &name);
 		for (size_t s = 0; s < service_count; s++, name.id++)
-			batch_add(&batch, &name, err ?: name.id > UINT16_MAX ? -FI_EINVAL : 0);
+			batch_add(&batch, &given,
+				  err ?: wf_addr_from_name(&given, &name) ? -FI_EINVAL : 0);
 	}
 	return batch_end(&batch);
 }
@@ -231,7 +242,7 @@ static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *buf, size_t *len)
 	addr = wf_av_without_context(av, addr);
 	weft_lock(av->domain->weft);
 	if (wf_av_has(av, addr))
-		err = wf_addr_copy_out(&av->entries[addr].name, buf, len);
+		err = wf_addr_give(&av->entries[addr].addr, buf, len);
 	return wf_leave(av->domain->weft, err == -FI_ETOOSMALL ? 0 : err);
 }
 

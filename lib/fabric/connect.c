@@ -75,7 +75,6 @@ static void accept_sent(void *owner, const struct wf_control *control, int statu
 static void answered(void *owner, const struct wf_control *control, int status)
 {
 	struct wf_ep *ep = owner;
-	struct weft_name name = ep->peer_name;
 
 	if (ep->state != WF_CONNECTING)
 		return;
@@ -84,8 +83,7 @@ static void answered(void *owner, const struct wf_control *control, int status)
 	} else if (control->kind == WF_REJECT) {
 		fail(ep, -ECONNREFUSED, control);
 	} else if (control->kind == WF_TAKEN) {
-		name.id = control->id;
-		weft_peer_get(ep->weft, &name, &ep->acceptor);
+		weft_peer_get_sibling(ep->listener, control->id, &ep->acceptor);
 	} else {
 		ep->peer = control->peer;
 		ep->state = WF_CONNECTED;
@@ -151,8 +149,7 @@ const struct weft_hooks wf_connected_hooks = {
 	.ended = on_ended,
 };
 
-static int start_connect(struct wf_ep *ep, const struct weft_name *name, const void *data,
-			 size_t len)
+static int start_connect(struct wf_ep *ep, const struct wf_addr *addr, const void *data, size_t len)
 {
 	struct wf_control request = { .kind = WF_REQUEST, .ended = request_sent, .owner = ep };
 	int err;
@@ -161,33 +158,33 @@ static int start_connect(struct wf_ep *ep, const struct weft_name *name, const v
 		return ep->state == WF_CONNECTED ? -FI_EISCONN : -FI_EOPBADSTATE;
 	if (getrandom(&ep->nonce, sizeof(ep->nonce), 0) < 0)
 		return -errno;
-	err = weft_peer_get(ep->weft, name, &ep->listener);
+	err = wf_addr_peer(ep->weft, addr, 0, &ep->listener);
 	if (err)
 		return err;
 	request.nonce = ep->nonce;
 	request.peer = ep->listener;
-	ep->peer_name = *name;
 	ep->state = WF_CONNECTING;
 	err = wf_control_send(&request, data, len);
 	if (err)
 		ep->state = WF_ENABLED;
-	ep->has_peer_name = !err;
+	else
+		ep->peer_addr = *addr;
 	return err;
 }
 
 static int cm_connect(struct fid_ep *fid, const void *addr, const void *data, size_t len)
 {
 	struct wf_ep *ep = wf_ep_of(fid);
-	struct weft_name name;
+	struct wf_addr to;
 	int err;
 
 	if (ep->type != FI_EP_MSG)
 		return -FI_ENOSYS;
-	err = wf_addr_parse(addr, SIZE_MAX, &name) ?: wf_ep_enable(ep);
+	err = wf_addr_take(&to, addr, SIZE_MAX, ep->cards) ?: wf_ep_enable(ep);
 	if (err)
 		return err;
 	weft_lock(ep->weft_domain);
-	return wf_leave(ep->weft_domain, start_connect(ep, &name, data, len));
+	return wf_leave(ep->weft_domain, start_connect(ep, &to, data, len));
 }
 
 static int start_accept(struct wf_ep *ep, const void *data, size_t len)
@@ -198,7 +195,7 @@ static int start_accept(struct wf_ep *ep, const void *data, size_t len)
 		.ended = accept_sent,
 		.owner = ep,
 	};
-	int err = weft_peer_get(ep->weft, &ep->peer_name, &accept.peer);
+	int err = weft_peer_get_contact(ep->weft, wf_request_contact(ep->request), &accept.peer);
 
 	if (err)
 		return err;
@@ -266,14 +263,16 @@ static int cm_setname(fid_t fid, void *addr, size_t len)
 
 static int cm_getname(fid_t fid, void *addr, size_t *len)
 {
-	return wf_addr_copy_out(&container_of(fid, struct wf_ep, fid.fid)->name, addr, len);
+	struct wf_ep *ep = container_of(fid, struct wf_ep, fid.fid);
+
+	return wf_addr_give_own(ep->weft_domain, &ep->name, ep->cards, addr, len);
 }
 
 static int cm_getpeer(struct fid_ep *fid, void *addr, size_t *len)
 {
 	struct wf_ep *ep = wf_ep_of(fid);
 
-	return ep->has_peer_name ? wf_addr_copy_out(&ep->peer_name, addr, len) : -FI_ENOTCONN;
+	return ep->peer_addr.len ? wf_addr_give(&ep->peer_addr, addr, len) : -FI_ENOTCONN;
 }
 
 struct fi_ops_cm wf_cm_ops = {

@@ -35,7 +35,7 @@ static int open_weft(struct wf_ep *ep, const struct weft_name *name, uint32_t fl
 		wl_linked_arrival, wf_peer_alias, wf_peer_state, wf_recv_job_ended
 	};
 	struct weft_ep_attr attr = {
-		.flags = WEFT_EP_DISABLED | flags,
+		.flags = WEFT_EP_DISABLED | ep->dscp | flags,
 		.name = *name,
 		.send_depth = WEFT_DEPTH_MAX,
 		.hooks = ep->type == FI_EP_MSG ? wf_connected_hooks : hooks,
@@ -322,10 +322,13 @@ static void ep_init(struct wf_ep *ep, struct wf_domain *domain, const struct fi_
 	ep->weft_domain = domain->weft;
 	ep->type = info->ep_attr->type;
 	ep->caps = info->caps;
+	ep->cards = domain->cards && wf_uses_cards(info);
 	if (ep->type == FI_EP_MSG || !(ep->caps & FI_DIRECTED_RECV))
 		ep->undirected = FI_ADDR_UNSPEC;
-	if (info->tx_attr)
+	if (info->tx_attr) {
 		ep->tx.op_flags = info->tx_attr->op_flags & WF_TX_OP_FLAGS;
+		ep->dscp = wf_dscp(info->tx_attr->tclass);
+	}
 	if (info->rx_attr)
 		ep->rx.op_flags = info->rx_attr->op_flags & WF_RX_OP_FLAGS;
 	ep->min_multi_recv = MIN_MULTI_RECV_DEFAULT;
@@ -335,9 +338,9 @@ static void ep_init(struct wf_ep *ep, struct wf_domain *domain, const struct fi_
 	wf_list_init(&ep->av_link);
 }
 
-/* With an @id, the endpoint takes that one from a block. */
-static int create(struct wf_domain *domain, const struct fi_info *info, uint32_t id, void *context,
-		  struct wf_ep **out)
+/* With an @id, the endpoint takes that one from a block. A @tclass overrides that of @info. */
+static int create(struct wf_domain *domain, const struct fi_info *info, uint32_t id,
+		  uint32_t tclass, void *context, struct wf_ep **out)
 {
 	struct weft_name name;
 	struct wf_ep *ep;
@@ -352,6 +355,7 @@ static int create(struct wf_domain *domain, const struct fi_info *info, uint32_t
 		return -FI_ENOMEM;
 	wf_fid_init(&ep->fid.fid, FI_CLASS_EP, &ep_fid_ops, context);
 	ep_init(ep, domain, info);
+	ep->dscp = wf_dscp(tclass) ?: ep->dscp;
 	/* A handle's listener has the id in the address. */
 	if (id || (ep->type == FI_EP_MSG && info->handle))
 		name.id = id;
@@ -372,7 +376,7 @@ int wf_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **
 
 	if (wf_is_stream(info))
 		return wf_stream_open(domain, info, out, context);
-	err = create(container_of(domain, struct wf_domain, fid), info, 0, context, &ep);
+	err = create(container_of(domain, struct wf_domain, fid), info, 0, 0, context, &ep);
 	if (err)
 		return err;
 	if (ep->type == FI_EP_MSG && info->handle)
@@ -406,7 +410,7 @@ static struct scalable *scalable_of(struct fid *fid)
 
 /* @op_flags is NULL if the context is to have the endpoint's. */
 static int open_context(struct scalable *sep, bool tx, int index, const uint64_t *op_flags,
-			struct fid_ep **out, void *context)
+			uint32_t tclass, struct fid_ep **out, void *context)
 {
 	size_t offset = (tx ? sep->rx_count : 0) + index;
 	struct wf_ep *ep;
@@ -416,7 +420,7 @@ static int open_context(struct scalable *sep, bool tx, int index, const uint64_t
 		return -FI_EINVAL;
 	weft_lock(sep->ep.weft_domain);
 	err = sep->contexts[offset] ? -FI_EBUSY :
-	      create(sep->ep.domain, sep->info, sep->ep.name.id + offset, context, &ep);
+	      create(sep->ep.domain, sep->info, sep->ep.name.id + offset, tclass, context, &ep);
 	if (err)
 		return wf_leave(sep->ep.weft_domain, err);
 
@@ -438,15 +442,15 @@ static int open_context(struct scalable *sep, bool tx, int index, const uint64_t
 static int scalable_tx_ctx(struct fid_ep *fid, int index, struct fi_tx_attr *attr,
 			   struct fid_ep **out, void *context)
 {
-	return open_context(scalable_of(&fid->fid), true, index, attr ? &attr->op_flags : NULL, out,
-			    context);
+	return open_context(scalable_of(&fid->fid), true, index, attr ? &attr->op_flags : NULL,
+			    attr ? attr->tclass : FI_TC_UNSPEC, out, context);
 }
 
 static int scalable_rx_ctx(struct fid_ep *fid, int index, struct fi_rx_attr *attr,
 			   struct fid_ep **out, void *context)
 {
 	return open_context(scalable_of(&fid->fid), false, index, attr ? &attr->op_flags : NULL,
-			    out, context);
+			    FI_TC_UNSPEC, out, context);
 }
 
 static int scalable_bind(struct fid *fid, struct fid *other, uint64_t flags)

@@ -101,6 +101,7 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 	domain->job = state.job;
 	domain->pins_at_once = info->domain_attr->threading == FI_THREAD_DOMAIN &&
 			       !wf_is_connected(info) && !(domain->flags & WEFT_DOMAIN_AUTO);
+	domain->cards = wf_uses_cards(info);
 	domain->name = name;
 	domain->name.id = 0;
 	domain->mr_mode = mr_mode_bits(info->domain_attr->mr_mode);

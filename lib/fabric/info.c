@@ -162,11 +162,16 @@ static bool fit_depth(size_t *have, size_t want)
 	return want <= WEFT_DEPTH_MAX || refuse("size");
 }
 
+static bool fit_tclass(uint32_t tclass)
+{
+	return tclass == FI_TC_UNSPEC || wf_dscp(tclass) || refuse("tclass");
+}
+
 static bool fit_tx(struct fi_tx_attr *have, const struct fi_tx_attr *want, uint64_t all)
 {
 	have->op_flags = want->op_flags;
 	have->tclass = want->tclass;
-	return fit_side_caps(&have->caps, want->caps, all) &&
+	return fit_side_caps(&have->caps, want->caps, all) && fit_tclass(want->tclass) &&
 	       (!(want->op_flags & ~WF_TX_OP_FLAGS) || refuse("op_flags")) &&
 	       among(msg_order) && among(comp_order) && at_most(inject_size) &&
 	       at_most(iov_limit) && at_most(rma_iov_limit) && fit_depth(&have->size, want->size);
@@ -237,7 +242,7 @@ static bool fit_domain(struct fi_domain_attr *have, const struct fi_domain_attr 
 	       at_most(ep_cnt) && at_most(tx_ctx_cnt) && at_most(rx_ctx_cnt) &&
 	       at_most(max_ep_tx_ctx) && at_most(max_ep_rx_ctx) && at_most(max_ep_stx_ctx) &&
 	       at_most(max_ep_srx_ctx) && at_most(cntr_cnt) && at_most(mr_iov_limit) &&
-	       at_most(mr_cnt) && among(caps) &&
+	       at_most(mr_cnt) && among(caps) && fit_tclass(want->tclass) &&
 	       fit_key(&have->auth_key, &have->auth_key_size, want->auth_key, want->auth_key_size);
 }
 
@@ -289,6 +294,7 @@ struct query {
 	int iface_count;
 	int family;
 	struct weft_name src, dest;
+	struct wf_addr hinted_dest;
 	bool has_dest;
 };
 
@@ -323,6 +329,19 @@ static int read_hinted(struct query *query, const void *addr, size_t len, struct
 	return 0;
 }
 
+static int read_hinted_dest(struct query *query)
+{
+	const struct fi_info *hints = query->hints;
+
+	if (wf_addr_take(&query->hinted_dest, hints->dest_addr, hints->dest_addrlen,
+			 wf_uses_cards(hints)))
+		return -FI_ENODATA;
+	if (query->hinted_dest.len != WF_CARD_SIZE)
+		return read_hinted(query, hints->dest_addr, hints->dest_addrlen, &query->dest);
+	/* A card may have addresses of both families. */
+	return wf_addr_parse(hints->dest_addr, hints->dest_addrlen, &query->dest);
+}
+
 static int read_addresses(struct query *query, const char *node, const char *service,
 			  uint64_t flags)
 {
@@ -334,7 +353,7 @@ static int read_addresses(struct query *query, const char *node, const char *ser
 	if (!err && hints->src_addr && !names_src)
 		err = read_hinted(query, hints->src_addr, hints->src_addrlen, &query->src);
 	if (!err && hints->dest_addr && !names_dest)
-		err = read_hinted(query, hints->dest_addr, hints->dest_addrlen, &query->dest);
+		err = read_hinted_dest(query);
 	if (!err && names_src)
 		err = wf_addr_resolve(node, service, query->family, flags, &query->src);
 	if (!err && names_dest)
@@ -417,6 +436,17 @@ static bool reaches_out(const struct query *query, const struct weft_iface *ifac
 	       !wl_ip_is_any(query->src.ip);
 }
 
+static int place_dest(struct fi_info *info, const struct query *query)
+{
+	if (query->hinted_dest.len != WF_CARD_SIZE)
+		return wf_addr_store(&query->dest, &info->dest_addr, &info->dest_addrlen);
+	info->dest_addr = malloc(WF_CARD_SIZE);
+	info->dest_addrlen = WF_CARD_SIZE;
+	if (!info->dest_addr)
+		return -FI_ENOMEM;
+	return wf_addr_give(&query->hinted_dest, info->dest_addr, &info->dest_addrlen);
+}
+
 static int place(struct fi_info *info, const struct query *query, const struct weft_iface *iface)
 {
 	struct weft_name src = wl_ip_is_any(query->src.ip) ? iface->addr : query->src;
@@ -427,7 +457,8 @@ static int place(struct fi_info *info, const struct query *query, const struct w
 		info->domain_attr->caps &= ~FI_REMOTE_COMM;
 	}
 	src.id = query->src.id;
-	info->addr_format = wl_ip_is_v4(src.ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
+	if (!wf_uses_cards(query->hints) || (query->domain && !query->domain->cards))
+		info->addr_format = wl_ip_is_v4(src.ip) ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
 	info->handle = query->hints->handle;
 	info->fabric_attr->name = strdup(wf_provider.name);
 	info->domain_attr->name = strdup(iface->name);
@@ -435,7 +466,7 @@ static int place(struct fi_info *info, const struct query *query, const struct w
 		return -FI_ENOMEM;
 	err = wf_addr_store(&src, &info->src_addr, &info->src_addrlen);
 	if (!err && query->has_dest)
-		err = wf_addr_store(&query->dest, &info->dest_addr, &info->dest_addrlen);
+		err = place_dest(info, query);
 	return err;
 }
 

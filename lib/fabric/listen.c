@@ -35,7 +35,7 @@ struct wf_request {
 	struct listener *listener;
 	struct wf_ep *ep;		/* that was opened for it */
 	struct weft_peer *peer;
-	struct weft_name peer_name;
+	struct weft_contact contact;
 	uint64_t nonce;
 };
 
@@ -97,6 +97,11 @@ void wf_request_answer(struct wf_request *request, uint32_t id)
 	unlock_or_destroy(listener);
 }
 
+const struct weft_contact *wf_request_contact(const struct wf_request *request)
+{
+	return &request->contact;
+}
+
 static int request_close(struct fid *fid)
 {
 	wf_request_answer(container_of(fid, struct wf_request, fid), 0);
@@ -107,6 +112,7 @@ static struct fi_ops request_fid_ops = WF_FID_OPS(request_close, WF_NOSYS, WF_NO
 
 static int announce(struct wf_request *request, const struct wf_control *control)
 {
+	struct weft_name from = wl_name(request->contact.ips[0], request->contact.id);
 	struct listener *listener = request->listener;
 	struct wf_event event = {
 		.type = FI_CONNREQ,
@@ -118,8 +124,7 @@ static int announce(struct wf_request *request, const struct wf_control *control
 
 	if (!event.info)
 		return -FI_ENOMEM;
-	return wf_eq_push_request(listener->eq, &event, &request->fid, &listener->name,
-				  &request->peer_name);
+	return wf_eq_push_request(listener->eq, &event, &request->fid, &listener->name, &from);
 }
 
 static void requested(void *owner, const struct wf_control *control, int status)
@@ -131,7 +136,6 @@ static void requested(void *owner, const struct wf_control *control, int status)
 	};
 	struct listener *listener = owner;
 	struct wf_request *request = NULL;
-	struct weft_peer_info info;
 
 	if (!status && !listener->closed && listener->request_count < listener->backlog)
 		request = calloc(1, sizeof(*request));
@@ -139,15 +143,13 @@ static void requested(void *owner, const struct wf_control *control, int status)
 		wf_control_send(&reject, NULL, 0);
 		return;
 	}
-	weft_peer_query(control->peer, &info);
 	wf_fid_init(&request->fid, FI_CLASS_CONNREQ, &request_fid_ops, NULL);
 	request->listener = listener;
 	request->peer = control->peer;
-	request->peer_name = info.name;
 	request->nonce = control->nonce;
 	wf_list_append(&listener->requests, &request->link);
 	listener->request_count++;
-	if (announce(request, control))
+	if (weft_peer_contact(control->peer, &request->contact) || announce(request, control))
 		answer(request, 0, NULL, 0);
 }
 
@@ -190,6 +192,7 @@ static int take_name(struct listener *listener, const struct weft_name *name)
 /* As with a socket, an accepted endpoint goes by the name that was connected to. */
 static int adopt_request(struct wf_ep *ep, struct wf_request *request)
 {
+	struct weft_name from = wl_name(request->contact.ips[0], request->contact.id);
 	struct listener *listener = request->listener;
 	int err = -FI_EINVAL;
 
@@ -198,10 +201,9 @@ static int adopt_request(struct wf_ep *ep, struct wf_request *request)
 		request->ep = ep;
 		ep->request = request;
 		ep->name = listener->name;
-		ep->peer_name = request->peer_name;
-		ep->has_peer_name = true;
 		ep->nonce = request->nonce;
-		err = 0;
+		err = ep->cards ? wf_addr_from_contact(&ep->peer_addr, &request->contact) :
+				  wf_addr_from_name(&ep->peer_addr, &from);
 	}
 	return wf_leave(listener->domain, err);
 }
@@ -229,7 +231,10 @@ static int listener_setname(fid_t fid, void *addr, size_t len)
 
 static int listener_getname(fid_t fid, void *addr, size_t *len)
 {
-	return wf_addr_copy_out(&listener_of(fid)->name, addr, len);
+	struct listener *listener = listener_of(fid);
+
+	return wf_addr_give_own(listener->domain, &listener->name, wf_uses_cards(listener->info),
+				addr, len);
 }
 
 static int listener_listen(struct fid_pep *fid)

@@ -11,5 +11,7 @@ int wf_listener_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
 int wf_handle_adopt(struct wf_ep *ep, struct fid *handle);
 /* Tells the requester that endpoint @id accepts or, if that is 0, that none will. */
 void wf_request_answer(struct wf_request *request, uint32_t id);
+/* Of the requester */
+const struct weft_contact *wf_request_contact(const struct wf_request *request);
 
 #endif /* LIB_FABRIC_LISTEN_H */

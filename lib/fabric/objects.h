@@ -37,6 +37,7 @@
 #define WF_CONTEXTS_MAX		32	/* of each direction, in a scalable endpoint */
 #define WF_CM_DATA_MAX		256
 #define WF_DGRAM_MAX		65536
+#define WF_CARD_SIZE		56	/* the most that NCCL has room for */
 #define WF_QUEUE_DEFAULT	16384
 
 #define WF_TX_OP_FLAGS	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | \
@@ -55,6 +56,12 @@
 #define WF_KIND_OFFSET		0x7e
 #define WF_KIND_CONTROL		0x80	/* the other bits are then as in control.h */
 
+/* An address as programs have it: a socket address, or a card that starts with one. See card.h. */
+struct wf_addr {
+	uint8_t bytes[WF_CARD_SIZE];
+	uint8_t len;		/* 0 if there is none */
+};
+
 struct wf_fabric {
 	struct fid_fabric fid;
 	atomic_uint users;
@@ -72,11 +79,12 @@ struct wf_domain {
 	uint32_t job;
 	uint32_t flags;		/* WEFT_DOMAIN_* */
 	int mr_mode;
+	bool cards;		/* the program has left the address format open */
 	bool pins_at_once;	/* even if it reports by events, as fi_weft(7) promises */
 };
 
 struct wf_av_entry {
-	struct weft_name name;
+	struct wf_addr addr;
 	bool used;
 	bool named;		/* some endpoint has a handle for it */
 };
@@ -202,6 +210,8 @@ struct wf_ep {
 	enum wf_state state;
 	uint64_t caps;
 	size_t min_multi_recv;
+	uint32_t dscp;			/* WEFT_WITH_DSCP(), or 0 */
+	bool cards;
 
 	/* Of a context */
 	struct wf_ep **slot;
@@ -211,10 +221,9 @@ struct wf_ep {
 	struct weft_peer *listener;	/* while connecting */
 	struct weft_peer *acceptor;	/* likewise, once the listener has named it */
 	struct wf_request *request;	/* until it has been accepted */
-	struct weft_name peer_name;
+	struct wf_addr peer_addr;
 	uint64_t nonce;
 	bool job_ended;
-	bool has_peer_name;
 };
 
 /* Unlocks, and passes @result on. */
@@ -243,6 +252,12 @@ static inline fi_addr_t wf_av_without_context(const struct wf_av *av, fi_addr_t 
 static inline bool wf_is_stream(const struct fi_info *info)
 {
 	return info && info->ep_attr && info->ep_attr->type == WF_EP_STREAM;
+}
+
+/* A stream stands in for a socket, and has its addresses. */
+static inline bool wf_uses_cards(const struct fi_info *info)
+{
+	return info->addr_format == FI_FORMAT_UNSPEC && !wf_is_stream(info);
 }
 
 static inline bool wf_is_connected(const struct fi_info *info)

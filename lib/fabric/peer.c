@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* From a fi_addr_t to an endpoint's handle for that peer, and back. */
+#include "fabric/addr.h"
 #include "fabric/match.h"
 #include "fabric/peer.h"
 #include "fabric/provider.h"
@@ -60,7 +61,7 @@ static int grow_cache(struct wf_ep *ep)
 
 static int get_named(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
-	int err = weft_peer_get(ep->weft, &ep->av->entries[addr].name, peer);
+	int err = wf_addr_peer(ep->weft, &ep->av->entries[addr].addr, 0, peer);
 
 	if (err)
 		return -wf_errno(err);
@@ -89,7 +90,6 @@ static int get_cached(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 
 wl_noinline int wf_peer_resolve(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
-	struct weft_name name;
 	fi_addr_t base;
 
 	if (ep->state == WF_DISABLED)
@@ -103,9 +103,8 @@ wl_noinline int wf_peer_resolve(struct wf_ep *ep, fi_addr_t addr, struct weft_pe
 		return get_cached(ep, addr, peer);
 	if (!wf_av_has(ep->av, base))
 		return -FI_EINVAL;
-	name = ep->av->entries[base].name;
-	name.id += addr >> (64 - ep->av->rx_ctx_bits);
-	return weft_peer_get(ep->weft, &name, peer);
+	return wf_addr_peer(ep->weft, &ep->av->entries[base].addr,
+			    addr >> (64 - ep->av->rx_ctx_bits), peer);
 }
 
 /*
@@ -167,8 +166,7 @@ struct weft_peer *wf_peer_source(struct wf_ep *ep, struct weft_arrival *arrival)
 		weft_peer_query(arrival->peer, &info);
 		if (info.name.id <= offset)
 			return arrival->peer;
-		info.name.id -= offset;
-		if (weft_peer_get(ep->weft, &info.name, &owner))
+		if (weft_peer_get_sibling(arrival->peer, info.name.id - offset, &owner))
 			return NULL;
 		unindex(ep);
 		weft_peer_set_context(arrival->peer, owner);

@@ -19,6 +19,8 @@ const char *wf_explain(int error)
 		return "the weft module is not of this provider's version; upgrade and reload it";
 	case ENOENT:
 		return "no such job; check WEFT_JOB or the authorization key";
+	case ENOSPC:
+		return "weft is in use in too many other VRFs of this node";
 	case EINVAL:
 		return "WEFT_JOB or WEFT_PATH is malformed";
 	default:
@@ -102,6 +104,32 @@ static int read_key(const uint8_t *key, size_t size, struct weft_domain_attr *at
 	return 0;
 }
 
+uint32_t wf_dscp(uint32_t tclass)
+{
+	static const uint8_t labels[] = {
+		[FI_TC_BEST_EFFORT - FI_TC_LABEL] = 0,
+		[FI_TC_LOW_LATENCY - FI_TC_LABEL] = 18,		/* AF21 */
+		[FI_TC_DEDICATED_ACCESS - FI_TC_LABEL] = 46,	/* EF */
+		[FI_TC_BULK_DATA - FI_TC_LABEL] = 10,		/* AF11 */
+		[FI_TC_SCAVENGER - FI_TC_LABEL] = 1,		/* LE */
+		[FI_TC_NETWORK_CTRL - FI_TC_LABEL] = 48,	/* CS6 */
+	};
+
+	if (tclass - FI_TC_DSCP < 64)
+		return WEFT_WITH_DSCP(tclass - FI_TC_DSCP);
+	if (tclass - FI_TC_LABEL < ARRAY_SIZE(labels))
+		return WEFT_WITH_DSCP(labels[tclass - FI_TC_LABEL]);
+	return 0;
+}
+
+/* libweft gives a stream no code point but its domain's. */
+static uint32_t choose_dscp(const struct fi_info *info)
+{
+	uint32_t own = wf_is_stream(info) && info->tx_attr ? wf_dscp(info->tx_attr->tclass) : 0;
+
+	return own ?: wf_dscp(info->domain_attr->tclass);
+}
+
 static uint32_t choose_flags(const struct fi_info *info)
 {
 	const struct fi_domain_attr *attr = info->domain_attr;
@@ -115,7 +143,7 @@ static uint32_t choose_flags(const struct fi_info *info)
 int wf_domain_attach(const struct fi_info *info, uint32_t *flags, struct weft_domain **weft)
 {
 	struct weft_domain_attr attr = {
-		.flags = choose_flags(info),
+		.flags = choose_flags(info) | choose_dscp(info),
 		.held_soft = wf_settings.held_soft,
 		.held_hard = wf_settings.held_hard,
 	};

@@ -26,6 +26,8 @@ int wf_errno(int status);
 /* For fi_cq_strerror() and fi_eq_strerror() */
 const char *wf_strerror(int prov_errno, char *buf, size_t len);
 
+/* The WEFT_WITH_DSCP() for a traffic class, or 0 if it is unspecified or unknown */
+uint32_t wf_dscp(uint32_t tclass);
 /* Opens libweft's domain in the job, and with the progress, that @info asks for. */
 int wf_domain_attach(const struct fi_info *info, uint32_t *flags, struct weft_domain **weft);
 /* Whether an endpoint or a region with this key can live in @domain */

@@ -60,17 +60,19 @@ static int parse_subnet(struct filter *filter)
 	return 0;
 }
 
+static int ask_node(const struct device *device, struct weft_node_info *info)
+{
+	return device ? wl_ioctl(device, WEFT_IOC_NODE_INFO, info) : wl_node_info(info);
+}
+
 static int read_filter(struct filter *filter, const struct device *device)
 {
 	const char *text = getenv("WEFT_IFACE");
 	struct weft_node_info info = {};
 
 	*filter = (struct filter){ .bits = -1 };
-	if (!text || !*text) {
-		int err = device ? wl_ioctl(device, WEFT_IOC_NODE_INFO, &info) : wl_node_info(&info);
-
-		text = err ? "" : info.tunables.iface;
-	}
+	if (!text || !*text)
+		text = ask_node(device, &info) ? "" : info.tunables.iface;
 	if (snprintf(filter->text, sizeof(filter->text), "%s", text) < (int)sizeof(filter->text) &&
 	    !parse_subnet(filter))
 		return 0;

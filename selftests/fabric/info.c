@@ -83,6 +83,8 @@ TEST(what_weft_lacks_is_refused)
 	REFUSES(tx_attr->msg_order, FI_ORDER_SAW);
 	REFUSES(tx_attr->op_flags, FI_COMMIT_COMPLETE);
 	REFUSES(tx_attr->inject_size, MIB);
+	REFUSES(tx_attr->tclass, fi_tc_dscp_set(64));
+	REFUSES(domain_attr->tclass, FI_TC_NETWORK_CTRL + 1);
 	REFUSES(rx_attr->comp_order, FI_ORDER_STRICT);
 	REFUSES(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT);
 	REFUSES(ep_attr->auth_key_size, 3);

@@ -114,7 +114,8 @@ TEST_F(contacts, another_node_at_the_addresses_is_not_the_peer)
 	struct weft_contact wrong = contact_of(&self->b);
 
 	wrong.node = contact_of(&self->c).node + 1;
-	ASSERT_EQ(-ECONNREFUSED, outcome(&self->a, weft_send(peer_for(&self->a, wrong), "", 1, NULL)));
+	self->a.peer = peer_for(&self->a, wrong);
+	ASSERT_EQ(-ECONNREFUSED, outcome(&self->a, weft_send(self->a.peer, "", 1, NULL)));
 	ASSERT_EQ(0, weft_recv(self->b.ep, NULL, 0, NULL));
 	ASSERT_TRUE(quiet(&self->b));
 }

@@ -129,10 +129,10 @@ TEST(a_filter_gives_all_that_it_matches_and_forbids_the_rest)
 TEST(more_addresses_than_fit_are_left_out)
 {
 	make_nodes();
-	run_in(A, "seq -f 'address add 10.88.%%g.1/24 dev eth0' 20 | ip -batch -");
+	run_in(A, "seq -f 'address add 10.9.%%g.1/24 dev eth0' 20 | ip -batch -");
 	locals_with("eth0");
 	ASSERT_EQ(WEFT_LOCALS_MAX, taken.count);
-	ASSERT_STREQ("10.88.0.1 fd88::1 10.88.1.1 10.88.2.1 10.88.3.1 10.88.4.1 10.88.5.1 10.88.6.1",
+	ASSERT_STREQ("10.88.0.1 fd88::1 10.9.1.1 10.9.2.1 10.9.3.1 10.9.4.1 10.9.5.1 10.9.6.1",
 		     advertised());
 }
 

@@ -32,6 +32,8 @@ struct party_attr {
 	int mr_mode;
 	uint32_t job;
 	bool ipv6;
+	bool open_format;		/* and @ipv6 is ignored */
+	uint32_t domain_tclass, tx_tclass;
 	bool counted;
 };
 
@@ -91,7 +93,10 @@ static inline struct fi_info *party_info(const struct party_attr *attr)
 {
 	struct fi_info *hints = hints_for(attr->type ?: FI_EP_RDM, attr->caps), *info;
 
-	hints->addr_format = attr->ipv6 ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN;
+	if (!attr->open_format)
+		hints->addr_format = attr->ipv6 ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN;
+	hints->domain_attr->tclass = attr->domain_tclass;
+	hints->tx_attr->tclass = attr->tx_tclass;
 	hints->domain_attr->threading = attr->threading ?: FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = attr->progress;
 	hints->domain_attr->mr_mode = attr->mr_mode;
