@@ -32,6 +32,17 @@ bool wl_ip_is_link_local(const uint8_t ip[16])
 	return ip[0] == 0xfe && (ip[1] & 0xc0) == 0x80;
 }
 
+bool wl_ip_is_unicast(const uint8_t ip[16])
+{
+	uint32_t v4;
+
+	if (!wl_ip_is_v4(ip))
+		return ip[0] != 0xff && !wl_ip_is_any(ip) && !wl_ip_is_link_local(ip);
+	memcpy(&v4, ip + sizeof(v4_prefix), sizeof(v4));
+	v4 = ntohl(v4);
+	return v4 != INADDR_ANY && v4 != INADDR_BROADCAST && !IN_MULTICAST(v4);
+}
+
 void wl_contact_add(struct weft_contact *contact, const uint8_t ip[16])
 {
 	for (uint32_t i = 0; i < contact->count; i++)

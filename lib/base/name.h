@@ -24,6 +24,8 @@ bool wl_ip_is_v4(const uint8_t ip[16]);
 bool wl_ip_is_any(const uint8_t ip[16]);
 bool wl_ip_is_loopback(const uint8_t ip[16]);
 bool wl_ip_is_link_local(const uint8_t ip[16]);
+/* Whether a node could be reached at @ip, as the module judges it */
+bool wl_ip_is_unicast(const uint8_t ip[16]);
 /* Gives the address from which this node would reach @ip. Returns false if there is no route. */
 bool wl_route_source(const uint8_t ip[16], uint8_t source[16]);
 

@@ -100,11 +100,16 @@ static inline uint32_t wl_dscp(uint32_t flags)
 	return flags & WEFT_WITH_DSCP(0) ? WEFT_DSCP_SET | (flags >> 16 & WEFT_DSCP_MAX) : 0;
 }
 
+static inline bool wl_id_valid(uint32_t id)
+{
+	return id != WEFT_ID_AUTO && id != WEFT_ID_ANY;
+}
+
 /* Whether @name could be an endpoint's */
 static inline bool wl_name_valid(const struct weft_name *name)
 {
-	return name && name->id != WEFT_ID_AUTO && name->id != WEFT_ID_ANY &&
-	       !wl_ip_is_any(name->ip) && !wl_ip_is_link_local(name->ip);
+	return name && wl_id_valid(name->id) && !wl_ip_is_any(name->ip) &&
+	       !wl_ip_is_link_local(name->ip);
 }
 
 #endif /* LIB_CORE_DEVICE_H */

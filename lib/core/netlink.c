@@ -132,7 +132,7 @@ static int take_address(const struct nlmsghdr *reply, void *list)
 	memcpy(address.iface.addr.ip + 16 - len, RTA_DATA(ip), len);
 	snprintf(address.iface.name, sizeof(address.iface.name), "%s",
 		 text_of(find(attrs, size, IFA_LABEL)));
-	return wl_ip_is_link_local(address.iface.addr.ip) ? 0 : append(list, &address);
+	return wl_ip_is_unicast(address.iface.addr.ip) ? append(list, &address) : 0;
 }
 
 static int list_addresses(int sock, struct addresses *list)

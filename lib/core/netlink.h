@@ -26,7 +26,7 @@ struct addresses {
 	uint32_t vrf;		/* that the calling thread's sockets are bound to, or 0 */
 };
 
-/* Lists all but link-local addresses, in the kernel's order. Ranks are left 0. */
+/* Lists unicast addresses but link-local ones, in the kernel's order. Ranks are left 0. */
 int wl_addresses_list(struct addresses *list);
 
 #endif /* LIB_CORE_NETLINK_H */

@@ -4,10 +4,11 @@
 
 #include "fabric/card.h"
 
-#define MARK		"wef1"
 #define MARK_SIZE	4
 #define GROUPS		8	/* in an IPv6 address */
 #define V4_AT		12	/* in a mapped address */
+
+static const uint8_t mark[MARK_SIZE] = { 0x77, 0x65, 0x66, 1 };	/* "wef", and a version */
 
 /* Where things are in the socket address */
 struct head {
@@ -56,7 +57,7 @@ static uint32_t check_of(const uint8_t *card)
 
 bool wf_card_is_marked(const uint8_t *card)
 {
-	return !memcmp(card + head_of(card)->mark, MARK, MARK_SIZE);
+	return !memcmp(card + head_of(card)->mark, mark, MARK_SIZE);
 }
 
 bool wf_card_is_whole(const uint8_t card[WF_CARD_SIZE])
@@ -126,7 +127,7 @@ void wf_card_write(uint8_t card[WF_CARD_SIZE], const struct weft_contact *contac
 	}
 	memset(card + at, 0, WF_CARD_SIZE - at);
 	memcpy(card + head->size, &body, sizeof(body));
-	memcpy(card + head->mark, MARK, MARK_SIZE);
+	memcpy(card + head->mark, mark, MARK_SIZE);
 	check = check_of(card);
 	memcpy(card + head->check, &check, sizeof(check));
 }
@@ -140,7 +141,8 @@ bool wf_card_read(const uint8_t card[WF_CARD_SIZE], struct weft_contact *contact
 
 	memcpy(&body, card + head->size, sizeof(body));
 	if (!body.node || body.count >= WEFT_CONTACT_IPS ||
-	    weft_name_from_sockaddr((const struct sockaddr *)card, head->size, &first))
+	    weft_name_from_sockaddr((const struct sockaddr *)card, head->size, &first) ||
+	    !wl_ip_is_unicast(first.ip))
 		return false;
 	*contact = (struct weft_contact){ .node = le64toh(body.node), .id = first.id };
 	memcpy(contact->ips[contact->count++], first.ip, sizeof(first.ip));
@@ -148,7 +150,7 @@ bool wf_card_read(const uint8_t card[WF_CARD_SIZE], struct weft_contact *contact
 		uint8_t *ip = contact->ips[contact->count++];
 		size_t len = unpack(ip, card + at, WF_CARD_SIZE - at, body.v6 & 1 << i);
 
-		if (!len || wl_ip_is_any(ip) || wl_ip_is_link_local(ip))
+		if (!len || !wl_ip_is_unicast(ip))
 			return false;
 		at += len;
 	}

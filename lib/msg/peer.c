@@ -630,14 +630,12 @@ int weft_peer_get(struct weft_ep *ep, const struct weft_name *name, struct weft_
 
 static bool contact_valid(const struct weft_contact *contact)
 {
-	if (!contact || !contact->node || !contact->count || contact->count > WEFT_CONTACT_IPS)
+	if (!contact || !contact->node || !wl_id_valid(contact->id) || !contact->count ||
+	    contact->count > WEFT_CONTACT_IPS)
 		return false;
-	for (uint32_t i = 0; i < contact->count; i++) {
-		struct weft_name name = wl_name(contact->ips[i], contact->id);
-
-		if (!wl_name_valid(&name))
+	for (uint32_t i = 0; i < contact->count; i++)
+		if (!wl_ip_is_unicast(contact->ips[i]))
 			return false;
-	}
 	return true;
 }
 
@@ -652,7 +650,7 @@ int weft_peer_get_contact(struct weft_ep *ep, const struct weft_contact *contact
 
 int weft_peer_get_sibling(struct weft_peer *peer, uint32_t id, struct weft_peer **out)
 {
-	if (!peer || id == WEFT_ID_AUTO || id == WEFT_ID_ANY || !out)
+	if (!peer || !wl_id_valid(id) || !out)
 		return -EINVAL;
 	wl_lock(peer->ep->domain);
 	return wl_leave(peer->ep->domain, get_sibling(wl_canonical(peer), id, out));

@@ -244,7 +244,7 @@ TEST(a_connection_is_made_between_nodes_that_share_their_first_address)
 	must(patiently(poll_events(&b, &a, &entry)));
 	ASSERT_TRUE(carries(&a, &b, LARGE) && carries(&b, &a, 8));
 	must(fi_getpeer(a.ep, &peer, &len));
-	ASSERT_EQ(0, memcmp(&name, &peer, NAME_SIZE));
+	ASSERT_EQ(0, memcmp(name.bytes, peer.bytes, NAME_SIZE));
 	must(fi_getpeer(b.ep, &peer, &len));
 	ASSERT_EQ(NAME_SIZE, len);
 	ASSERT_EQ(whole_name(&a.ep->fid).sin.sin_port, peer.sin.sin_port);
@@ -288,7 +288,7 @@ TEST_F(formats, a_name_is_measured_looked_up_and_printed)
 	name = whole_name(&self->b.ep->fid);
 	must(fi_av_lookup(self->a.av, insert_bytes(&self->a, &name), &found, &len));
 	ASSERT_EQ(NAME_SIZE, len);
-	ASSERT_EQ(0, memcmp(&name, &found, len));
+	ASSERT_EQ(0, memcmp(name.bytes, found.bytes, len));
 	len = sizeof(text);
 	snprintf(expected, sizeof(expected), "fi_sockaddr_in://%s:%u", net.node[variant->node].ip4,
 		 ntohs(name.sin.sin_port));
@@ -401,7 +401,7 @@ TEST(forged_names_are_refused_or_kept_whole)
 	good = whole_name(&a.ep->fid);
 	*name = good;
 	seal(name);
-	ASSERT_EQ(0, memcmp(name, &good, sizeof(good)));
+	ASSERT_EQ(0, memcmp(name->bytes, good.bytes, sizeof(good)));
 	memset(name->bytes + NODE, 0, 8);
 	seal(name);
 	ASSERT_EQ(FI_ADDR_NOTAVAIL, insert_bytes(&a, name));
@@ -426,7 +426,7 @@ TEST(forged_names_are_refused_or_kept_whole)
 			continue;
 		ASSERT_GT(8, name->bytes[COUNT]);
 		must(fi_av_lookup(a.av, addr, &found, &len));
-		ASSERT_EQ(0, memcmp(name, &found, sizeof(found)));
+		ASSERT_EQ(0, memcmp(name->bytes, found.bytes, sizeof(found)));
 	}
 	ASSERT_TRUE(refused && refused < 2000);
 }

@@ -197,7 +197,7 @@ TEST_F(args, endpoints_and_ids)
 
 TEST_F(args, contacts)
 {
-	struct weft_contact good, bad[6];
+	struct weft_contact good, bad[7];
 	struct weft_peer *peer = NULL;
 
 	INVALID(weft_domain_contact(NULL, &self->b.name, &good));
@@ -213,6 +213,7 @@ TEST_F(args, contacts)
 	bad[3].count = WEFT_CONTACT_IPS + 1;
 	memset(bad[4].ips[1], 0, 16);
 	memcpy(bad[5].ips[1], "\xfe\x80", 2);
+	bad[6].ips[0][12] = 224;
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
 		INVALID(weft_peer_get_contact(self->a.ep, &bad[i], &peer));
 	INVALID(weft_peer_get_contact(NULL, &good, &peer));

@@ -89,6 +89,7 @@ static void add_every_kind(void)
 {
 	test_node_plug(A, 1, 1, "10.89.0.1");
 	test_node_ip(A, "address add 10.88.1.1/24 dev eth0\n"
+		     "address add 239.1.1.1/32 dev eth0 autojoin\n"
 		     "address add 10.77.0.1/32 dev lo\n"
 		     "link add docker0 index 2 up type bridge\n"
 		     "address add 172.17.0.1/16 dev docker0");
