@@ -10,6 +10,10 @@
  *	above its soft cap	is throttled: it sends by rendezvous, keeping the payload
  *	near its limit		gets no credit
  *
+ * The starting credit does not fill a long path. So a sender whose messages are being received
+ * is lent more, until it can fill its VC's window. Loans count against the limit as if they
+ * were in the pool already, and last as long as their connections.
+ *
  * A program that matches messages may need a later one before any in the pool. So if it
  * polls for STALL_MS and receives nothing of the senders that are stopped, the limit
  * doubles. Those senders then use rendezvous for injects too, and only headers come.
@@ -20,11 +24,14 @@
 #include "msg/op.h"
 
 #define SHARE_DIVISOR	16
+#define LOANS_DIVISOR	4
+#define LOAN_MAX	(WEFT_VC_WINDOW + WEFT_VC_WINDOW / 8)	/* the eighth is for FRAME_COST */
 #define STALL_MS	3000
 #define STALL_STEP_MS	100	/* a longer time between polls was spent on something else */
 #define GROWTH_MAX	256
 
 _Static_assert(sizeof(struct arrival) <= FRAME_COST, "credit pays for an unexpected message");
+_Static_assert(LOAN_MAX <= FRAME_LOAN_MAX, "a sender accepts the whole loan");
 
 void wl_pool_init(struct pool *pool, const struct weft_domain_attr *attr)
 {
@@ -101,15 +108,35 @@ static void watch_stall(struct pool *pool)
 }
 
 /* Whether a sender that has used so much may be unable to send its next message */
-static bool exhausts(const struct pool *pool, uint32_t used)
+static bool exhausts(const struct conn *conn, uint32_t used)
 {
-	return used + FRAME_COST + min_size(pool->credit / 2, FRAME_EAGER_MAX) > pool->credit;
+	uint32_t credit = conn->ep->domain->pool.credit;
+
+	return used + FRAME_COST + min_size(credit / 2, FRAME_EAGER_MAX) > credit + conn->lent;
+}
+
+/* What the pool would hold if one sender used all its credit, and every sender its loan */
+static size_t committed(const struct weft_domain *domain)
+{
+	return wl_pool_used(domain) + domain->pool.lent + domain->pool.credit;
+}
+
+/* As much as is returned, so that credit doubles with each round trip */
+static uint32_t loan_for(const struct conn *conn)
+{
+	const struct weft_domain *domain = conn->ep->domain;
+	uint32_t loan = min_size(conn->owed, LOAN_MAX - conn->lent);
+
+	if (conn->vc.path->immediate || exceeds_share(conn->peer, domain->pool.soft) ||
+	    committed(domain) + loan > domain->pool.hard / LOANS_DIVISOR)
+		return 0;
+	return loan;
 }
 
 static bool must_stop(struct conn *conn)
 {
 	struct pool *pool = &conn->ep->domain->pool;
-	size_t most = wl_pool_used(conn->ep->domain) + pool->credit;
+	size_t most = committed(conn->ep->domain);
 	bool matches = conn->ep->hooks.arrival;
 
 	if (!conn->pooling || most <= pool->hard || !exceeds_share(conn->peer, pool->hard))
@@ -118,7 +145,7 @@ static bool must_stop(struct conn *conn)
 		conn->throttle_wanted = THROTTLE_INJECTS;
 		return false;
 	}
-	if (matches && exhausts(pool, conn->owed))
+	if (matches && exhausts(conn, conn->owed))
 		watch_stall(pool);
 	return true;
 }
@@ -129,7 +156,7 @@ static int tell(struct conn *conn, const struct long_frame *frame)
 	const struct pool *pool = &conn->ep->domain->pool;
 
 	if (conn->throttle_wanted == conn->throttle_told && !conn->partial &&
-	    !exhausts(pool, conn->owed + pool->credit / 4) &&
+	    !exhausts(conn, conn->owed + pool->credit / 4) &&
 	    wl_path_write_lazily(&conn->vc, &frame->head))
 		return 0;
 	return wl_conn_write(conn, frame, NULL, 0);
@@ -138,10 +165,11 @@ static int tell(struct conn *conn, const struct long_frame *frame)
 int wl_credit_give(struct conn *conn)
 {
 	bool due = wl_credit_due(conn), stopped = due && must_stop(conn);
+	uint32_t returned = due && !stopped ? conn->owed : 0, loan = returned ? loan_for(conn) : 0;
 	struct long_frame frame = {
 		.head = {
 			.type = FRAME_CREDIT,
-			.tag = due && !stopped ? conn->owed : 0,
+			.tag = returned + loan,
 			.data = conn->throttle_wanted,
 		},
 	};
@@ -153,8 +181,10 @@ int wl_credit_give(struct conn *conn)
 
 		if (err)
 			return err;
-		conn->owed -= frame.head.tag;
-		conn->pooling &= !frame.head.tag;
+		conn->owed -= returned;
+		conn->lent += loan;
+		conn->ep->domain->pool.lent += loan;
+		conn->pooling &= !returned;
 		conn->throttle_told = conn->throttle_wanted;
 	}
 	return stopped ? WAIT_RETRY : 0;
@@ -163,7 +193,7 @@ int wl_credit_give(struct conn *conn)
 int wl_credit_take(struct conn *conn, const struct frame *frame)
 {
 	if (frame->len || frame->data > THROTTLE_INJECTS ||
-	    frame->tag > (conn->cleared ? conn->credit_max - conn->credit : 0))
+	    frame->tag > (conn->cleared ? conn->credit_max + FRAME_LOAN_MAX - conn->credit : 0))
 		return -EPROTO;
 	conn->credit += frame->tag;
 	conn->throttled = frame->data;

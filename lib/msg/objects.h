@@ -80,6 +80,7 @@ struct tickets {
 struct pool {
 	uint32_t credit;	/* that each sender starts with */
 	size_t bytes;
+	size_t lent;		/* to all senders, beyond that credit */
 	size_t soft;
 	size_t hard;
 	size_t limit;		/* @hard, or more while the program needs later messages */
@@ -239,7 +240,8 @@ struct conn {
 
 	/* credit.c */
 	uint32_t credit;	/* for messages to the peer; 0 until @cleared */
-	uint32_t credit_max;
+	uint32_t credit_max;	/* what @credit starts as */
+	uint32_t lent;		/* to the peer, beyond what it started with */
 	uint32_t owed;		/* the peer's credit that has been used and not returned */
 	uint8_t throttled;	/* enum throttle, as the peer has asked */
 	uint8_t throttle_wanted;	/* what the peer is to be asked, */

@@ -492,6 +492,7 @@ static void destroy(struct conn *conn, int status)
 {
 	wl_vc_close(&conn->vc);
 	wl_unexpected_orphan(conn);
+	conn->ep->domain->pool.lent -= conn->lent;
 	end_ops(&conn->unconfirmed, status);
 	end_ops(&conn->waiting, status);
 	end_ops(&conn->bulk, status);

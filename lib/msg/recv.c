@@ -242,7 +242,7 @@ struct split {
 
 static wl_noinline void check_credit(struct conn *conn)
 {
-	if (conn->owed > conn->ep->domain->pool.credit)
+	if (conn->owed > conn->ep->domain->pool.credit + conn->lent)
 		wl_vc_fail(&conn->vc, -EPROTO);
 	else
 		wl_vc_schedule(&conn->vc);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Messages in quantity: random ones, huge ones and floods. */
+#include "path/common/frame.h"
 #include "support/rdma.h"
 #include "support/scatter.h"
 
@@ -146,6 +147,55 @@ TEST_F_TIMEOUT(mixed, random_messages_both_ways_arrive_in_order, TEST_SOAK_LIMIT
 
 PAIR_FIXTURE(bulk);
 ON_EVERY_PATH(bulk);
+
+PAIR_FIXTURE(long_path);
+ON_WIRE(long_path);
+
+#define EAGER	(8 * KIB)
+
+static void stream_for_a_while(struct side *from, struct side *to, uint8_t *buf)
+{
+	for (size_t sent = 0; sent < 2 * (size_t)WEFT_VC_WINDOW; sent += EAGER) {
+		must(weft_recv(to->ep, buf, EAGER, NULL));
+		must(outcome(from, weft_send(from->peer, buf, EAGER, NULL)));
+		must(next(to).status);
+	}
+}
+
+/* The receiver stops, and so returns no credit, as if that were still on its way. */
+TEST_F(long_path, credit_lets_eager_messages_fill_the_window)
+{
+	const size_t window = WEFT_VC_WINDOW / (EAGER + sizeof(struct frame));
+	uint8_t *buf = blank(EAGER);
+
+	stream_for_a_while(&self->a, &self->b, buf);
+	side_pause(&self->b);
+	for (size_t i = 0; i < window; i++)
+		ASSERT_EQ(0, outcome(&self->a, weft_send(self->a.peer, buf, EAGER, NULL)));
+	side_resume(&self->b);
+	for (size_t i = 0; i < window; i++)
+		ASSERT_EQ(0, outcome(&self->b, weft_recv(self->b.ep, buf, EAGER, NULL)));
+	free(buf);
+}
+
+/* Injects are not throttled, so only credit stops them. */
+TEST_F(long_path, a_sender_that_was_lent_credit_keeps_under_the_hard_cap)
+{
+	const size_t hard = 12 * MIB;
+	uint8_t *buf = blank(EAGER);
+	size_t held;
+
+	REOPEN_B(.domain = { .held_soft = hard, .held_hard = hard });
+	stream_for_a_while(&self->a, &self->b, buf);
+	do {
+		held = held_bytes(&self->b);
+		while (!weft_inject(self->a.peer, buf, WEFT_INJECT_MAX))
+			;
+		linger();
+	} while (held < hard - hard / 4 || held_bytes(&self->b) > held);
+	ASSERT_GE(hard, held);
+	free(buf);
+}
 
 #define FLOOD_SOFT	(256 * KIB)
 #define FLOOD_HARD	(32 * MIB)

@@ -45,10 +45,12 @@ enum frame_type {
 
 /*
  * A connection starts with the credit that the receiver gave to ID_ENABLE. A message takes
- * FRAME_COST and its frame's len, which is at most half of the starting credit.
+ * FRAME_COST and its frame's len, which is at most half of the starting credit. The receiver
+ * may lend more, by returning more than has been used.
  */
 #define FRAME_CREDIT_MIN	(32U << 10)
 #define FRAME_CREDIT_MAX	(1U << 20)
+#define FRAME_LOAN_MAX		(64U << 20)
 #define FRAME_COST		208U
 
 /* Which messages a sender is to send by rendezvous, if they are not tiny */
