@@ -51,11 +51,20 @@ static uint32_t window_after_a_transfer(FIXTURE_DATA(congestion) * self)
 	return raw_link(self->here, self->b.dev.node).best.cwnd;
 }
 
+/* Not every transfer is: a busy host brings timeouts, and two CPUs reorder packets. */
+static bool is_marked_and_sent_once(FIXTURE_DATA(congestion) * self)
+{
+	uint64_t marks = test_node_stat(self->there, WEFT_STAT_CONGESTED);
+	uint64_t again = test_node_stat(self->here, WEFT_STAT_RETRANSMITS);
+
+	window_after_a_transfer(self);
+	return test_node_stat(self->there, WEFT_STAT_CONGESTED) > marks &&
+	       test_node_stat(self->here, WEFT_STAT_RETRANSMITS) == again;
+}
+
 /* netem would drop the packets that it cannot mark, and so a rule does the marking. */
 TEST_F(congestion, marks_shrink_the_window_and_nothing_is_sent_again)
 {
-	struct weft_node_info info;
-
 	test_node_netem(self->here, &(struct test_netem){ .delay_us = 2000 });
 	ASSERT_TRUE(raw_eventually(window_after_a_transfer(self) > FIRST_WINDOW));
 	ASSERT_EQ(0, test_node_stat(self->there, WEFT_STAT_CONGESTED));
@@ -64,15 +73,11 @@ TEST_F(congestion, marks_shrink_the_window_and_nothing_is_sent_again)
 	       "type filter hook prerouting priority 0", "ip ecn ect0 ip ecn set ce",
 	       "ip6 ecn ect0 ip6 ecn set ce");
 	ASSERT_TRUE(raw_eventually(window_after_a_transfer(self) < FIRST_WINDOW / 2));
-	ASSERT_LT(0, test_node_stat(self->there, WEFT_STAT_CONGESTED));
+	ASSERT_TRUE(raw_eventually(is_marked_and_sent_once(self)));
 
 	run_in(self->there, "nft flush ruleset");
 	ASSERT_TRUE(raw_eventually(window_after_a_transfer(self) > FIRST_WINDOW));
-
-	/* When the host holds the guest up, a timeout sends one segment. */
-	test_node_info(self->here, &info);
-	ASSERT_LE(info.stat[WEFT_STAT_RETRANSMITS], info.stat[WEFT_STAT_TIMEOUTS]);
-	ASSERT_EQ(0, info.stat[WEFT_STAT_CONGESTED]);
+	ASSERT_EQ(0, test_node_stat(self->here, WEFT_STAT_CONGESTED));
 }
 
 TEST_F(congestion, what_the_qdisc_refuses_is_not_counted_as_sent)

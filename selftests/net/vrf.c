@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * On both nodes eth1 is in a VRF, and eth0 in none.
+ * On both nodes eth1 is in a VRF, and eth0 in none. Without its unreachable default route, the
+ * kernel would go on to the main table.
  *
  * For stock kernels only: the debug kernel has no VRFs.
  */
@@ -17,6 +18,7 @@ FIXTURE_SETUP(vrf)
 	two_lans_create(&self->lans);
 	for (int i = 0; i < 2; i++)
 		test_node_ip(&self->lans.net.node[i], "link add blue up type vrf table 10\n"
+			     "route add unreachable default metric 9999 table 10\n"
 			     "link set eth1 master blue\n"
 			     "address add fd88:1::%d/64 dev eth1 nodad", i + 1);
 }
@@ -46,8 +48,10 @@ static bool is_refused(struct raw_cdm *from, const struct raw_cdm *to, const uin
 	struct raw_vc vc;
 	int errors[] = { raw_call(from, &peer), raw_dial(&vc, from, &peer, WEFT_PATH_ANY) };
 
+	if (errors[0] == -ECONNREFUSED && errors[1] == -ECONNREFUSED)
+		return true;
 	printf("# the datagram ends with %d, and the connect with %d\n", errors[0], errors[1]);
-	return errors[0] == -ECONNREFUSED && errors[1] == -ECONNREFUSED;
+	return false;
 }
 
 TEST_F(vrf, nothing_reaches_into_it_or_out_of_it)
