@@ -147,7 +147,7 @@ vrf() {
 			"link set eth1 master blue up" "address add 10.88.1.@/24 dev eth1" &&
 		in_node a sysctl -q net.ipv4.tcp_l3mdev_accept=1 &&
 		in_node b sysctl -q net.ipv4.tcp_l3mdev_accept=1 &&
-		runs_on eth1 "${enter_vrf[@]}" blue
+		runs_on eth1 ip vrf exec blue
 }
 
 first_nic_unreachable() {

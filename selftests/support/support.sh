@@ -149,10 +149,6 @@ in_node() {
 	nsenter --net="/run/netns/$1" "${@:2}"
 }
 
-# "${enter_vrf[@]}" VRF COMMAND...: words, so that another program can run them
-# shellcheck disable=SC2016,SC2034 # for the inner shell, and for the tests
-enter_vrf=(unshare --mount sh -c 'mount -t cgroup2 none /sys/fs/cgroup && exec ip vrf exec "$@"' sh)
-
 # offloads_off NAME: make the node put single segments on its link
 offloads_off() {
 	in_node "$1" ethtool -K eth0 tso off gso off tx-udp-segmentation off >/dev/null

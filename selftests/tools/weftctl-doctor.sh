@@ -152,7 +152,7 @@ works_in_a_vrf() {
 	WEFT_IFACE=eth1 in_node b weftctl ping -c 1 -t "$patience" 10.88.1.2 &&
 		WEFT_IFACE=eth1 expect 0 '10.88.1.2 answered.*1300 bytes pass' doctor 10.88.1.2 &&
 		expect 0 'prefer eth1.*10.88.1.2 answered.*1300 bytes pass' \
-			in_node a "${enter_vrf[@]}" blue weftctl doctor -t "$patience" 10.88.1.2 &&
+			in_node a ip vrf exec blue weftctl doctor -t "$patience" 10.88.1.2 &&
 		diagnoses 1 peer fault no-route 10.88.1.2 doctor 10.88.1.2
 }
 

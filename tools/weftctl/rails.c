@@ -175,7 +175,7 @@ struct weft_rail_info rail_to(const struct device *dev, const struct host *host,
 	struct weft_rail_info best = {};
 
 	for (const struct weft_rail_info *rail = rails; rail < rails + count; rail++) {
-		if (rail->node == node && ends_at(rail, host) &&
+		if (rail->node == node && rail->ifindex && ends_at(rail, host) &&
 		    (!best.node || rail->state > best.state) && may_send_from(rail->local))
 			best = *rail;
 	}
