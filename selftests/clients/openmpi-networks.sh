@@ -69,7 +69,7 @@ impair() {
 start() {
 	touch go
 	: >out
-	on_a weft-run mpirun --host "a:$1,b:$1" --wdir "$scratch" "${@:2}" \
+	on_a "${@:2}" weft-run mpirun --host "a:$1,b:$1" --wdir "$scratch" \
 		"$WEFT_BUILD/selftests/progs/mpi-pairs" </dev/null >out 2>&1 &
 	job=$!
 	eventually 200 flows_or_has_ended && grep -q flowing out
@@ -140,14 +140,12 @@ source_rules() {
 		ends_well
 }
 
-# A rank reaches its launcher at 127.0.0.1, which the VRF needs for itself.
+# b's processes inherit the VRF's index from the launcher. Ranks call that at 127.0.0.1.
 vrf() {
-	modprobe vrf && lan eth1 51 &&
-		on_both "link add blue up type vrf table 10" "address add 127.0.0.1/8 dev blue" \
-			"link set eth1 master blue up" "address add 10.88.1.@/24 dev eth1" &&
-		in_node a sysctl -q net.ipv4.tcp_l3mdev_accept=1 &&
-		in_node b sysctl -q net.ipv4.tcp_l3mdev_accept=1 &&
-		runs_on eth1 ip vrf exec blue
+	modprobe vrf &&
+		on_both "link add blue index 60 up type vrf table 10" "link set eth0 master blue" \
+			"address add 127.0.0.1/8 dev blue" &&
+		runs_on eth0 ip vrf exec blue
 }
 
 first_nic_unreachable() {
@@ -245,7 +243,7 @@ network() {
 
 network two_links "two links are used, and each is pulled during the job"
 network source_rules "the chosen interface has its routes behind a source rule"
-network vrf "the ranks are started in a VRF"
+network vrf "the job is started in a VRF"
 network first_nic_unreachable "each node's first NIC leads nowhere"
 network shared_address "all nodes have the same first address"
 network management_first "a management network comes before the one with jumbo frames"
