@@ -178,7 +178,8 @@ static struct weft_link *way_back(struct weft_cdm *cdm, u64 node)
 	return NULL;
 }
 
-static int dial(struct weft_cdm *cdm, const struct weft_callee *callee, struct weft_vc_connect *args)
+static int dial(struct weft_cdm *cdm, const struct weft_callee *callee,
+		struct weft_vc_connect *args)
 {
 	struct weft_id *id = weft_id_own(cdm, args->id);
 	struct weft_link *link;

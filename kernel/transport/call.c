@@ -77,7 +77,8 @@ static int choose_source(struct net *net, const struct weft_scope *scope, struct
 }
 
 /* Has @caller wait on a link that serves @scope. */
-void weft_call_by(struct weft_link *link, const struct weft_scope *scope, struct weft_caller *caller)
+void weft_call_by(struct weft_link *link, const struct weft_scope *scope,
+		  struct weft_caller *caller)
 {
 	weft_link_wait(link, caller, weft_pairing_enter(&link->pairing, scope));
 }

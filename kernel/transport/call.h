@@ -17,7 +17,8 @@ struct weft_callee {
 int weft_call(struct weft_transport *t, const struct weft_callee *callee,
 	      const struct weft_scope *scope, struct weft_caller *caller,
 	      const struct weft_payer *payer);
-void weft_call_by(struct weft_link *link, const struct weft_scope *scope, struct weft_caller *caller);
+void weft_call_by(struct weft_link *link, const struct weft_scope *scope,
+		  struct weft_caller *caller);
 void weft_call_end(struct weft_caller *caller);
 bool weft_link_serves(struct weft_link *link, const struct weft_scope *scope);
 

@@ -39,7 +39,7 @@
 #define WEFT_F_CONGESTED	0x40	/* a packet has come with an ECN mark */
 
 #define WEFT_NO_ECHO		0xffff
-#define WEFT_NUMBER_SHIFT	4	/* from the sender's clock, in us, to its least packet number */
+#define WEFT_NUMBER_SHIFT	4	/* from the clock, in us, to the least packet number */
 
 /*
  * Starts DATA, ACK, PROBE and PROBED. The segments of an aggregate differ only
@@ -200,7 +200,7 @@ struct weft_record {
 		} close;
 		struct {
 			u8 ip[16];
-			__be32 megabits;	/* 0: not known. All ones: it is on no one interface */
+			__be32 megabits;	/* 0: not known. All ones: on no one NIC */
 		} address;
 	};
 } __packed;

@@ -37,11 +37,12 @@ static noinline void keep(struct weft_chan *chan, unsigned int lane, u32 seq,
 	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
 	unsigned int reason = WEFT_STAT_DROP_GAPS;
 	struct weft_ooo *piece, *before;
+	u32 end = seq + span->len;
 
 	/* A reader that has stopped gets only its share of memory. The rest is sent again. */
 	if (pipe->lane.rnr &&
-	    (seq - pipe->lane.expect + span->len > weft_payer_room(&chan->payer) / WEFT_LANE_SHARE ||
-	     weft_ranges_covered(&pipe->lane.ooo, seq, seq + span->len) == span->len))
+	    (end - pipe->lane.expect > weft_payer_room(&chan->payer) / WEFT_LANE_SHARE ||
+	     weft_ranges_covered(&pipe->lane.ooo, seq, end) == span->len))
 		return;
 
 	while (span->len && pipe->ooo_count < OOO_MAX) {

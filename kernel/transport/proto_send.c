@@ -271,7 +271,7 @@ static void set_paused(struct weft_lane *lane, const struct weft_cc *cc, bool pa
 {
 	paused = paused && lane->una != lane->end;
 	if (paused != lane->paused) {
-		/* If the peer has dropped some of what is in flight, the network is not to blame. */
+		/* If the peer drops some of what is in flight, the network is not to blame. */
 		lane->paid = lane->nxt;
 		lane->paused = paused;
 		restart_timer(lane, cc, now);

@@ -300,13 +300,14 @@ TEST_F(args, connecting_by_identity)
 		.node = self->remote.dev.node,
 		.other_count = 1,
 	};
+	const uint8_t *own = self->a.addr.ip;
 	int fd = self->b.dev.fd;
 
 	memcpy(good.others[0], self->remote.addr.ip, 16);
 	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, bad.other_count = WEFT_OTHERS_MAX + 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, VC_CONNECT, good, memcpy(bad.others, multicast, 16)));
 	EXPECT_EQ(-ENETUNREACH, spoilt(fd, VC_CONNECT, good, bad.other_count = 0));
-	EXPECT_EQ(-ENETUNREACH, spoilt(fd, VC_CONNECT, good, memcpy(bad.others, &self->a.addr, 16)));
+	EXPECT_EQ(-ENETUNREACH, spoilt(fd, VC_CONNECT, good, memcpy(bad.others, own, 16)));
 	EXPECT_EQ(-EXDEV, spoilt(fd, VC_CONNECT, good, bad.path = WEFT_PATH_LOCAL));
 	ASSERT_TRUE(unchanged(self));
 	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_VC_CONNECT, &good));

@@ -208,6 +208,8 @@ static void spoil_ping(struct weft_ping *ping)
 	ping->flags = fuzz_size(8);
 	ping->flow = fuzz_pick(ping->flow, fuzz_below(WEFT_FLOWS + 1), fuzz_below(256));
 	ping->round = htobe32(be32toh(ping->round) + fuzz_pick(0, nudge()));
+	add_to(&ping->stamp, fuzz_pick(0, nudge()));
+	ping->mtu = fuzz_pick(ping->mtu, htobe16(fuzz_size(16)));
 }
 
 static void spoil(struct packet *p)
@@ -227,8 +229,9 @@ static void spoil(struct packet *p)
 					   WEFT_PKT_HELLO + fuzz_below(7));
 		break;
 	case 2:
-		p->header.flags = fuzz_below(32);
-		add_to(&p->bytes[offsetof(struct weft_header, number) + 4 * fuzz_below(6)], nudge());
+		p->header.flags = fuzz_below(128);
+		add_to(&p->bytes[offsetof(struct weft_header, number) + 4 * fuzz_below(6)],
+		       nudge());
 		break;
 	case 3:
 		add_to(&p->bytes[offsetof(struct weft_header, seq)], nudge());

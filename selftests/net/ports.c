@@ -86,7 +86,8 @@ TEST_F(ports, no_other_user_can_bind_a_port_that_weft_sends_from)
 		raw_take_id(&a, a.addr.ip, WEFT_ID_AUTO);
 		raw_join(&near[i], &a, &far[i], &b);
 	}
-	ASSERT_TRUE(raw_eventually(raw_link(&net.node[0], b.dev.node).best.flows == WEFT_FLOW_PORTS));
+	ASSERT_TRUE(raw_eventually(raw_link(&net.node[0], b.dev.node).best.flows ==
+				   WEFT_FLOW_PORTS));
 	for (int i = 0; i < VCS; i++)
 		ASSERT_TRUE(raw_carries(&near[i], &far[i]));
 	ASSERT_EQ(WEFT_FLOW_PORTS + 1, note_ports(self->seen, capture, variant->ipv6));

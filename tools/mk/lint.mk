@@ -59,7 +59,8 @@ $(B)/checkpatch/kernel/device.c.ok: kernel_ignores := --ignore \
 	MULTISTATEMENT_MACRO_USE_DO_WHILE,TRAILING_SEMICOLON
 
 # A loop's macro names its variables more than once.
-$(B)/checkpatch/kernel/transport/proto.h.ok: kernel_ignores := --ignore MACRO_ARG_REUSE
+$(patsubst %,$(B)/checkpatch/kernel/transport/%.h.ok,link proto): kernel_ignores := \
+	--ignore MACRO_ARG_REUSE
 
 # A macro names a field twice, and the linker's __real_ symbols are in no header.
 $(B)/checkpatch/selftests/abi/layout.c.ok: user_ignores := $(user_ignores),MACRO_ARG_REUSE

@@ -169,8 +169,7 @@ static void audit_rail(struct sim_host *host, struct weft_link *link, const stru
 	sim_check(!(rail->flows.doubted & ~rail->flows.good));
 }
 
-static void each_rail(struct sim_host *host, struct rb_node *tree,
-		      void (*visit)(struct sim_host *, struct weft_link *, const struct weft_rail *))
+static void each_rail(struct sim_host *host, struct rb_node *tree, typeof(audit_rail) *visit)
 {
 	struct weft_link *link = rb_entry_safe(tree, struct weft_link, tree);
 
