@@ -55,7 +55,7 @@ struct weft_transport {
 /* The IP header's traffic class, without ECN. @dscp is as in struct weft_id_enable. */
 static inline u8 weft_tos(const struct weft_transport *t, u8 dscp)
 {
-	return (dscp ?: READ_ONCE(t->dscp)) << 2;
+	return (dscp ? dscp & WEFT_DSCP_MAX : READ_ONCE(t->dscp)) << 2;
 }
 
 #endif /* _WEFT_TRANSPORT_H */
