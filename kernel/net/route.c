@@ -63,17 +63,15 @@ bool weft_dev_has(struct net_device *dev, const struct in6_addr *addr)
 	return has_ipv6() && ipv6_chk_addr_and_flags(dev_net(dev), addr, dev, false, true, 0);
 }
 
-/* Under RCU: the interface that packets from the local address should leave by, or NULL for any */
+/* Under RCU: the interface that has the local address, or NULL */
 static struct net_device *home_of(struct net *net, const struct weft_ends *ends)
 {
-	struct net_device *dev = NULL;
+	struct net_device *dev;
 
-	if (is_v4(ends))
-		dev = __ip_dev_find(net, ends->local.s6_addr32[3], false);
-	else if (has_ipv6())
-		dev = ipv6_dev_find(net, &ends->local, NULL);
-	return dev && l3mdev_master_ifindex_rcu(dev) == ends->vrf && !weft_is_anchor(dev) ?
-	       dev : NULL;
+	for_each_netdev_rcu(net, dev)
+		if (l3mdev_master_ifindex_rcu(dev) == ends->vrf && weft_dev_has(dev, &ends->local))
+			return dev;
+	return NULL;
 }
 
 /* Whether @addr can be a node's. A link-local IPv6 address would need an interface too. */
@@ -180,8 +178,7 @@ int weft_route_source(struct net *net, struct weft_ends *ends)
 	return 0;
 }
 
-/* Whether the way out of @dst is hidden from the network, and may be encrypted */
-bool weft_route_is_tunnel(const struct dst_entry *dst)
+static bool is_tunnel(const struct dst_entry *dst)
 {
 	const struct net_device *dev = dst->dev;
 
@@ -190,64 +187,92 @@ bool weft_route_is_tunnel(const struct dst_entry *dst)
 	       (dev->type != ARPHRD_ETHER && dev->type != ARPHRD_INFINIBAND);
 }
 
-/*
- * Replaces @route if the tables have another by @home, as they do for NICs that share a subnet
- * or a multipath route. For IPv4 the kernel makes one up if they have none.
- */
+static bool has_gateway(const struct dst_entry *dst, const struct weft_ends *ends)
+{
+	return is_v4(ends) ? container_of(dst, struct rtable, dst)->rt_uses_gateway :
+			     container_of(dst, struct rt6_info, dst)->rt6i_flags & RTF_GATEWAY;
+}
+
+/* Whether @dst, which was asked for by @home, will do. For IPv4 the kernel makes one up. */
+static bool is_way_home(const struct weft_route *route, const struct dst_entry *dst,
+			const struct weft_ends *ends, struct net_device *home)
+{
+	if (dst->dev != home)
+		return false;
+	if (has_gateway(dst, ends))
+		return route->insisted;
+	return !is_v4(ends) || has4(home, ends->remote.s6_addr32[3], true);
+}
+
+/* Replaces @route if the tables have another by @home, as they do for NICs that share a subnet. */
 static bool go_home(struct weft_route *route, struct net *net, struct weft_ends *ends,
 		    struct net_device *home)
 {
 	struct dst_entry *dst;
 	u32 cookie;
 
-	if (!netif_oper_up(home) || weft_route_is_tunnel(route->dst))
+	if (!netif_oper_up(home) || is_tunnel(route->dst))
 		return false;
 	dst = lookup(net, ends, home->ifindex, &cookie);
 	if (IS_ERR(dst))
 		return false;
-	if (dst->dev != home ||
-	    (is_v4(ends) && !container_of(dst, struct rtable, dst)->rt_uses_gateway &&
-	     !has4(home, ends->remote.s6_addr32[3], true))) {
+	if (!is_way_home(route, dst, ends, home)) {
 		dst_release(dst);
 		return false;
 	}
 	dst_release(route->dst);
-	*route = (struct weft_route){ .dst = dst, .cookie = cookie };
+	route->dst = dst;
+	route->cookie = cookie;
 	return true;
 }
 
-static noinline void refresh(struct weft_route *route, struct net *net, struct weft_ends ends)
+static bool stays_home(struct weft_route *route, struct net *net, struct weft_ends *ends)
 {
-	struct net_device *home = NULL;
+	struct net_device *home;
+
+	if (weft_is_anchor(route->dst->dev) || weft_dev_has(route->dst->dev, &ends->local))
+		return true;
+	home = home_of(net, ends);
+	return home && (weft_is_anchor(home) || go_home(route, net, ends, home));
+}
+
+static noinline void refresh(struct weft_route *route, struct net *net, struct weft_ends ends,
+			     bool insist)
+{
+	struct dst_entry *dst;
 
 	dst_release(route->dst);
-	route->dst = lookup(net, &ends, ends.vrf, &route->cookie);
-	if (IS_ERR(route->dst)) {
-		*route = (struct weft_route){};
+	*route = (struct weft_route){ .insisted = insist };
+	dst = lookup(net, &ends, ends.vrf, &route->cookie);
+	if (IS_ERR(dst))
 		return;
-	}
 
 	rcu_read_lock();
-	if (!weft_is_anchor(route->dst->dev) && !weft_dev_has(route->dst->dev, &ends.local))
-		home = home_of(net, &ends);
-	route->strays = home && !go_home(route, net, &ends, home);
+	route->dst = dst;
+	route->strays = !stays_home(route, net, &ends);
+	route->tunnel = is_tunnel(route->dst);
 	rcu_read_unlock();
 }
 
-/* Returns NULL if there is no route. The reference is @route's. */
+/*
+ * Returns NULL if there is no route. The reference is @route's. To @insist on the local
+ * address's interface is to take a gateway there, though the tables prefer another way, and
+ * to accept no route that strays.
+ */
 struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
-				 const struct weft_ends *ends)
+				 const struct weft_ends *ends, bool insist)
 {
-	if (unlikely(!route->dst || !dst_check(route->dst, route->cookie)))
-		refresh(route, net, *ends);
-	return route->dst;
+	if (unlikely(!route->dst || route->insisted != insist ||
+		     !dst_check(route->dst, route->cookie)))
+		refresh(route, net, *ends, insist);
+	return unlikely(route->strays) && insist ? NULL : route->dst;
 }
 
 /* Whether there is a route, and it does not stray */
 bool weft_route_is_direct(struct net *net, const struct weft_ends *ends)
 {
 	struct weft_route route = {};
-	bool direct = weft_route_get(&route, net, ends) && !route.strays;
+	bool direct = weft_route_get(&route, net, ends, true);
 
 	weft_route_release(&route);
 	return direct;

@@ -21,6 +21,8 @@ struct weft_ends {
 struct weft_route {
 	struct dst_entry *dst;
 	u32 cookie;
+	bool insisted;		/* see weft_route_get() */
+	bool tunnel;		/* it hides packets from the network, and may encrypt them */
 	bool strays;		/* it leaves by another interface than the local address's */
 };
 
@@ -31,9 +33,8 @@ int weft_route_source(struct net *net, struct weft_ends *ends);
 bool weft_route_unicast(const struct in6_addr *addr);
 bool weft_route_is_local(struct net *net, u32 vrf, const struct in6_addr *addr);
 bool weft_route_is_direct(struct net *net, const struct weft_ends *ends);
-bool weft_route_is_tunnel(const struct dst_entry *dst);
 struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
-				 const struct weft_ends *ends);
+				 const struct weft_ends *ends, bool insist);
 void weft_route_log(const struct weft_ends *ends, const char *news);
 void weft_route_release(struct weft_route *route);
 u32 weft_route_overhead(const struct weft_ends *ends);

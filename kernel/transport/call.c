@@ -8,6 +8,7 @@
 struct attempt {
 	struct weft_caller caller;
 	struct weft_search *search;
+	bool deferred;		/* it has let the others go first */
 };
 
 struct weft_search {
@@ -34,25 +35,28 @@ static bool is_named(const struct weft_scope *scope, const struct in6_addr *ip)
 	return false;
 }
 
+static void obey(struct weft_link *link, const struct weft_scope *scope)
+{
+	spin_lock(&link->lock);
+	link->strict |= scope->only;
+	spin_unlock(&link->lock);
+}
+
 /* Whether a caller with @scope may use the link. If so, the link keeps to that from now on. */
 bool weft_link_serves(struct weft_link *link, const struct weft_scope *scope)
 {
 	const struct weft_ends *ends = &link->first.ends;
-	bool serves;
 
 	if (is_loop(ends))
 		return true;
 	if (ends->vrf != scope->vrf)
 		return false;
-	if (!scope->only)
-		return true;
-
-	spin_lock(&link->lock);
-	serves = is_named(scope, &ends->local) &&
-		 (link->rail_count > 1 || !link->first.route.strays);
-	link->strict |= serves;
-	spin_unlock(&link->lock);
-	return serves;
+	if (scope->only &&
+	    (!is_named(scope, &ends->local) ||
+	     (link->rail_count == 1 && !weft_route_is_direct(link->chan.transport->udp.net, ends))))
+		return false;
+	obey(link, scope);
+	return true;
 }
 
 /* Fills in the local address: the routes' own choice or, failing that, one of @scope's. */
@@ -103,9 +107,7 @@ static int call_address(struct weft_transport *t, const struct in6_addr *remote,
 	if (!link)
 		return -ENOMEM;
 
-	spin_lock(&link->lock);
-	link->strict |= scope->only;
-	spin_unlock(&link->lock);
+	obey(link, scope);
 	weft_call_by(link, scope, caller);
 	return 0;
 }
@@ -151,12 +153,16 @@ static void attempt_ready(struct weft_caller *caller)
 	struct attempt *attempt = container_of(caller, struct attempt, caller);
 	struct weft_link *link = caller->link;
 
-	if (weft_link_peer(link) == attempt->search->node) {
+	if (weft_link_peer(link) != attempt->search->node) {
+		weft_link_leave(caller);
+		attempt_lost(caller, link, -ECONNREFUSED);
+	} else if (link->tunnelled && attempt->search->pending > 1 && !attempt->deferred) {
+		/* This link will find no better rail, so the other addresses get a moment. */
+		attempt->deferred = true;
+		weft_link_rest(caller);
+	} else {
 		found(attempt);
-		return;
 	}
-	weft_link_leave(caller);
-	attempt_lost(caller, link, -ECONNREFUSED);
 }
 
 static const struct weft_caller_ops attempt_ops = {
@@ -188,7 +194,8 @@ static int start_attempts(struct weft_search *search, const struct weft_callee *
 
 		search->pending++;
 		link = attempt->caller.link;
-		if (weft_link_peer(link) == callee->node && weft_link_is_answering(link)) {
+		if (weft_link_peer(link) == callee->node && !link->tunnelled &&
+		    weft_link_is_answering(link)) {
 			found(attempt);
 			return 0;
 		}

@@ -81,7 +81,11 @@ struct weft_sack {
 #define WEFT_PING_F_DOUBT	0x01	/* the sender misses answers: test the other way too */
 #define WEFT_PING_F_AGAIN	0x02	/* the last round went unanswered: answer both ways */
 
-/* A PING tests the flow that it travels on. The PONG repeats @flow, @round and @stamp. */
+/*
+ * A PING tests the flow that it travels on. The PONG repeats @flow, @round and @stamp. A rail
+ * that has never answered may lead to anyone, so there the tokens are 0, and the link is named
+ * by its first rail.
+ */
 struct weft_ping {
 	u8 type;
 	u8 flags;
@@ -95,7 +99,9 @@ struct weft_ping {
 	__be16 reserved1;
 	u8 source[16];		/* the rail's two addresses, before any translation */
 	u8 target[16];
-	u8 padding[40];		/* to the size of the two RESETs that it may draw */
+	u8 first_source[16];
+	u8 first_target[16];
+	u8 padding[8];		/* to the size of the two RESETs that it may draw */
 	__be64 mac;
 } __packed;
 

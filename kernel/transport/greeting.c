@@ -24,14 +24,15 @@
 #define VERSION_CHECK_TRIES	4
 #define PROLOGUE		offsetof(struct weft_handshake, noise)
 
-static void send(struct weft_transport *t, const struct weft_ends *ends, struct weft_ports ports,
-		 const void *packet, u32 size)
+static void send(struct weft_transport *t, const struct weft_ends *ends, bool strict,
+		 struct weft_ports ports, const void *packet, u32 size)
 {
 	struct weft_route route = {};
 	struct sk_buff *skb;
 
-	if (!weft_route_get(&route, t->udp.net, ends)) {
+	if (!weft_route_get(&route, t->udp.net, ends, strict)) {
 		weft_stat(t->stats, WEFT_STAT_DROP_ROUTE);
+		weft_route_release(&route);
 		return;
 	}
 	skb = weft_skb_alloc(size, 0);
@@ -52,9 +53,9 @@ static void send_both_ways(struct weft_transport *t, const struct weft_origin *t
 	const u16 *own = weft_udp_own_ports(&t->udp, &to->ends);
 	struct weft_ports forward = { own[to->ports.remote % WEFT_OWN_PORTS], weft_port };
 
-	send(t, &to->ends, to->ports, packet, size);
+	send(t, &to->ends, false, to->ports, packet, size);
 	if (to->whole && to->ports.remote != weft_port)
-		send(t, &to->ends, forward, packet, size);
+		send(t, &to->ends, false, forward, packet, size);
 }
 
 /* Whether the rate limit on work for strangers has been reached */
@@ -167,12 +168,12 @@ bool weft_greeting_send(struct weft_link *link)
 		call_init(link, WEFT_PKT_HELLO, &link->said);
 	else if (!join_is_made(link) && !make_join(link))
 		return false;
-	send(t, &link->first.ends, ports, &link->said, sizeof(link->said));
+	send(t, &link->first.ends, link->strict, ports, &link->said, sizeof(link->said));
 
 	/* A node that speaks an older version says so only to a privileged port. */
 	ports.local = weft_port;
 	if (hello && link->session.tries >= VERSION_CHECK_TRIES)
-		send(t, &link->first.ends, ports, &link->said, sizeof(link->said));
+		send(t, &link->first.ends, link->strict, ports, &link->said, sizeof(link->said));
 	return true;
 }
 
@@ -222,7 +223,8 @@ static bool is_forgotten(struct weft_link *link, struct weft_rail *rail, u64 nod
 	bool forgotten;
 
 	spin_lock(&link->lock);
-	forgotten = node == weft_link_peer(link) || weft_rail_refute(link, rail, weft_now());
+	forgotten = rail->vouches &&
+		    (node == weft_link_peer(link) || weft_rail_refute(link, rail, weft_now()));
 	spin_unlock(&link->lock);
 	return forgotten;
 }

@@ -308,6 +308,27 @@ static noinline void take_greeting(struct weft_transport *t, struct run *run)
 	weft_greeting_input(t, &from, &packet);
 }
 
+static void take_tokenless_ping(struct weft_transport *t, const struct weft_ping *ping,
+				const struct weft_origin *from)
+{
+	struct weft_ends ends = { .vrf = from->ends.vrf };
+	struct weft_link *link;
+
+	memcpy(&ends.local, ping->first_target, sizeof(ends.local));
+	memcpy(&ends.remote, ping->first_source, sizeof(ends.remote));
+	spin_lock(&t->lock);
+	link = weft_link_find(t, &ends, 0);
+	if (link)
+		weft_chan_get(&link->chan);
+	spin_unlock(&t->lock);
+	if (!link) {
+		weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
+		return;
+	}
+	weft_ping_input(link, ping, from);
+	weft_chan_put(&link->chan);
+}
+
 /* @link is NULL if the token names none. */
 static noinline void take_ping(struct weft_transport *t, struct weft_link *link, struct run *run)
 {
@@ -320,6 +341,8 @@ static noinline void take_ping(struct weft_transport *t, struct weft_link *link,
 		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
 	} else if (link) {
 		weft_ping_input(link, &ping, &from);
+	} else if (!ping.token) {
+		take_tokenless_ping(t, &ping, &from);
 	} else {
 		weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
 		if (ping.type == WEFT_PKT_PING)

@@ -451,7 +451,7 @@ static bool needs_confining(struct weft_link *link, const struct dst_entry *dst)
 	const struct weft_transport *t = link->chan.transport;
 
 	return link->translated || t->nested || weft_link_peer(link) == t->id || !dst ||
-	       weft_route_is_tunnel(dst);
+	       link->tunnelled;
 }
 
 /*
@@ -460,6 +460,8 @@ static bool needs_confining(struct weft_link *link, const struct dst_entry *dst)
  */
 void weft_link_open(struct weft_link *link, const struct weft_terms *terms, u16 port)
 {
+	struct dst_entry *dst;
+
 	weft_session_open(&link->session, terms);
 	link->chan.transport->links_up[link->translated]++;
 	link->refused = 0;
@@ -471,7 +473,9 @@ void weft_link_open(struct weft_link *link, const struct weft_terms *terms, u16 
 	link->next_flow = link->session.flow;
 	/* A caller may give up before it is welcomed, so it has yet to show that it is there. */
 	link->heard = weft_now() - (port ? lately(link->chan.transport) : 0);
-	link->confined = needs_confining(link, weft_rail_route(link, &link->first));
+	dst = weft_rail_route(link, &link->first);
+	link->tunnelled = link->first.route.tunnel;
+	link->confined = needs_confining(link, dst);
 	spin_unlock(&link->lock);
 
 	spin_lock(&link->chan.lock);

@@ -56,12 +56,13 @@ struct weft_link {
 	/* Constant once the channel is running. */
 	siphash_key_t tx_key;
 	siphash_key_t rx_key;
+	bool tunnelled;		/* the handshake went by a tunnel */
 	bool confined;		/* to its first rail */
 
 	spinlock_t lock ____cacheline_aligned_in_smp;	/* guards this group */
 	u8 rail_count;		/* this and @rail change under the control lock too */
 	u8 next_flow;		/* to give to a channel */
-	bool strict;		/* a caller has named its interface */
+	bool strict;		/* a caller has named its interface; control lock too */
 	bool regraded;		/* channels that wait for a window have yet to see that */
 	u64 heard;		/* when the newest packet known to have arrived was sent */
 	struct weft_rail first;	/* which carried the handshake */

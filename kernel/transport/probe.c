@@ -53,14 +53,20 @@ static void send_ping(struct weft_link *link, struct weft_rail *rail, struct wef
 		      u8 flow, const struct weft_ports *ports)
 {
 	struct weft_ports own;
+	bool vouches;
 
 	spin_lock(&link->lock);
 	own = weft_rail_flow(rail, flow);
 	ping->mtu = cpu_to_be16(weft_rail_own_mtu(link, rail));
+	vouches = rail->vouches;
 	spin_unlock(&link->lock);
 
-	ping->token = cpu_to_be64(link->chan.peer_token);
-	ping->echo = cpu_to_be64(link->chan.token);
+	ping->token = vouches ? cpu_to_be64(link->chan.peer_token) : 0;
+	ping->echo = vouches ? cpu_to_be64(link->chan.token) : 0;
+	if (!vouches) {
+		memcpy(ping->first_source, &link->first.ends.local, sizeof(ping->first_source));
+		memcpy(ping->first_target, &link->first.ends.remote, sizeof(ping->first_target));
+	}
 	memcpy(ping->source, &rail->ends.local, sizeof(ping->source));
 	memcpy(ping->target, &rail->ends.remote, sizeof(ping->target));
 	weft_link_sign(link, ping, sizeof(*ping));

@@ -14,8 +14,9 @@
 #define GRADE_APART	BIT_ULL(0)	/* it does not merely double other rails' interfaces */
 #define GRADE_MTU(n)	((u64)(n) << 1)
 #define GRADE_SPEED(n)	((u64)(n) << 17)
-#define GRADE_WORKS	BIT_ULL(49)
-#define GRADE_PROMPT	BIT_ULL(50)
+#define GRADE_BARE	BIT_ULL(49)	/* it is no tunnel, whose speed is made up */
+#define GRADE_WORKS	BIT_ULL(50)
+#define GRADE_PROMPT	BIT_ULL(51)
 
 /* @rail is zeroed, but for its places. */
 void weft_rail_add(struct weft_link *link, struct weft_rail *rail, const struct weft_ends *ends)
@@ -40,15 +41,15 @@ struct weft_rail *weft_rail_find(struct weft_link *link, const struct weft_ends 
 }
 
 /*
- * Also makes the rail follow the route's MTU. A route that strays to another interface will
- * do only for the addresses that were called, and only if nobody has named the interface.
+ * Also makes the rail follow the route's MTU. The addresses that were called go wherever the
+ * routes say, unless a caller has named its interface. Other rails keep to their own.
  */
 struct dst_entry *weft_rail_route(struct weft_link *link, struct weft_rail *rail)
 {
-	struct net *net = link->chan.transport->udp.net;
-	struct dst_entry *dst = weft_route_get(&rail->route, net, &rail->ends);
+	struct dst_entry *dst = weft_route_get(&rail->route, link->chan.transport->udp.net,
+					       &rail->ends, link->strict || rail != &link->first);
 
-	if (!dst || (unlikely(rail->route.strays) && (link->strict || rail != &link->first)))
+	if (!dst)
 		return NULL;
 	weft_mtu_set_ceiling(&rail->cc, min_t(u32, weft_route_mtu(dst, &rail->ends),
 					      rail->peer_mtu));
@@ -99,9 +100,6 @@ bool weft_rail_refute(struct weft_link *link, struct weft_rail *rail, u64 now)
 	struct weft_rail *other;
 	unsigned int i;
 
-	if (!rail->vouches)
-		return false;
-
 	rail->refuted = true;
 	weft_rails_doubt(link, true, now);
 	weft_flows_lose(&rail->flows, now);
@@ -119,7 +117,8 @@ static u64 merit(const struct weft_rail *rail)
 	if (!rail->flows.good)
 		return 0;
 	return (weft_flows_overdue(&rail->flows) ? 0 : GRADE_PROMPT) | GRADE_WORKS |
-	       GRADE_SPEED(rail->megabits) | GRADE_MTU(rail->cc.ceiling);
+	       (rail->route.tunnel ? 0 : GRADE_BARE) | GRADE_SPEED(rail->megabits) |
+	       GRADE_MTU(rail->cc.ceiling);
 }
 
 /*

@@ -159,7 +159,7 @@ static void renew_job(const struct test_node *node)
 
 static bool every_call_has_succeeded(void)
 {
-	for (unsigned int nr = 0; nr <= _IOC_NR(WEFT_IOC_VC_POLL); nr++)
+	for (unsigned int nr = 0; nr <= _IOC_NR(WEFT_IOC_LOCALS); nr++)
 		if (!__atomic_load_n(&shared->successes[nr], __ATOMIC_RELAXED))
 			return false;
 	return true;

@@ -179,6 +179,42 @@ TEST_F(sim, traffic_that_was_put_into_a_tunnel_stays_there)
 	EXPECT_EQ(0, sent_by(1));
 }
 
+TEST_F(sim, a_tunnel_is_the_last_choice_whatever_speed_it_claims)
+{
+	for (int i = 0; i < 2; i++) {
+		sim.hosts[i].nic[1].tunnel = true;
+		sim.hosts[i].nic[1].megabits = 10000;
+	}
+	/* Another job keeps a link through it alive. */
+	flow_over(0x2, 1000)->dials = sim_address(&sim.hosts[1], 1);
+	ASSERT_TRUE(sim_finish(SECOND));
+	flow_over(0x3, 8 << 20)->by_identity = true;
+	sim.flows[1].dials = sim.flows[0].dials;
+	ASSERT_TRUE(sim_finish(SECOND));
+	EXPECT_LT(sent_by(1), 20 << 10);
+}
+
+static bool hides_tokens(struct sk_buff *skb)
+{
+	const struct weft_ping *ping = (void *)skb->data;
+
+	if (skb->ip.daddr == sim.inherited)
+		sim_check(ping->type == WEFT_PKT_PING && !ping->token && !ping->echo);
+	return true;
+}
+
+TEST_F(sim, an_address_that_is_a_strangers_here_learns_no_token)
+{
+	sim.inherited = sim_address(&sim.hosts[1], 1).s6_addr32[3];
+	sim.heir = &sim.hosts[2];
+	sim.hosts[1].nic[1].down = true;
+	sim.filter = hides_tokens;
+	flow_over(0x3, 1 << 20);
+	sim_run(60 * SECOND);
+	EXPECT_LT(0, sim.hosts[2].stats.n[WEFT_STAT_DROP_TOKEN]);
+	EXPECT_EQ(0, failures() + sim.unfinished);
+}
+
 TEST_F(sim, a_pair_that_never_answers_draws_few_pings_and_is_used_once_it_does)
 {
 	u64 before;

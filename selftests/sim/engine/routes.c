@@ -94,16 +94,13 @@ bool weft_route_is_direct(struct net *net, const struct weft_ends *ends)
 	return sim.one_subnet || network_of(ends->local.s6_addr32[3]) == network_of(to);
 }
 
-bool weft_route_is_tunnel(const struct dst_entry *dst)
-{
-	return container_of(dst, struct sim_nic, dst)->tunnel;
-}
-
 struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
-				 const struct weft_ends *ends)
+				 const struct weft_ends *ends, bool insist)
 {
-	route->dst = &sim_nic_of(sim_host_of(net), ends->local.s6_addr32[3])->dst;
-	route->dst->from = sim_host_of(net);
+	struct sim_nic *nic = sim_nic_of(sim_host_of(net), ends->local.s6_addr32[3]);
+
+	nic->dst.from = sim_host_of(net);
+	*route = (struct weft_route){ .dst = &nic->dst, .tunnel = nic->tunnel };
 	return route->dst;
 }
 
