@@ -4,6 +4,7 @@
  * may then be spoilt. Pointers are chosen last, or the kernel would be asked to
  * overwrite the fuzzer itself.
  */
+#include <net/if.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -107,10 +108,10 @@ static uint32_t handle(const struct fuzz_client *c)
 static bool documented(int error)
 {
 	static const int errors[] = {
-		0, E2BIG, EACCES, EADDRINUSE, EAGAIN, EALREADY, EBADF, EBUSY, EDQUOT, EEXIST,
-		EFAULT, EINVAL, EISCONN, EMSGSIZE, ENETUNREACH, ENOENT, ENOKEY, ENOMEM, ENOSPC,
-		ENOTTY, EOPNOTSUPP, EPERM, EPIPE, EPROTONOSUPPORT, ERANGE, ESHUTDOWN, ETIMEDOUT,
-		EXDEV,
+		0, E2BIG, EACCES, EADDRINUSE, EADDRNOTAVAIL, EAGAIN, EALREADY, EBADF, EBUSY, EDQUOT,
+		EEXIST, EFAULT, EINVAL, EISCONN, EMSGSIZE, ENETUNREACH, ENOENT, ENOKEY, ENOMEM,
+		ENOSPC, ENOTTY, EOPNOTSUPP, EPERM, EPIPE, EPROTONOSUPPORT, ERANGE, ESHUTDOWN,
+		ETIMEDOUT, EXDEV,
 	};
 
 	for (size_t i = 0; i < sizeof(errors) / sizeof(*errors); i++)
@@ -140,11 +141,27 @@ static int spoil_and_call(struct fuzz_client *c, unsigned long command, void *ar
 	return call(c, command, arg);
 }
 
+/* Some of the addresses are another node's. */
+static void change_locals(struct fuzz_client *c)
+{
+	struct weft_locals arg = { .count = fuzz_one_in(8) ? fuzz_size(4) : fuzz_below(3) };
+
+	arg.flags = fuzz_one_in(4) ? WEFT_LOCALS_ONLY : 0;
+	for (unsigned int i = 0; i < arg.count; i++) {
+		memcpy(arg.at[i].ip, c->ips[fuzz_below(4)], sizeof(arg.at[i].ip));
+		arg.at[i].ifindex = if_nametoindex(fuzz_one_in(8) ? "lo" : "eth0");
+	}
+	spoil(c, &arg, offsetof(struct weft_locals, at) + arg.count * sizeof(*arg.at));
+	call(c, WEFT_IOC_LOCALS, &arg);
+}
+
 static void change_ids(struct fuzz_client *c)
 {
 	struct weft_id_range range = { own_id(c), 1 };
 	struct weft_id_enable enable = { .id = range.base, .counter = fuzz_size(8) };
 
+	if (fuzz_one_in(2))
+		enable.dscp = WEFT_DSCP_SET | fuzz_below(WEFT_DSCP_MAX + 1);
 	if (fuzz_one_in(4))
 		spoil_and_call(c, WEFT_IOC_ID_FREE, &(struct weft_id_range){ range.base, 1 });
 	if (fuzz_one_in(4))
@@ -176,7 +193,8 @@ static void collect(struct fuzz_client *c)
 		spoil_and_call(c, WEFT_IOC_DGRAM_CANCEL, &(struct weft_dgram_cancel){ arg.post });
 	spoil(c, &arg, offsetof(struct weft_dgram_test, node));
 	arg.timeout_ms = fuzz_one_in(64);
-	call(c, WEFT_IOC_DGRAM_TEST, &arg);
+	if (!call(c, WEFT_IOC_DGRAM_TEST, &arg) && arg.node)
+		c->node_met = arg.node;
 }
 
 static void dial(struct fuzz_client *c)
@@ -184,6 +202,12 @@ static void dial(struct fuzz_client *c)
 	struct weft_vc_connect arg = { .id = own_id(c), .peer = peer(c) };
 
 	arg.path = fuzz_pick(WEFT_PATH_ANY, WEFT_PATH_ANY, WEFT_PATH_WIRE);
+	if (fuzz_one_in(3)) {
+		arg.node = fuzz_pick(c->node_met, c->node_met, c->cdm.dev.node, fuzz_size(63));
+		arg.other_count = fuzz_below(WEFT_OTHERS_MAX + 1);
+		for (unsigned int i = 0; i < arg.other_count; i++)
+			memcpy(arg.others[i], c->ips[fuzz_below(4)], sizeof(arg.others[i]));
+	}
 	if (!spoil_and_call(c, WEFT_IOC_VC_CONNECT, &arg) && fuzz_one_in(8))
 		c->vcs[fuzz_below(FUZZ_VCS)] = arg.vc;
 }
@@ -283,7 +307,9 @@ static void one_sided(struct fuzz_client *c)
 
 static void look(struct fuzz_client *c)
 {
-	struct weft_list arg = { fuzz_below(4), 1 + fuzz_size(9), fuzz_size(2), fuzz_size(6), 0 };
+	struct weft_list arg = {
+		fuzz_below(WEFT_LIST_RAILS + 1), 1 + fuzz_size(9), fuzz_size(2), fuzz_size(6), 0
+	};
 	struct weft_node_info info;
 
 	spoil(c, &arg, sizeof(arg));
@@ -334,7 +360,7 @@ void fuzz_client_step(struct fuzz_client *client)
 	static void (*const actions[])(struct fuzz_client *) = {
 		change_ids, post, post, collect, collect, dial, dial, use_handle, send_queued,
 		send_queued, send_bulk, send_bulk, change_regions, one_sided, one_sided, one_sided,
-		one_sided, one_sided, busy_poll, look, any_command,
+		one_sided, one_sided, busy_poll, look, change_locals, any_command,
 	};
 
 	actions[fuzz_below(sizeof(actions) / sizeof(*actions))](client);

@@ -60,6 +60,7 @@ struct fuzz_client {
 	const uint8_t *ips[4];	/* at which it looks for peers */
 	unsigned int wildness;	/* one argument in so many is spoilt, or none if 0 */
 	uint64_t *successes;	/* FUZZ_CALLS counters, by command number */
+	uint64_t node_met;	/* by the last datagram that met one */
 	uint32_t vcs[FUZZ_VCS];
 };
 
