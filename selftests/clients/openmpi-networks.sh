@@ -65,18 +65,24 @@ impair() {
 
 # Jobs
 
-# start RANKS [WRAPPER]...: with that many on each node. Returns once messages flow.
-start() {
-	touch go
-	: >out
-	on_a "${@:2}" weft-run mpirun --host "a:$1,b:$1" --wdir "$scratch" \
-		"$WEFT_BUILD/selftests/progs/mpi-pairs" </dev/null >out 2>&1 &
-	job=$!
-	eventually 200 flows_or_has_ended && grep -q flowing out
+# says LINE: copies the job's output up to that
+says() {
+	local line
+
+	while IFS= read -r -t 200 -u "$output" line; do
+		echo "$line"
+		[ "$line" != "$1" ] || return 0
+	done
+	false
 }
 
-flows_or_has_ended() {
-	[[ $(<out) == *flowing* || ! -d /proc/$job ]]
+# start RANKS [WRAPPER]...: with that many on each node. Returns once messages flow.
+start() {
+	: >go
+	exec {output}< <(on_a "${@:2}" weft-run mpirun --host "a:$1,b:$1" --wdir "$scratch" \
+		"$WEFT_BUILD/selftests/progs/mpi-pairs" </dev/null 2>&1)
+	job=$!
+	says flowing
 }
 
 # sent NODE IFACE: the bytes of data on its rails by that interface
@@ -111,7 +117,7 @@ prefers() {
 }
 
 ends_well() {
-	rm go && wait "$job" && grep -q 'passed: pairs' out &&
+	rm go && says 'passed: pairs' && wait "$job" &&
 		(($(counter a wire tx_messages) && $(counter b wire tx_messages)))
 }
 
@@ -140,11 +146,13 @@ source_rules() {
 		ends_well
 }
 
-# b's processes inherit the VRF's index from the launcher. Ranks call that at 127.0.0.1.
+# b's processes inherit the VRF's index from the launcher. Ranks call that at 127.0.0.1, which
+# the VRF must have before the local table is asked.
 vrf() {
 	modprobe vrf &&
 		on_both "link add blue index 60 up type vrf table 10" "link set eth0 master blue" \
-			"address add 127.0.0.1/8 dev blue" &&
+			"address add 127.0.0.1/8 dev blue" "rule add pref 2000 lookup local" \
+			"rule delete pref 0" &&
 		runs_on eth0 ip vrf exec blue
 }
 
@@ -221,16 +229,16 @@ bad_path() {
 
 # on_new_nodes TEST
 on_new_nodes() {
-	local node job
+	local node job output
 
 	remove_nodes
 	make_nodes a b
 	"$1" && return
-	cat out
 	for node in a b; do
 		in_node "$node" weftctl status | grep -E '^(counters|drops|vc|peer|rail) '
 		ip netns pids "$node" | xargs -r kill -KILL
 	done
+	[ -z "$output" ] || cat <&"$output"
 	false
 }
 
