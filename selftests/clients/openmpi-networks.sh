@@ -76,10 +76,10 @@ says() {
 	false
 }
 
-# start RANKS [WRAPPER]...: with that many on each node. Returns once messages flow.
+# start RANKS: with that many on each node. Returns once messages flow.
 start() {
 	: >go
-	exec {output}< <(on_a "${@:2}" weft-run mpirun --host "a:$1,b:$1" --wdir "$scratch" \
+	exec {output}< <(on_a weft-run mpirun --host "a:$1,b:$1" --wdir "$scratch" \
 		"$WEFT_BUILD/selftests/progs/mpi-pairs" </dev/null 2>&1)
 	job=$!
 	says flowing
@@ -121,9 +121,9 @@ ends_well() {
 		(($(counter a wire tx_messages) && $(counter b wire tx_messages)))
 }
 
-# runs_on IFACE [WRAPPER]...
+# runs_on IFACE
 runs_on() {
-	start 1 "${@:2}" && carries "$1" && ends_well
+	start 1 && carries "$1" && ends_well
 }
 
 # The tests
@@ -146,14 +146,11 @@ source_rules() {
 		ends_well
 }
 
-# b's processes inherit the VRF's index from the launcher. Ranks call that at 127.0.0.1, which
-# the VRF must have before the local table is asked.
 vrf() {
-	modprobe vrf &&
-		on_both "link add blue index 60 up type vrf table 10" "link set eth0 master blue" \
-			"address add 127.0.0.1/8 dev blue" "rule add pref 2000 lookup local" \
-			"rule delete pref 0" &&
-		runs_on eth0 ip vrf exec blue
+	modprobe vrf && lan eth1 51 &&
+		on_both "link add blue up type vrf table 10" "link set eth1 master blue up" \
+			"address add 10.88.1.@/24 dev eth1" &&
+		WEFT_IFACE=eth1 runs_on eth1
 }
 
 first_nic_unreachable() {
@@ -251,7 +248,7 @@ network() {
 
 network two_links "two links are used, and each is pulled during the job"
 network source_rules "the chosen interface has its routes behind a source rule"
-network vrf "the job is started in a VRF"
+network vrf "the chosen interface is in a VRF"
 network first_nic_unreachable "each node's first NIC leads nowhere"
 network shared_address "all nodes have the same first address"
 network management_first "a management network comes before the one with jumbo frames"
