@@ -107,7 +107,7 @@ bool weft_route_is_local(struct net *net, u32 vrf, const struct in6_addr *addr)
 
 /* Routes. These three return an ERR_PTR. */
 
-static struct dst_entry *lookup4(struct net *net, struct weft_ends *ends, int oif)
+static struct dst_entry *lookup4(struct net *net, struct weft_ends *ends, u16 port, int oif)
 {
 	struct flowi4 flow = {
 		.flowi4_oif = oif,
@@ -115,7 +115,7 @@ static struct dst_entry *lookup4(struct net *net, struct weft_ends *ends, int oi
 		.daddr = ends->remote.s6_addr32[3],
 		.saddr = ends->local.s6_addr32[3],
 		.fl4_dport = htons(weft_port),
-		.fl4_sport = htons(weft_port),
+		.fl4_sport = htons(port),
 	};
 	struct rtable *rt = ip_route_output_key(net, &flow);
 
@@ -129,7 +129,8 @@ static struct dst_entry *lookup4(struct net *net, struct weft_ends *ends, int oi
 	return &rt->dst;
 }
 
-static struct dst_entry *lookup6(struct net *net, struct weft_ends *ends, int oif, u32 *cookie)
+static struct dst_entry *lookup6(struct net *net, struct weft_ends *ends, u16 port, int oif,
+				 u32 *cookie)
 {
 	struct flowi6 flow = {
 		.flowi6_oif = oif,
@@ -137,7 +138,7 @@ static struct dst_entry *lookup6(struct net *net, struct weft_ends *ends, int oi
 		.daddr = ends->remote,
 		.saddr = ends->local,
 		.fl6_dport = htons(weft_port),
-		.fl6_sport = htons(weft_port),
+		.fl6_sport = htons(port),
 	};
 	struct dst_entry *dst;
 
@@ -151,10 +152,11 @@ static struct dst_entry *lookup6(struct net *net, struct weft_ends *ends, int oi
 	return dst;
 }
 
-static struct dst_entry *lookup(struct net *net, struct weft_ends *ends, int oif, u32 *cookie)
+static struct dst_entry *lookup(struct net *net, struct weft_ends *ends, u16 port, int oif,
+				u32 *cookie)
 {
 	*cookie = 0;
-	return is_v4(ends) ? lookup4(net, ends, oif) : lookup6(net, ends, oif, cookie);
+	return is_v4(ends) ? lookup4(net, ends, port, oif) : lookup6(net, ends, port, oif, cookie);
 }
 
 /*
@@ -171,7 +173,7 @@ int weft_route_source(struct net *net, struct weft_ends *ends)
 	if (weft_is_loopback(&ends->remote))
 		ends->vrf = 0;
 	ends->local = (struct in6_addr){};
-	dst = lookup(net, ends, ends->vrf, &cookie);
+	dst = lookup(net, ends, weft_port, ends->vrf, &cookie);
 	if (IS_ERR(dst))
 		return PTR_ERR(dst) == -ENOBUFS || PTR_ERR(dst) == -ENOMEM ? -ENOMEM : -ENETUNREACH;
 	dst_release(dst);
@@ -180,11 +182,15 @@ int weft_route_source(struct net *net, struct weft_ends *ends)
 
 static bool is_tunnel(const struct dst_entry *dst)
 {
+	static const char *const ethernets[] = {
+		"geneve", "gretap", "ip6gretap", "macsec", "tun", "vxlan",
+	};
 	const struct net_device *dev = dst->dev;
 
-	return dst_xfrm(dst) || dst->lwtstate || netif_is_macsec(dev) ||
-	       (dev->rtnl_link_ops && !strcmp(dev->rtnl_link_ops->kind, "tun")) ||
-	       (dev->type != ARPHRD_ETHER && dev->type != ARPHRD_INFINIBAND);
+	return dst_xfrm(dst) || dst->lwtstate ||
+	       (dev->type != ARPHRD_ETHER && dev->type != ARPHRD_INFINIBAND) ||
+	       (dev->rtnl_link_ops &&
+		match_string(ethernets, ARRAY_SIZE(ethernets), dev->rtnl_link_ops->kind) >= 0);
 }
 
 static bool has_gateway(const struct dst_entry *dst, const struct weft_ends *ends)
@@ -208,12 +214,14 @@ static bool is_way_home(const struct weft_route *route, const struct dst_entry *
 static bool go_home(struct weft_route *route, struct net *net, struct weft_ends *ends,
 		    struct net_device *home)
 {
+	/* IPv6 takes the interface for a mere wish, unless it may choose the source too. */
+	struct weft_ends query = is_v4(ends) ? *ends : (struct weft_ends){ .remote = ends->remote };
 	struct dst_entry *dst;
 	u32 cookie;
 
 	if (!netif_oper_up(home) || is_tunnel(route->dst))
 		return false;
-	dst = lookup(net, ends, home->ifindex, &cookie);
+	dst = lookup(net, &query, route->port, home->ifindex, &cookie);
 	if (IS_ERR(dst))
 		return false;
 	if (!is_way_home(route, dst, ends, home)) {
@@ -233,7 +241,8 @@ static bool stays_home(struct weft_route *route, struct net *net, struct weft_en
 	if (weft_is_anchor(route->dst->dev) || weft_dev_has(route->dst->dev, &ends->local))
 		return true;
 	home = home_of(net, ends);
-	return home && (weft_is_anchor(home) || go_home(route, net, ends, home));
+	route->detour = !home || !weft_is_anchor(home);
+	return !route->detour || (home && go_home(route, net, ends, home));
 }
 
 static noinline void refresh(struct weft_route *route, struct net *net, struct weft_ends ends,
@@ -242,8 +251,8 @@ static noinline void refresh(struct weft_route *route, struct net *net, struct w
 	struct dst_entry *dst;
 
 	dst_release(route->dst);
-	*route = (struct weft_route){ .insisted = insist };
-	dst = lookup(net, &ends, ends.vrf, &route->cookie);
+	*route = (struct weft_route){ .port = route->port, .insisted = insist };
+	dst = lookup(net, &ends, route->port, ends.vrf, &route->cookie);
 	if (IS_ERR(dst))
 		return;
 
@@ -262,7 +271,7 @@ static noinline void refresh(struct weft_route *route, struct net *net, struct w
 struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
 				 const struct weft_ends *ends, bool insist)
 {
-	if (unlikely(!route->dst || route->insisted != insist ||
+	if (unlikely(!route->dst || (route->detour && route->insisted != insist) ||
 		     !dst_check(route->dst, route->cookie)))
 		refresh(route, net, *ends, insist);
 	return unlikely(route->strays) && insist ? NULL : route->dst;
@@ -271,7 +280,7 @@ struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
 /* Whether there is a route, and it does not stray */
 bool weft_route_is_direct(struct net *net, const struct weft_ends *ends)
 {
-	struct weft_route route = {};
+	struct weft_route route = { .port = weft_port };
 	bool direct = weft_route_get(&route, net, ends, true);
 
 	weft_route_release(&route);

@@ -21,9 +21,11 @@ struct weft_ends {
 struct weft_route {
 	struct dst_entry *dst;
 	u32 cookie;
-	bool insisted;		/* see weft_route_get() */
-	bool tunnel;		/* it hides packets from the network, and may encrypt them */
-	bool strays;		/* it leaves by another interface than the local address's */
+	u16 port;		/* the local one, which chooses among a multipath route's hops */
+	bool tunnel:1;		/* it hides packets from the network, and may encrypt them */
+	bool detour:1;		/* the tables prefer another interface than the local address's */
+	bool strays:1;		/* and it leaves by that */
+	bool insisted:1;	/* see weft_route_get() */
 };
 
 bool weft_is_loopback(const struct in6_addr *addr);

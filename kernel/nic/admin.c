@@ -454,7 +454,7 @@ static void list_link_rails(struct listing *l, struct weft_link *link)
 		info->tx_bytes = rail->tx_bytes;
 		info->retransmits = rail->cc.retransmits;
 		info->state = rail_state(link, rail);
-		dst = weft_rail_route(link, rail);
+		dst = weft_rail_route(&link->chan, rail, weft_chan_flow(&link->chan, rail));
 		info->ifindex = dst ? dst->dev->ifindex : 0;
 		info->megabits = rail->megabits == WEFT_SPEED_ROUTED ? 0 : rail->megabits;
 		info->senders = rail->senders;

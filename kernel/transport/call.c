@@ -35,14 +35,7 @@ static bool is_named(const struct weft_scope *scope, const struct in6_addr *ip)
 	return false;
 }
 
-static void obey(struct weft_link *link, const struct weft_scope *scope)
-{
-	spin_lock(&link->lock);
-	link->strict |= scope->only;
-	spin_unlock(&link->lock);
-}
-
-/* Whether a caller with @scope may use the link. If so, the link keeps to that from now on. */
+/* Whether a caller with @scope may use the link. */
 bool weft_link_serves(struct weft_link *link, const struct weft_scope *scope)
 {
 	const struct weft_ends *ends = &link->first.ends;
@@ -51,12 +44,10 @@ bool weft_link_serves(struct weft_link *link, const struct weft_scope *scope)
 		return true;
 	if (ends->vrf != scope->vrf)
 		return false;
-	if (scope->only &&
-	    (!is_named(scope, &ends->local) ||
-	     (link->rail_count == 1 && !weft_route_is_direct(link->chan.transport->udp.net, ends))))
-		return false;
-	obey(link, scope);
-	return true;
+	if (!scope->only)
+		return true;
+	return is_named(scope, &ends->local) &&
+	       (link->rail_count > 1 || weft_route_is_direct(link->chan.transport->udp.net, ends));
 }
 
 /* Fills in the local address: the routes' own choice or, failing that, one of @scope's. */
@@ -107,7 +98,6 @@ static int call_address(struct weft_transport *t, const struct in6_addr *remote,
 	if (!link)
 		return -ENOMEM;
 
-	obey(link, scope);
 	weft_call_by(link, scope, caller);
 	return 0;
 }

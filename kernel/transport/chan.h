@@ -58,7 +58,7 @@ struct weft_pipe {
 struct weft_chan {
 	const struct weft_chan_ops *ops;
 	struct weft_transport *transport;
-	struct weft_link *link;	/* set once, when it starts, and held */
+	struct weft_link *link;	/* set once, by when it starts, and held */
 	struct weft_rail *rail;	/* that it sends on; under link->lock too */
 	struct weft_payer payer;
 	u64 token;

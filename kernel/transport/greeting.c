@@ -27,7 +27,7 @@
 static void send(struct weft_transport *t, const struct weft_ends *ends, bool strict,
 		 struct weft_ports ports, const void *packet, u32 size)
 {
-	struct weft_route route = {};
+	struct weft_route route = { .port = ports.local };
 	struct sk_buff *skb;
 
 	if (!weft_route_get(&route, t->udp.net, ends, strict)) {
@@ -95,7 +95,7 @@ static struct weft_terms own_terms(struct weft_link *link)
 	};
 
 	spin_lock(&link->lock);
-	terms.mtu = cpu_to_be16(weft_rail_own_mtu(link, &link->first));
+	terms.mtu = cpu_to_be16(weft_rail_own_mtu(link, &link->first, link->session.flow));
 	spin_unlock(&link->lock);
 	return terms;
 }
@@ -163,17 +163,18 @@ bool weft_greeting_send(struct weft_link *link)
 	struct weft_transport *t = link->chan.transport;
 	struct weft_ports ports = { link->first.ports[link->session.flow], weft_port };
 	bool hello = link->session.phase == WEFT_PHASE_HELLO;
+	bool strict = weft_chan_is_strict(&link->chan);
 
 	if (hello)
 		call_init(link, WEFT_PKT_HELLO, &link->said);
 	else if (!join_is_made(link) && !make_join(link))
 		return false;
-	send(t, &link->first.ends, link->strict, ports, &link->said, sizeof(link->said));
+	send(t, &link->first.ends, strict, ports, &link->said, sizeof(link->said));
 
 	/* A node that speaks an older version says so only to a privileged port. */
 	ports.local = weft_port;
 	if (hello && link->session.tries >= VERSION_CHECK_TRIES)
-		send(t, &link->first.ends, link->strict, ports, &link->said, sizeof(link->said));
+		send(t, &link->first.ends, strict, ports, &link->said, sizeof(link->said));
 	return true;
 }
 
@@ -217,18 +218,6 @@ static void take_answer(struct weft_link *link, const struct weft_handshake *pac
 	weft_link_run(link);
 }
 
-/* Whether the peer has forgotten the link, if @node says so from the remote end of @rail */
-static bool is_forgotten(struct weft_link *link, struct weft_rail *rail, u64 node)
-{
-	bool forgotten;
-
-	spin_lock(&link->lock);
-	forgotten = rail->vouches &&
-		    (node == weft_link_peer(link) || weft_rail_refute(link, rail, weft_now()));
-	spin_unlock(&link->lock);
-	return forgotten;
-}
-
 /*
  * A peer that has restarted cannot prove a key of the link's, so the token vouches for a
  * RESET. Behind NAT, weft's port may be the host's, which never knew the link.
@@ -236,19 +225,23 @@ static bool is_forgotten(struct weft_link *link, struct weft_rail *rail, u64 nod
 static void take_reset(struct weft_link *link, const struct weft_origin *from, u64 node)
 {
 	const struct weft_flows *flows = &link->first.flows;
-	bool reaches_peer;
+	struct weft_rail *rail = weft_rail_find(link, &from->ends);
+	bool believed, forgotten;
 	unsigned int i;
 
 	spin_lock(&link->lock);
-	reaches_peer = !link->translated || (flows->proven & WEFT_OWN_FLOWS);
+	believed = !link->translated || (flows->proven & WEFT_OWN_FLOWS);
 	for (i = 0; i < WEFT_FLOW_PORTS; i++)
-		reaches_peer |= flows->port[i] == from->ports.remote;
+		believed |= flows->port[i] == from->ports.remote;
+	believed &= rail->vouches;
+	forgotten = believed &&
+		    (node == weft_link_peer(link) || weft_rail_refute(link, rail, weft_now()));
 	spin_unlock(&link->lock);
-	if (link->session.phase != WEFT_PHASE_UP || !reaches_peer ||
-	    !is_forgotten(link, weft_rail_find(link, &from->ends), node))
-		return;
 
-	link = weft_link_renew(link);
+	if (forgotten)
+		link = weft_link_renew(link);
+	else if (believed && rail == &link->first && !link->behind)
+		link = weft_link_set_aside(link);
 	if (link)
 		weft_link_run(link);
 }
@@ -363,13 +356,9 @@ static void take_join(struct weft_transport *t, const struct weft_origin *from,
 	if (link && link->session.phase == WEFT_PHASE_JOIN && t->id > be64_to_cpu(call->g.node))
 		goto out;
 
-	if (link && link->session.phase == WEFT_PHASE_UP &&
-	    !is_forgotten(link, &link->first, be64_to_cpu(call->g.node))) {
-		weft_link_set_aside(link);
-		link = NULL;
-	}
+	/* A link with other rails may be alive at the other end. If not, they will say so. */
 	if (link && link->session.phase == WEFT_PHASE_UP)
-		link = weft_link_renew(link);
+		link = link->rail_count > 1 ? weft_link_set_aside(link) : weft_link_renew(link);
 	else if (!link && t->links_up[!!behind] < WEFT_LINKS_MAX)
 		link = weft_link_create(t, &from->ends, behind, &t->payer);
 	if (link)

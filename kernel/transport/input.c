@@ -172,7 +172,8 @@ static void take_acks(struct weft_chan *chan, struct run *run, bool newest, u64 
 	spin_lock(&link->lock);
 	weft_arq_acked(&chan->arq, cc, &run->header, sack, sacks, newest, now);
 	weft_chan_set_busy(chan, weft_chan_total_backlog(chan));
-	link->heard = max(link->heard, cc->heard);
+	if (likely(chan->rail == &link->first) || !link->first.grade)
+		link->heard = max(link->heard, cc->heard);
 	weft_timer_arm(&link->timer, cc->resume);
 	spin_unlock(&link->lock);
 }

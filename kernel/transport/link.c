@@ -129,35 +129,18 @@ bool weft_link_is_answering(struct weft_link *link)
 	       weft_now() < heard + lately(link->chan.transport);
 }
 
-/* The link goes on by its other rails, but its first remote address is now another node's. */
-void weft_link_set_aside(struct weft_link *link)
-{
-	struct rb_root *links = &link->chan.transport->links;
-
-	rb_erase(&link->tree, links);
-	link->behind = link->serial << 1;	/* those of translated links are odd */
-	rb_add(&link->tree, links, link_less);
-}
-
 /*
  * The link's own packets keep to the addresses that its callers offer. The records of those
  * that have left need their addresses for a little longer, and so may the peer's.
  */
-static void review_rails(struct weft_link *link)
+static void narrow_locals(struct weft_link *link)
 {
-	bool narrow, lost;
+	bool narrow = !owes_records(link);
 
-	if (link->rail_count == 1)
-		return;
-
-	narrow = !owes_records(link);
 	spin_lock(&link->lock);
 	if (narrow && (link->callers || link->first.grade))
 		link->chan.locals = link->pairing.offered;
-	lost = !link->first.vouches;
 	spin_unlock(&link->lock);
-	if (lost && !link->behind)
-		weft_link_set_aside(link);
 }
 
 /* Has the link run again at the peer's next packet. With @ping, it draws one. */
@@ -248,7 +231,7 @@ void weft_link_run(struct weft_link *link)
 		list_splice_tail_init(&link->resting, &link->waiting);
 		link->retry = 0;
 	}
-	review_rails(link);
+	narrow_locals(link);
 
 	quiet = patience(link);
 	death = lifetime(link);
@@ -385,11 +368,8 @@ void weft_link_release(struct weft_chan *chan)
 	unsigned int i;
 
 	weft_timer_end(&link->timer);
-	weft_for_each_rail(link, i, rail) {
-		weft_route_release(&rail->route);
-		if (rail != &link->first)
-			weft_payer_free(&chan->payer, rail, sizeof(*rail));
-	}
+	weft_for_each_rail(link, i, rail)
+		weft_rail_release(link, rail);
 	weft_uncharge(chan->payer.account, WEFT_QUOTA_BYTES, sizeof(*link));
 	weft_payer_release(&chan->payer);
 	call_rcu(&link->rcu, link_free);
@@ -417,6 +397,7 @@ struct weft_link *weft_link_create(struct weft_transport *t, const struct weft_e
 
 	atomic_inc(&t->links_unfreed);
 	weft_chan_init(&link->chan, t, &weft_control_ops, &t->payer);
+	link->chan.link = link;
 	link->serial = ++t->link_serial;
 	link->translated = behind;
 	link->behind = behind;
@@ -473,8 +454,8 @@ void weft_link_open(struct weft_link *link, const struct weft_terms *terms, u16 
 	link->next_flow = link->session.flow;
 	/* A caller may give up before it is welcomed, so it has yet to show that it is there. */
 	link->heard = weft_now() - (port ? lately(link->chan.transport) : 0);
-	dst = weft_rail_route(link, &link->first);
-	link->tunnelled = link->first.route.tunnel;
+	dst = weft_rail_route(&link->chan, &link->first, link->session.flow);
+	link->tunnelled = link->first.tunnel;
 	link->confined = needs_confining(link, dst);
 	spin_unlock(&link->lock);
 
@@ -506,29 +487,52 @@ void weft_link_end(struct weft_link *link, int error)
 	dismiss(link, error);
 }
 
-/*
- * The peer has forgotten the link. Ends it, and moves the callers that it has
- * not heard from to a new one, which it returns, or NULL.
- */
-struct weft_link *weft_link_renew(struct weft_link *link)
+/* Moves the callers that the peer has not heard from to a new link, which it returns, or NULL. */
+static struct weft_link *hand_over(struct weft_link *link, u64 behind)
 {
 	struct weft_caller *caller, *next;
+	struct weft_link *fresh;
+
+	fresh = weft_link_create(link->chan.transport, &link->first.ends, behind, &link->chan.payer);
+	if (!fresh)
+		return NULL;
+
+	fresh->pairing.local = link->pairing.local;
+	list_for_each_entry_safe(caller, next, &link->waiting, list) {
+		weft_link_leave(caller);
+		weft_link_wait(fresh, caller, caller->locals);
+	}
+	return fresh;
+}
+
+/* The peer has forgotten the link. Ends it, and returns its successor or NULL. */
+struct weft_link *weft_link_renew(struct weft_link *link)
+{
 	struct weft_link *fresh = NULL;
 
 	retire(link);
 	if (link->translated || !link->behind)
-		fresh = weft_link_create(link->chan.transport, &link->first.ends, link->behind,
-					 &link->chan.payer);
-	if (fresh) {
-		fresh->pairing.local = link->pairing.local;
-		fresh->strict = link->strict;
-		list_for_each_entry_safe(caller, next, &link->waiting, list) {
-			weft_link_leave(caller);
-			weft_link_wait(fresh, caller, caller->locals);
-		}
-	}
+		fresh = hand_over(link, link->behind);
 	dismiss(link, -ECONNRESET);
 	return fresh;
+}
+
+/*
+ * The first rail's remote address has passed to another node, or to another link. This one
+ * goes on by its other rails, if they work. Returns its successor at that address, or NULL.
+ */
+struct weft_link *weft_link_set_aside(struct weft_link *link)
+{
+	struct rb_root *links = &link->chan.transport->links;
+
+	rb_erase(&link->tree, links);
+	link->behind = link->serial << 1;	/* those of translated links are odd */
+	rb_add(&link->tree, links, link_less);
+
+	spin_lock(&link->lock);
+	weft_rails_doubt(link, true, weft_now());
+	spin_unlock(&link->lock);
+	return hand_over(link, 0);
 }
 
 void weft_links_end(struct weft_transport *t)

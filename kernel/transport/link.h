@@ -62,9 +62,8 @@ struct weft_link {
 	spinlock_t lock ____cacheline_aligned_in_smp;	/* guards this group */
 	u8 rail_count;		/* this and @rail change under the control lock too */
 	u8 next_flow;		/* to give to a channel */
-	bool strict;		/* a caller has named its interface; control lock too */
 	bool regraded;		/* channels that wait for a window have yet to see that */
-	u64 heard;		/* when the newest packet known to have arrived was sent */
+	u64 heard;		/* as in struct weft_cc, of the first rail while that works */
 	struct weft_rail first;	/* which carried the handshake */
 	struct weft_rail *rail[WEFT_RAILS_MAX];
 	u64 asked;		/* when the peer last reported a doubt */
@@ -132,12 +131,12 @@ struct weft_link *weft_link_create(struct weft_transport *t, const struct weft_e
 void weft_link_open(struct weft_link *link, const struct weft_terms *terms, u16 port);
 bool weft_link_is_obsolete(struct weft_link *link);
 bool weft_link_is_answering(struct weft_link *link);
-void weft_link_set_aside(struct weft_link *link);
 void weft_link_run(struct weft_link *link);
 void weft_link_poke(struct weft_link *link);
 void weft_link_excuse(struct weft_link *link);
 void weft_link_end(struct weft_link *link, int error);
 struct weft_link *weft_link_renew(struct weft_link *link);
+struct weft_link *weft_link_set_aside(struct weft_link *link);
 void weft_links_end(struct weft_transport *t);
 void weft_link_join(struct weft_link *link, struct weft_caller *caller, u16 locals);
 void weft_link_wait(struct weft_link *link, struct weft_caller *caller, u16 locals);

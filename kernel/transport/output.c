@@ -73,7 +73,7 @@ static void address(struct weft_chan *chan, struct packet *out)
 {
 	out->rail = chan->rail;
 	out->segment = chan->rail->cc.mtu;
-	out->ports = weft_rail_ports(chan->rail, chan->flow);
+	out->ports = weft_rail_flow(chan->rail, weft_chan_flow(chan, chan->rail));
 	out->tos = weft_tos(chan->transport, chan->dscp);
 	out->windowed = false;
 }
@@ -140,13 +140,15 @@ static noinline void build_ack(struct weft_chan *chan, struct packet *out, u64 n
  */
 static struct dst_entry *recent_route(struct weft_chan *chan, u32 len, u64 now)
 {
-	struct weft_rail *rail = chan->rail;
+	u8 flow = weft_chan_flow(chan, chan->rail) % WEFT_FLOW_PORTS;
+	const struct weft_route *route = &chan->rail->way[flow].route;
+	u64 *checked = &chan->rail->way[flow].checked;
 
-	if (likely(WEFT_HEADER + len + WEFT_MAC_SIZE <= WEFT_MTU_MIN && rail->route.dst &&
-		   !rail->route.strays && now < rail->routed + ROUTE_AGE_MAX))
-		return rail->route.dst;
-	rail->routed = now;
-	return weft_rail_route(chan->link, rail);
+	if (likely(WEFT_HEADER + len + WEFT_MAC_SIZE <= WEFT_MTU_MIN && !route->detour &&
+		   now < *checked + ROUTE_AGE_MAX))
+		return route->dst;
+	*checked = now;
+	return weft_rail_route(chan, chan->rail, flow);
 }
 
 /* Whether the channel is on the rail that it should be on */

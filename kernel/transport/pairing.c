@@ -4,8 +4,6 @@
  * Both then make a rail of every pair whose route leaves by the local address's own
  * interface, and PINGs decide which of those work.
  */
-#include <linux/bits.h>
-
 #include "control.h"
 #include "pairing.h"
 
@@ -34,8 +32,8 @@ static u16 enter(struct weft_addresses *all, const struct weft_address *address)
 /* Returns the set of local addresses that @scope offers. */
 u16 weft_pairing_enter(struct weft_pairing *pairing, const struct weft_scope *scope)
 {
+	u16 locals = scope->only ? WEFT_STRICT : WEFT_LAX;
 	unsigned int i;
-	u16 locals = 0;
 
 	for (i = 0; i < scope->count; i++)
 		if (scope->offered & BIT(i) ||
@@ -93,7 +91,7 @@ static bool tell(struct weft_link *link)
 {
 	struct weft_pairing *pairing = &link->pairing;
 	struct weft_record record = { .type = WEFT_REC_ADDRESS };
-	u16 untold = pairing->offered & ~pairing->told;
+	u16 untold = pairing->offered & ~pairing->told & (WEFT_STRICT - 1);
 	unsigned int i;
 
 	for (i = 0; untold >> i; i++) {

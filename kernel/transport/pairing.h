@@ -2,10 +2,16 @@
 #ifndef _WEFT_PAIRING_H
 #define _WEFT_PAIRING_H
 
+#include <linux/bits.h>
+
 #include "../net/scope.h"
 #include "format.h"
 
 #define WEFT_ADDRESSES_MAX	10	/* at each end of a link */
+
+/* Beside the bits of addresses, in a set of them: whether a caller has named its interfaces */
+#define WEFT_STRICT		BIT(WEFT_ADDRESSES_MAX)
+#define WEFT_LAX		BIT(WEFT_ADDRESSES_MAX + 1)
 
 struct weft_link;
 
@@ -19,7 +25,7 @@ struct weft_addresses {
 struct weft_pairing {
 	struct weft_addresses local;
 	struct weft_addresses remote;
-	u32 users[WEFT_ADDRESSES_MAX];	/* the callers that offer each local one */
+	u32 users[WEFT_ADDRESSES_MAX + 2];	/* the callers that have each bit */
 	u16 offered;		/* those that have any */
 	u16 told;		/* to the peer */
 	bool complete;		/* the peer has told of addresses, and has no more on their way */

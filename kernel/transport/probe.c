@@ -6,8 +6,8 @@
 
 #define ASKED_MEMORY	(2 * USEC_PER_SEC)
 
-/* Sends @len bytes, padded with zeros to @size. */
-static void send(struct weft_link *link, struct weft_rail *rail, struct weft_ports ports,
+/* Sends @len bytes, padded with zeros to @size, by the route of @flow. */
+static void send(struct weft_link *link, struct weft_rail *rail, u8 flow, struct weft_ports ports,
 		 const void *bytes, u32 len, u32 size)
 {
 	struct weft_transport *t = link->chan.transport;
@@ -20,7 +20,7 @@ static void send(struct weft_link *link, struct weft_rail *rail, struct weft_por
 	memset(skb->data + len, 0, size - len);
 
 	spin_lock(&link->lock);
-	dst = dst_clone(weft_rail_route(link, rail));
+	dst = dst_clone(weft_rail_route(&link->chan, rail, flow));
 	spin_unlock(&link->lock);
 	if (!dst) {
 		kfree_skb(skb);
@@ -57,7 +57,7 @@ static void send_ping(struct weft_link *link, struct weft_rail *rail, struct wef
 
 	spin_lock(&link->lock);
 	own = weft_rail_flow(rail, flow);
-	ping->mtu = cpu_to_be16(weft_rail_own_mtu(link, rail));
+	ping->mtu = cpu_to_be16(weft_rail_own_mtu(link, rail, flow));
 	vouches = rail->vouches;
 	spin_unlock(&link->lock);
 
@@ -70,7 +70,7 @@ static void send_ping(struct weft_link *link, struct weft_rail *rail, struct wef
 	memcpy(ping->source, &rail->ends.local, sizeof(ping->source));
 	memcpy(ping->target, &rail->ends.remote, sizeof(ping->target));
 	weft_link_sign(link, ping, sizeof(*ping));
-	send(link, rail, ports ? *ports : own, ping, sizeof(*ping), sizeof(*ping));
+	send(link, rail, flow, ports ? *ports : own, ping, sizeof(*ping), sizeof(*ping));
 }
 
 /* Sends a round of PINGs if one is due. */
@@ -122,7 +122,7 @@ static void take_pong(struct weft_link *link, struct weft_rail *rail, const stru
 	if (!rail->senders || !rail->cc.srtt)
 		weft_cc_sample(&rail->cc, (u32)now - be32_to_cpu(pong->stamp), now);
 	rail->peer_mtu = be16_to_cpu(pong->mtu);
-	weft_rail_route(link, rail);
+	weft_rail_route(&link->chan, rail, pong->flow);
 	weft_rail_answered(link, rail);
 }
 
@@ -180,11 +180,13 @@ static void send_probe(struct weft_link *link, struct weft_rail *rail, u8 type, 
 		.echo = cpu_to_be32(round),
 	};
 	struct weft_ports ports;
+	u8 flow;
 
 	spin_lock(&link->lock);
-	ports = weft_rail_ports(rail, link->chan.flow);
+	flow = weft_chan_flow(&link->chan, rail);
+	ports = weft_rail_flow(rail, flow);
 	spin_unlock(&link->lock);
-	send(link, rail, ports, &header, sizeof(header), size);
+	send(link, rail, flow, ports, &header, sizeof(header), size);
 }
 
 /* Takes the next step in the search, if one is due. */
@@ -193,7 +195,7 @@ static void probe_mtu(struct weft_link *link, struct weft_rail *rail, u64 now)
 	u32 size, round;
 
 	spin_lock(&link->lock);
-	weft_rail_route(link, rail);
+	weft_rail_route(&link->chan, rail, weft_chan_flow(&link->chan, rail));
 	size = weft_mtu_tick(&rail->cc, now);
 	round = rail->cc.search.round;
 	weft_timer_arm(&link->timer, rail->cc.search.due);

@@ -21,12 +21,26 @@
 /* @rail is zeroed, but for its places. */
 void weft_rail_add(struct weft_link *link, struct weft_rail *rail, const struct weft_ends *ends)
 {
+	unsigned int i;
+
 	weft_cc_init(&rail->cc, WEFT_MTU_BASE);
 	INIT_LIST_HEAD(&rail->waiters);
 	rail->peer_mtu = WEFT_MTU_MAX;
 	rail->ends = *ends;
 	rail->ports = weft_udp_own_ports(&link->chan.transport->udp, ends);
+	for (i = 0; i < WEFT_FLOW_PORTS; i++)
+		rail->way[i].route.port = rail->ports[i];
 	link->rail[link->rail_count++] = rail;
+}
+
+void weft_rail_release(struct weft_link *link, struct weft_rail *rail)
+{
+	unsigned int i;
+
+	for (i = 0; i < WEFT_FLOW_PORTS; i++)
+		weft_route_release(&rail->way[i].route);
+	if (rail != &link->first)
+		weft_payer_free(&link->chan.payer, rail, sizeof(*rail));
 }
 
 struct weft_rail *weft_rail_find(struct weft_link *link, const struct weft_ends *ends)
@@ -41,25 +55,31 @@ struct weft_rail *weft_rail_find(struct weft_link *link, const struct weft_ends 
 }
 
 /*
- * Also makes the rail follow the route's MTU. The addresses that were called go wherever the
- * routes say, unless a caller has named its interface. Other rails keep to their own.
+ * The route for a packet of @chan, which the rail's MTU is made to follow. The addresses that
+ * were called go wherever the tables say, but not out of their tunnel, nor by an interface
+ * that the channel's user has ruled out. Other rails keep to their own interfaces.
  */
-struct dst_entry *weft_rail_route(struct weft_link *link, struct weft_rail *rail)
+struct dst_entry *weft_rail_route(struct weft_chan *chan, struct weft_rail *rail, u8 flow)
 {
-	struct dst_entry *dst = weft_route_get(&rail->route, link->chan.transport->udp.net,
-					       &rail->ends, link->strict || rail != &link->first);
+	struct weft_route *route = &rail->way[flow % WEFT_FLOW_PORTS].route;
+	const struct weft_link *link = chan->link;
+	struct dst_entry *dst = weft_route_get(route, chan->transport->udp.net, &rail->ends,
+					       weft_chan_is_strict(chan) || rail != &link->first);
 
-	if (!dst)
+	if (unlikely(!dst || (link->tunnelled && !route->tunnel))) {
+		rail->way[flow % WEFT_FLOW_PORTS].checked = 0;
 		return NULL;
+	}
+	rail->tunnel = route->tunnel;
 	weft_mtu_set_ceiling(&rail->cc, min_t(u32, weft_route_mtu(dst, &rail->ends),
 					      rail->peer_mtu));
 	return dst;
 }
 
 /* What this end tells the peer of its route */
-u16 weft_rail_own_mtu(struct weft_link *link, struct weft_rail *rail)
+u16 weft_rail_own_mtu(struct weft_link *link, struct weft_rail *rail, u8 flow)
 {
-	struct dst_entry *dst = weft_rail_route(link, rail);
+	struct dst_entry *dst = weft_rail_route(&link->chan, rail, flow);
 
 	return dst ? min(weft_route_mtu(dst, &rail->ends), WEFT_MTU_MAX) : WEFT_MTU_MAX;
 }
@@ -117,7 +137,7 @@ static u64 merit(const struct weft_rail *rail)
 	if (!rail->flows.good)
 		return 0;
 	return (weft_flows_overdue(&rail->flows) ? 0 : GRADE_PROMPT) | GRADE_WORKS |
-	       (rail->route.tunnel ? 0 : GRADE_BARE) | GRADE_SPEED(rail->megabits) |
+	       (rail->tunnel ? 0 : GRADE_BARE) | GRADE_SPEED(rail->megabits) |
 	       GRADE_MTU(rail->cc.ceiling);
 }
 
@@ -194,6 +214,10 @@ static struct weft_rail *choose(const struct weft_chan *chan)
 	struct weft_rail *best = chan->rail, *rail;
 	struct weft_link *link = chan->link;
 	unsigned int i;
+
+	/* Every job has agreed to the addresses that were called, and new ones expect them. */
+	if (chan == &link->chan && link->first.grade)
+		return &link->first;
 
 	if (!weft_chan_may_use(chan, best))
 		best = &link->first;

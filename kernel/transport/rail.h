@@ -3,6 +3,7 @@
 #define _WEFT_RAIL_H
 
 #include "chan.h"
+#include "pairing.h"
 
 #define WEFT_RAILS_MAX	12	/* in a link */
 
@@ -14,15 +15,18 @@ struct weft_rail {
 	struct weft_cc cc;
 	struct weft_flows flows;
 	struct list_head waiters;	/* channels, for the window */
-	struct weft_route route;
-	u64 routed;		/* when @route was last checked */
 	u64 tx_bytes;
 	u64 grade;		/* the higher the better, and 0 if no flow works */
 	u32 senders;		/* channels that are busy on it */
 	u32 megabits;
 	u16 peer_mtu;
+	bool tunnel;		/* by the route that was last used */
 	bool vouches;		/* for the peer, whose address the remote one was when last heard */
 	bool refuted;		/* another node has answered there since */
+	struct {
+		struct weft_route route;
+		u64 checked;	/* when it was, or 0 if it may not be used unchecked */
+	} way[WEFT_FLOW_PORTS];	/* for each own flow, and the reverse one beside it */
 
 	/* Constant. */
 	u8 local;		/* the places of its addresses in struct weft_pairing */
@@ -40,10 +44,16 @@ static inline struct weft_ports weft_rail_flow(const struct weft_rail *rail, u8 
 	return (struct weft_ports){ weft_port, rail->flows.port[flow - WEFT_FLOW_PORTS] };
 }
 
-/* The ports for a channel that was given @flow */
-static inline struct weft_ports weft_rail_ports(const struct weft_rail *rail, u8 flow)
+/* The flow that the channel sends on now */
+static inline u8 weft_chan_flow(const struct weft_chan *chan, const struct weft_rail *rail)
 {
-	return weft_rail_flow(rail, weft_flows_pick(&rail->flows, flow));
+	return weft_flows_pick(&rail->flows, chan->flow);
+}
+
+/* Whether all the channel's users have named their interfaces */
+static inline bool weft_chan_is_strict(const struct weft_chan *chan)
+{
+	return (chan->locals & (WEFT_STRICT | WEFT_LAX)) == WEFT_STRICT;
 }
 
 static inline bool weft_chan_may_use(const struct weft_chan *chan, const struct weft_rail *rail)
@@ -60,8 +70,9 @@ static inline void weft_chan_set_busy(struct weft_chan *chan, bool busy)
 
 void weft_rail_add(struct weft_link *link, struct weft_rail *rail, const struct weft_ends *ends);
 struct weft_rail *weft_rail_find(struct weft_link *link, const struct weft_ends *ends);
-struct dst_entry *weft_rail_route(struct weft_link *link, struct weft_rail *rail);
-u16 weft_rail_own_mtu(struct weft_link *link, struct weft_rail *rail);
+struct dst_entry *weft_rail_route(struct weft_chan *chan, struct weft_rail *rail, u8 flow);
+u16 weft_rail_own_mtu(struct weft_link *link, struct weft_rail *rail, u8 flow);
+void weft_rail_release(struct weft_link *link, struct weft_rail *rail);
 void weft_rail_answered(struct weft_link *link, struct weft_rail *rail);
 bool weft_rail_refute(struct weft_link *link, struct weft_rail *rail, u64 now);
 void weft_rails_doubt(struct weft_link *link, bool tell, u64 now);

@@ -288,6 +288,43 @@ TEST_F(sim, a_link_outlives_an_address_that_passes_to_another_node)
 	EXPECT_EQ(0, flow->failures + next->failures);
 }
 
+TEST_F(sim, an_address_that_moves_and_returns_leads_to_whoever_has_it_and_ends_nothing)
+{
+	sim.hosts[0].nic[1].mtu = SIM_JUMBO;
+	sim.hosts[1].nic[1].mtu = SIM_JUMBO;
+	flow_over(0x3, ENDLESS)->stream[0][WEFT_LANE_MESSAGE].gap = 50 * MS;
+	sim_run(SECOND);
+	sim.inherited = sim_address(&sim.hosts[1], 0).s6_addr32[3];
+	for (unsigned int holder = 2; holder; holder--) {
+		struct sim_flow *call;
+
+		sim.heir = &sim.hosts[holder];
+		sim_run(SECOND);
+		call = sim_flow(0, holder);
+		call->dials = sim_address(&sim.hosts[1], 0);
+		sim_run(SECOND);
+		EXPECT_NE(0, call->finished);
+		EXPECT_EQ(0, call->failures + sim.flows[0].failures);
+		sim_flow_stop(call);
+	}
+}
+
+TEST_F(sim, nothing_leaves_in_the_clear_when_the_tunnel_goes)
+{
+	u64 before;
+
+	sim.hosts[0].nic[0].tunnel = true;
+	flow_over(0x1, 64 << 20);
+	sim_run(10 * MS);
+	sim.hosts[0].nic[0].tunnel = false;
+	sim_run(MS);
+	before = sim.hosts[0].nic[0].sent;
+	sim_run(5 * SECOND);
+	EXPECT_EQ(before, sim.hosts[0].nic[0].sent);
+	sim.hosts[0].nic[0].tunnel = true;
+	EXPECT_TRUE(sim_finish(2 * SECOND));
+}
+
 TEST_F(sim, a_restart_is_noticed_by_any_rail)
 {
 	for (unsigned int down = 0; down <= 2; down++) {

@@ -100,7 +100,8 @@ struct dst_entry *weft_route_get(struct weft_route *route, struct net *net,
 	struct sim_nic *nic = sim_nic_of(sim_host_of(net), ends->local.s6_addr32[3]);
 
 	nic->dst.from = sim_host_of(net);
-	*route = (struct weft_route){ .dst = &nic->dst, .tunnel = nic->tunnel };
+	route->dst = &nic->dst;
+	route->tunnel = nic->tunnel;
 	return route->dst;
 }
 
