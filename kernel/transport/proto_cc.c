@@ -167,15 +167,17 @@ static void cubic_grow(struct weft_cc *cc, u32 bytes, u64 now)
 
 /* The queue */
 
+/* The queue is made by what is in flight, which may be half the window. */
 static void start_trial(struct weft_cc *cc, u32 rtt)
 {
+	u32 flight = clamp(cc->in_flight, cwnd_floor(cc), cc->cwnd);
 	struct weft_queue *queue = &cc->queue;
 	u32 aim = max(queue->base + QUEUE_MAX / 2, rtt / 2);
 
 	queue->before = cc->cwnd;
 	queue->rounds = TRIAL_ROUNDS;
-	cc->cwnd = max_t(u32, div_u64((u64)cc->cwnd * aim, rtt), cwnd_floor(cc));
-	aim = div_u64((u64)rtt * cc->cwnd, queue->before);
+	cc->cwnd = max_t(u32, div_u64((u64)flight * aim, rtt), cwnd_floor(cc));
+	aim = div_u64((u64)rtt * cc->cwnd, flight);
 	queue->goal = aim + (rtt - aim) / 4;
 }
 

@@ -22,27 +22,37 @@ struct result {
 static struct test_net net;
 static struct raw_bundle vcs;
 
+/* Empties the ring, in which the connections' bytes are mixed. */
+static void read_all(void)
+{
+	while (rx_peek(&vcs.far[0].cdm->dev))
+		for (int i = 0; i < RAW_BUNDLE; i++)
+			if (!raw_read(&vcs.far[i]))
+				test_die("the stream is corrupt");
+}
+
 static struct result run(unsigned int ms)
 {
-	uint64_t start = test_now_ms(), now, bytes = 0, moved[RAW_BUNDLE];
+	uint64_t start = test_now_ms(), now, bytes = 0, moved[RAW_BUNDLE], seen[RAW_BUNDLE];
 	struct result result = {};
 
-	for (int i = 0; i < RAW_BUNDLE; i++)
+	for (int i = 0; i < RAW_BUNDLE; i++) {
 		moved[i] = start;
+		seen[i] = vcs.far[i].received;
+	}
 	do {
 		test_sleep_ms(5);
+		read_all();
 		now = test_now_ms();
 		for (int i = 0; i < RAW_BUNDLE; i++) {
 			struct raw_vc *out = &vcs.near[i], *in = &vcs.far[i];
-			uint64_t before = in->received;
 
 			while (out->sent - in->received < BACKLOG && raw_write(out, 32 * KIB))
 				;
-			if (!raw_read(in))
-				test_die("the stream is corrupt");
 			result.stall_ms = MAX(result.stall_ms, now - moved[i]);
-			moved[i] = in->received > before ? now : moved[i];
-			bytes += in->received - before;
+			moved[i] = in->received > seen[i] ? now : moved[i];
+			bytes += in->received - seen[i];
+			seen[i] = in->received;
 		}
 	} while (now - start < ms);
 	result.megabits = 8e-3 * (double)bytes / (double)(now - start);
