@@ -7,6 +7,8 @@
 #include "link.h"
 #include "output.h"
 
+#define RTO_LONG	100000U
+
 /* Tokens are random and the module's own choice, so they need no mixing. */
 static u32 token_hash(const void *token, u32 len, u32 seed)
 {
@@ -118,7 +120,9 @@ static void tick(struct weft_chan *chan, u64 now)
 	/* A flow may answer PINGs and still lose larger packets. */
 	if (timeouts && unanswered == WEFT_SILENT_TIMEOUTS && rail->flows.good)
 		give_flow(chan, false, now);
-	if (unanswered >= WEFT_DOUBT_TIMEOUTS)
+	/* With another rail to go to, a second timeout may be too long to wait for. */
+	if (unanswered >= WEFT_DOUBT_TIMEOUTS ||
+	    (unanswered && link->rail_count > 1 && weft_cc_rto(&rail->cc, 0) > RTO_LONG))
 		weft_rails_doubt(link, true, now);
 	spin_unlock(&link->lock);
 

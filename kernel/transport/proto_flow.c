@@ -14,7 +14,6 @@
 #include "proto.h"
 
 #define MISSES_MAX	4		/* rounds, before a doubted flow is dead */
-#define MISSES_OVERDUE	2		/* and before another rail is preferred */
 #define TRIES_MAX	14
 #define CALM		250000U
 #define REST_MAX	16000000U	/* between rounds, unless all that worked has died */
@@ -76,10 +75,10 @@ void weft_flows_doubt(struct weft_flows *flows, bool tell, u64 now)
 	test_now(flows, now);
 }
 
-/* Whether no flow that worked has answered the doubt yet, though it has had time to */
+/* Whether no flow that worked has answered the doubt yet, though a round has passed */
 bool weft_flows_overdue(const struct weft_flows *flows)
 {
-	return flows->doubted == flows->good && flows->tries > MISSES_OVERDUE;
+	return flows->doubted == flows->good && flows->tries > 1;
 }
 
 /* The remote address has turned out to be another node's. */
