@@ -62,12 +62,13 @@ TEST_F(outage, icmp_errors_end_neither_a_connection_nor_a_connect_beside_it)
 
 TEST_F(outage, a_missing_route_ends_nothing)
 {
-	const struct test_node *node = &self->net.node[0];
+	const struct test_node *node = &self->net.node[0], *peer = &self->net.node[1];
 
-	run_in(node, "ip route add unreachable %s", self->net.node[1].ip4);
+	test_node_ip(node, "route add unreachable %s\nroute add unreachable %s", peer->ip4,
+		     peer->ip6);
 	SEND_ONE();
 	ASSERT_TRUE(soon(test_node_stat(node, WEFT_STAT_DROP_ROUTE) >= 8));
-	run_in(node, "ip route delete unreachable %s", self->net.node[1].ip4);
+	run_in(node, "ip route delete unreachable %s", peer->ip4);
 	IT_ARRIVES();
 }
 

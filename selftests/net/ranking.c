@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Of two unequal links the better is used, though the nodes meet on the worse.
+ * Of two unequal links the better is used, though the nodes meet on the worse. A multipath
+ * route's hops are equal.
  *
- * For stock kernels only: a veth's speed is fixed, and the debug kernel has no bonding driver.
+ * For stock kernels only: a veth's speed is fixed, and the debug kernel has neither bonds
+ * nor multipath routes.
  */
 #include "support/two_lans.h"
 
@@ -75,6 +77,32 @@ TEST_F(ranking, speed_counts_before_mtu)
 	ASSERT_TRUE(prefers(lans, "bond0", "eth0"));
 	ASSERT_EQ(2 * VETH_MEGABITS, raw_rail(lans->here, "bond0").megabits);
 	ASSERT_EQ(VETH_MEGABITS, raw_rail(lans->here, "eth0").megabits);
+}
+
+/* New VCs take the next flows, of which a node has 16. */
+TEST_F(ranking, vcs_spread_over_the_hops_of_a_multipath_route)
+{
+	struct two_lans *lans = &self->lans;
+
+	for (int n = 1; n <= 2; n++) {
+		const struct test_node *node = &lans->net.node[n - 1];
+		int origin = test_node_visit(node);
+
+		test_write("/proc/sys/net/ipv4/fib_multipath_hash_policy", "1");
+		test_node_leave(origin);
+		test_node_ip(node, "address add 10.88.9.%d/32 dev lo\n"
+			     "route add 10.88.9.%d src 10.88.9.%d nexthop via 10.88.0.%d nexthop via 10.88.1.%d",
+			     n, 3 - n, n, 3 - n, 3 - n);
+	}
+	two_lans_join(lans, RAW_BUNDLE, "10.88.9.1", "10.88.9.2");
+	for (int nic = 0; nic < 2; nic++) {
+		int tries = 2 * 16 / RAW_BUNDLE;
+
+		while (!raw_bundle_uses(&lans->vcs, lans->here, nic ? "eth1" : "eth0")) {
+			ASSERT_LT(0, tries--);
+			raw_bundle_join(&lans->vcs, RAW_BUNDLE, &lans->a, &lans->b);
+		}
+	}
 }
 
 TEST_HARNESS_MAIN

@@ -132,31 +132,4 @@ TEST_F(routing, an_address_on_lo_may_be_the_only_one_allowed)
 	use_addresses_on_lo(_metadata, &self->lans, WEFT_LOCALS_ONLY);
 }
 
-/* New VCs take the next flows, of which a node has 16. */
-TEST_F(routing, vcs_spread_over_the_hops_of_a_multipath_route)
-{
-	struct two_lans *lans = &self->lans;
-
-	for (int n = 1; n <= 2; n++) {
-		const struct test_node *node = &lans->net.node[n - 1];
-		int origin = test_node_visit(node);
-
-		test_write("/proc/sys/net/ipv4/fib_multipath_hash_policy", "1");
-		test_node_leave(origin);
-		test_node_plug(node, 1, 1, n == 1 ? "10.88.1.1" : "10.88.1.2");
-		test_node_ip(node, "address add 10.88.9.%d/32 dev lo\n"
-			     "route add 10.88.9.%d src 10.88.9.%d nexthop via 10.88.0.%d nexthop via 10.88.1.%d",
-			     n, 3 - n, n, 3 - n, 3 - n);
-	}
-	two_lans_join(lans, RAW_BUNDLE, "10.88.9.1", "10.88.9.2");
-	for (int nic = 0; nic < 2; nic++) {
-		int tries = 2 * 16 / RAW_BUNDLE;
-
-		while (!raw_bundle_uses(&lans->vcs, lans->here, nic ? "eth1" : "eth0")) {
-			ASSERT_LT(0, tries--);
-			raw_bundle_join(&lans->vcs, RAW_BUNDLE, &lans->a, &lans->b);
-		}
-	}
-}
-
 TEST_HARNESS_MAIN

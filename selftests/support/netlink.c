@@ -105,6 +105,8 @@ void rtnl_add_bridge(int ifindex)
 	struct request req;
 	uint8_t off = 0;
 
+	if (if_indextoname(ifindex, name))
+		return;
 	snprintf(name, sizeof(name), "bridge%d", ifindex);
 	begin_link(&req, RTM_NEWLINK, NLM_F_CREATE, ifindex);
 	put_string(&req, IFLA_IFNAME, name);
