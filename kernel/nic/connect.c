@@ -10,12 +10,12 @@ int weft_set_locals(struct weft_cdm *cdm, const struct weft_locals *locals)
 	struct weft_scope scope;
 	int err;
 
-	err = weft_scope_make(&scope, udp->net, locals) ?: weft_udp_enter_vrf(udp, scope.vrf) ?:
-	      weft_cdm_lock(cdm);
+	err = weft_scope_make(&scope, udp->net, locals) ?: weft_udp_enter_vrf(udp, scope.vrf);
 	if (err)
 		return err;
+	weft_node_lock(cdm->node);
 	cdm->scope = scope;
-	weft_cdm_unlock(cdm);
+	weft_node_unlock(cdm->node);
 	return 0;
 }
 

@@ -210,6 +210,7 @@ TEST_F(region, a_bad_key_right_or_range_is_an_error_and_changes_nothing)
 	}
 	ASSERT_TRUE(converse(a, &self->b));
 	side_close(&stranger);
+	ASSERT_EQ(0, raw_job_del(route_node(&variant->route, true), 7));
 }
 
 /* Puts until the region is gone. */

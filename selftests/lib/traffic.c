@@ -279,6 +279,8 @@ TEST_F(bulk, a_receiver_at_its_hard_cap_stalls_no_other_job_and_loses_nothing)
 	ASSERT_TRUE(carries(&c, &d, LARGE));
 	side_close(&c);
 	side_close(&d);
+	raw_job_del(route_node(&variant->route, false), 7);
+	raw_job_del(route_node(&variant->route, true), 7);
 
 	for (size_t i = 0; i < count; i++) {
 		ASSERT_LE(held_bytes(&self->b), cap);
