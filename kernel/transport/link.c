@@ -493,7 +493,8 @@ static struct weft_link *hand_over(struct weft_link *link, u64 behind)
 	struct weft_caller *caller, *next;
 	struct weft_link *fresh;
 
-	fresh = weft_link_create(link->chan.transport, &link->first.ends, behind, &link->chan.payer);
+	fresh = weft_link_create(link->chan.transport, &link->first.ends, behind,
+				 &link->chan.payer);
 	if (!fresh)
 		return NULL;
 

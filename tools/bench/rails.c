@@ -55,7 +55,7 @@ static struct result run(unsigned int ms)
 			seen[i] = in->received;
 		}
 	} while (now - start < ms);
-	result.megabits = 8e-3 * (double)bytes / (double)(now - start);
+	result.megabits = 8 * (double)bytes / (double)(now - start) / 1000;
 	return result;
 }
 
