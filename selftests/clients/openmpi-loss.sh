@@ -20,18 +20,18 @@ start() {
 	eventually 200 grep -q flowing out
 }
 
-# firewall VERDICT: for all UDP that comes to a, until it has met several packets
+# firewall VERDICT: for all UDP that comes to a by either IP version, until it has met several packets
 firewall() {
 	in_node a nft -f - <<-EOT
-	table ip test {
-		chain in { type filter hook input priority 0; iif eth0 ip protocol udp counter $1; }
+	table inet test {
+		chain in { type filter hook input priority 0; iif eth0 meta l4proto udp counter $1; }
 	}
 	EOT
-	eventually 60 expect 0 'packets [0-9][0-9]' in_node a nft list table ip test >/dev/null
+	eventually 60 expect 0 'packets [0-9][0-9]' in_node a nft list table inet test >/dev/null
 }
 
 passing_faults() {
-	start numbers flood && firewall reject && in_node a nft delete table ip test && rm go &&
+	start numbers flood && firewall reject && in_node a nft delete table inet test && rm go &&
 		wait "$job" && grep -q 'passed: flood' out && (($(counter b wire tx_messages) > 3000))
 }
 
