@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
 # An Open MPI job on each kind of network. Each has new nodes a and b, whose eth0 carries
-# the launcher's TCP. Arguments choose networks, by the names of their functions.
+# the launcher's TCP. Arguments choose networks, by the names of their functions. With none it
+# takes four, or all under WEFT_SOAK=1.
 # shellcheck disable=SC2317 # check calls the functions
 
 # shellcheck source=../support/mpi.sh
@@ -239,6 +240,7 @@ on_new_nodes() {
 	false
 }
 
+(($#)) || [ -n "${WEFT_SOAK:-}" ] || set -- two_links shared_address masquerade stateful_firewall
 chosen=" $* "
 
 # network TEST NAME

@@ -2,6 +2,8 @@
 /*
  * WEFT_LOCALS_ONLY. The CDM here keeps to eth1, its peer may use both networks, and a default
  * route by eth0 reaches both of the peer's addresses.
+ *
+ * For stock kernels only: the debug kernel is slow to make so many interfaces.
  */
 #include "support/two_lans.h"
 

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Nodes whose main routing table does not tell the whole story. */
+/*
+ * Nodes whose main routing table does not tell the whole story.
+ *
+ * For stock kernels only: the debug kernel is slow to make so many interfaces.
+ */
 #include "support/two_lans.h"
 
 FIXTURE(routing) {
