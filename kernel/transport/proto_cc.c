@@ -25,7 +25,7 @@
 #define CWND_INITIAL	(40U << 10)
 #define CWND_MAX	(64U << 20)
 #define CROWDED		64	/* segments from one loss to the next, or fewer */
-#define CREEP_TIME	50U	/* bytes of growth then, for each round trip, */
+#define CREEP_TIME	70U	/* bytes of growth then, for each round trip, */
 #define CREEP_ACKED	150U	/* and for each of the first few segments in it */
 #define CREEP_SEGMENTS	3
 #define PAUSE_MAX	10000U

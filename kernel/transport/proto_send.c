@@ -17,6 +17,7 @@
 #define REORDER_SEGMENTS	3
 #define BACKOFF_MAX		20
 #define PAUSED_BACKOFF_MAX	12
+#define HEARD_BACKOFF_MAX	2
 
 static u32 later(u32 a, u32 b)
 {
@@ -178,6 +179,13 @@ static void restart_timer(struct weft_lane *lane, const struct weft_cc *cc, u64 
 	lane->timeout = waiting ? now + weft_cc_rto(cc, 0) : 0;
 }
 
+/* The peer answers, so waiting ever longer would only leave its queue to the others. */
+static void ease_backoff(struct weft_lane *lane, const struct weft_cc *cc, u64 now)
+{
+	lane->backoff = HEARD_BACKOFF_MAX;
+	lane->timeout = min(lane->timeout, now + weft_cc_rto(cc, lane->backoff / 2));
+}
+
 static u32 advance(struct weft_lane *lane, u32 ack)
 {
 	u32 bytes;
@@ -322,6 +330,8 @@ void weft_arq_acked(struct weft_arq *arq, struct weft_cc *cc,
 		}
 		if (bytes || (!lane->paused && lane->una == lane->nxt))
 			restart_timer(lane, cc, now);
+		else if (unlikely(lane->backoff > HEARD_BACKOFF_MAX) && sent && !lane->paused)
+			ease_backoff(lane, cc, now);
 		if (unlikely(lane->sacked.count))
 			time_holes(lane, cc, now);
 		total += bytes;
@@ -366,10 +376,10 @@ static void time_out(struct weft_arq *arq, struct weft_lane *lane, struct weft_c
 		return;
 	}
 
-	if (lane->paused && !missing(lane, lane->una, lane->una + 1))
+	/* A full queue that has no room for a segment may have some for a request. */
+	lane->probe = !lane->paused || missing(lane, lane->una, lane->una + 1);
+	if (!lane->probe || lane->backoff > HEARD_BACKOFF_MAX)
 		ask(arq, lane);
-	else
-		lane->probe = true;
 	if (lane->sacked.count && !lane->unanswered && !lane->paused)
 		weft_cc_ordered(cc);
 	if (!silent(lane) && ++lane->unanswered == WEFT_SILENT_TIMEOUTS)
