@@ -18,6 +18,8 @@
 #define BACKOFF_MAX		20
 #define PAUSED_BACKOFF_MAX	12
 #define HEARD_BACKOFF_MAX	2
+/* It fits any path, since RNR counts as an answer and so hides a narrow hop. */
+#define PAUSED_PROBE		(WEFT_MTU_MIN - WEFT_HEADER - WEFT_MAC_SIZE)
 
 static u32 later(u32 a, u32 b)
 {
@@ -59,7 +61,8 @@ static bool plan_lane(const struct weft_lane *lane, u32 mss, struct weft_plan *p
 	plan->probe = lane->probe;
 	if (unlikely(lane->probe)) {
 		plan->seq = lane->una;
-		plan->len = min(mss, (lane->paused ? lane->end : lane->nxt) - lane->una);
+		plan->len = lane->paused ? min(PAUSED_PROBE, lane->end - lane->una) :
+					   min(mss, lane->nxt - lane->una);
 	} else {
 		plan->seq = lane->rtx;
 		plan->len = likely(lane->rtx == lane->lost) ? 0 :
@@ -378,7 +381,7 @@ static void time_out(struct weft_arq *arq, struct weft_lane *lane, struct weft_c
 
 	/* A full queue that has no room for a segment may have some for a request. */
 	lane->probe = !lane->paused || missing(lane, lane->una, lane->una + 1);
-	if (!lane->probe || lane->backoff > HEARD_BACKOFF_MAX)
+	if (!lane->probe || (!lane->paused && lane->backoff > HEARD_BACKOFF_MAX))
 		ask(arq, lane);
 	if (lane->sacked.count && !lane->unanswered && !lane->paused)
 		weft_cc_ordered(cc);
