@@ -551,6 +551,8 @@ int weft_arrival_discard(struct weft_arrival *arrival);
 
 #define WEFT_REG_KEY		(1U << 0)	/* use @key; otherwise it is unguessable */
 #define WEFT_REG_ASYNC		(1U << 1)
+/* A promise that its pages are mapped and will not be replaced, so an RDMA device may pin them */
+#define WEFT_REG_STABLE		(1U << 2)
 
 #define WEFT_REG_VECTOR_MAX	16
 #define WEFT_REG_LEN_MAX	((uint64_t)1 << 38)

@@ -108,6 +108,7 @@ static int pin(struct region *region, const struct fi_mr_attr *attr)
 		.iov_count = attr->iov_count,
 		.access = (attr->access & FI_REMOTE_READ ? WEFT_ACCESS_REMOTE_READ : 0) |
 			  (attr->access & FI_REMOTE_WRITE ? WEFT_ACCESS_REMOTE_WRITE : 0),
+		.flags = domain->mr_mode & FI_MR_ALLOCATED ? WEFT_REG_STABLE : 0,
 		.base = region->base,
 	};
 	int err;

@@ -68,7 +68,7 @@ void wl_mrs_progress(struct weft_domain *domain)
 static int check(const struct weft_domain *domain, const struct weft_mr_attr *attr, size_t *len)
 {
 	if (!attr->iov_count || (attr->access & ~ACCESS_ALL) ||
-	    (attr->flags & ~(WEFT_REG_KEY | WEFT_REG_ASYNC)) ||
+	    (attr->flags & ~(WEFT_REG_KEY | WEFT_REG_ASYNC | WEFT_REG_STABLE)) ||
 	    wl_measure(attr->iov, attr->iov_count, WEFT_REG_VECTOR_MAX, len) ||
 	    *len > WEFT_REG_LEN_MAX || (attr->cq && attr->cq->domain != domain))
 		return -EINVAL;
@@ -107,6 +107,7 @@ int weft_mr_regv(struct weft_domain *domain, const struct weft_mr_attr *attr, st
 		.region.start = attr->iov_count == 1 ? attr->iov->iov_base : NULL,
 		.region.len = len,
 		.region.access = attr->access,
+		.region.stable = attr->flags & WEFT_REG_STABLE,
 	};
 	memcpy(mr->iov, attr->iov, attr->iov_count * sizeof(mr->iov[0]));
 	if (!(attr->flags & WEFT_REG_ASYNC))

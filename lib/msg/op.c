@@ -177,7 +177,7 @@ int wl_op_piece(struct op *op, struct weft_rma *piece, const struct window *wind
 	int err;
 
 	piece->cookie = op->ticket;
-	err = wl_path_piece(vc, piece, window);
+	err = wl_path_piece(vc, piece, window, op->flags);
 	if (!err) {
 		op->moved += piece->len;
 		op->pieces += !vc->path->immediate;

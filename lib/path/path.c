@@ -10,10 +10,6 @@
 #define AWAIT_MIN	(32U << 10)
 #define AWAITS_MAX	16
 
-/* Each piece has a slot of the module's CQ, and the streams' signals need some too. */
-#define VC_PIECES_MAX	256
-#define PIECES_MAX	(CQ_ENTRIES / 2)
-
 /* Sending */
 
 void *wl_path_reserve(struct vc *vc, uint32_t len)
@@ -161,17 +157,20 @@ int wl_paths_await(struct paths *paths)
 
 /* One-sided operations */
 
-static int piece_by_module(struct vc *vc, struct weft_rma *piece, const struct window *window)
+static int piece_by_module(struct vc *vc, struct weft_rma *piece, const struct window *window,
+			   uint32_t flags)
 {
-	int err = wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece);
+	int err = vc->via == WEFT_VIA_LOCAL || window ?
+		  wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece) : wl_wire_piece(vc, piece, flags);
 
 	if (!window)
 		return wl_shortage(&vc->paths->device, err) ? -EAGAIN : err;
-	/* The wire pins the buffer that a get fills, and not every buffer allows that. */
+	/* The module cannot reach every buffer that the process can. */
 	return err == -EDQUOT || (err == -EFAULT && vc->via != WEFT_VIA_LOCAL) ? -ENOMEM : err;
 }
 
-int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window)
+int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window,
+		  uint32_t flags)
 {
 	struct paths *paths = vc->paths;
 	int err = window && window->rdma ? -EPROTO : VERBS_PASS;
@@ -184,7 +183,7 @@ int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *wi
 	if (has_qp(vc))
 		err = wl_verbs_piece(vc, piece, window);
 	if (err == VERBS_PASS)
-		err = piece_by_module(vc, piece, window);
+		err = piece_by_module(vc, piece, window, flags);
 	if (err == -EAGAIN)
 		return vc->pieces ? WAIT_EVENT : WAIT_RETRY;
 	if (err)

@@ -79,7 +79,8 @@ void wl_path_expect(struct vc *vc, size_t len);
  * Starts @piece, on a region or else on the peer's @window. Unless the path is immediate,
  * 0 is followed by the upcall "piece_done". ENOMEM: @window is of no use; write the bytes.
  */
-int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window);
+int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window,
+		  uint32_t flags);
 /* Whether a put moves a few KiB more cheaply than a write does */
 bool wl_path_favours_puts(const struct vc *vc);
 void wl_region_add(struct paths *paths, struct region *region);

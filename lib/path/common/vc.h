@@ -19,6 +19,10 @@
 #define CQ_ENTRIES	4096U
 #define HOT_MAX		8	/* mailboxes that are polled directly */
 
+/* Each piece has a slot of the module's CQ, and the streams' signals need some too. */
+#define VC_PIECES_MAX	256
+#define PIECES_MAX	(CQ_ENTRIES / 2)
+
 /* The longest payload for which every path can reserve room in one piece */
 #define SMALL_MAX	(3968 - sizeof(struct frame))
 #define LOCAL_WRITE_MAX	(4U << 10)
@@ -159,13 +163,14 @@ struct window {
 	bool rdma;		/* the key is the RDMA device's, not the module's */
 };
 
-/* A region that the module has pinned, and that the verbs path may register a second time */
+/* A region that the module knows, and that the verbs path may register a second time */
 struct region {
 	uint64_t key;
 	uint64_t base;
 	void *start;		/* NULL if it has several buffers */
 	size_t len;
 	uint32_t access;	/* WEFT_ACCESS_* */
+	bool stable;		/* the program has promised not to replace its pages */
 	bool counted;		/* a counter is bound to it */
 	void *registration;
 	struct hash_node node;

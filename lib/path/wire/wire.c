@@ -169,6 +169,11 @@ int wl_wire_write(struct vc *vc, const struct iovec *iov, unsigned int count, si
 	return err == -EPIPE ? WAIT_EVENT : err;
 }
 
+int wl_wire_piece(struct vc *vc, struct weft_rma *piece, uint32_t flags)
+{
+	return wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece);
+}
+
 /* With SIGNALS_MAX outstanding, the first answer gives the VC a turn in which to ask again. */
 void wl_wire_ask(struct vc *vc, uint32_t position)
 {
