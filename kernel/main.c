@@ -9,6 +9,7 @@
 
 #include "device.h"
 #include "net/skb.h"
+#include "nic/fault.h"
 #include "nic/netns.h"
 #include "nic/poller.h"
 #include "nic/vc.h"
@@ -33,9 +34,12 @@ static int __init weft_init(void)
 	err = weft_vcs_init();
 	if (err)
 		goto chans;
-	err = weft_poller_init();
+	err = weft_faults_init();
 	if (err)
 		goto vcs;
+	err = weft_poller_init();
+	if (err)
+		goto faults;
 	err = weft_nodes_init();
 	if (err)
 		goto poller;
@@ -50,6 +54,8 @@ node:
 	weft_timers_exit();
 poller:
 	weft_poller_exit();
+faults:
+	weft_faults_exit();
 vcs:
 	weft_vcs_exit();
 chans:
@@ -60,6 +66,7 @@ chans:
 static void __exit weft_exit(void)
 {
 	weft_device_exit();
+	weft_faults_exit();
 	weft_nodes_exit();
 	weft_poller_exit();
 	rcu_barrier();

@@ -555,7 +555,7 @@ int weft_arrival_discard(struct weft_arrival *arrival);
 #define WEFT_REG_STABLE		(1U << 2)
 
 #define WEFT_REG_VECTOR_MAX	16
-#define WEFT_REG_LEN_MAX	((uint64_t)1 << 38)
+#define WEFT_REG_LEN_MAX	UINT64_MAX
 
 struct weft_mr_attr {
 	const struct iovec *iov;
@@ -576,9 +576,9 @@ struct weft_mr_attr {
 
 /*
  * Only the target of a one-sided operation needs a region; all of the domain's
- * endpoints serve it. weft_mr_reg() has a base of 0. EPERM: RLIMIT_MEMLOCK.
- * EFAULT: a page is missing, or read-only though it may be written. EEXIST:
- * the key is in use. EDQUOT.
+ * endpoints serve it. It is any range of addresses, mapped or not, and pins nothing:
+ * each operation meets the pages that the process has there at that moment.
+ * weft_mr_reg() has a base of 0. EEXIST: the key is in use. EDQUOT.
  */
 int weft_mr_reg(struct weft_domain *domain, void *buf, size_t len, uint32_t access,
 		struct weft_mr **mr);
@@ -609,8 +609,8 @@ struct weft_span {
  * They end when the target's memory, or the result, has the bytes, and take
  * effect at a peer in the order given. The buffers and the spans must add up to
  * the same length. The target's refusals come as completions: ENOKEY, EACCES,
- * ERANGE (bounds), EINVAL (an unaligned atomic). WEFT_OP_INJECT may be EAGAIN as
- * for a send.
+ * ERANGE (bounds), EINVAL (an unaligned atomic), EFAULT (a byte is not mapped so; the
+ * rest of a put may have landed). WEFT_OP_INJECT may be EAGAIN as for a send.
  */
 int weft_put(struct weft_peer *peer, const void *buf, size_t len, uint64_t addr, uint64_t key,
 	     void *context);
@@ -628,6 +628,10 @@ enum weft_type {
 	WEFT_UINT64,
 	WEFT_FLOAT,
 	WEFT_DOUBLE,
+	WEFT_INT8,
+	WEFT_UINT8,
+	WEFT_INT16,
+	WEFT_UINT16,
 };
 
 /* As in fi_atomic(3), and in its order. */

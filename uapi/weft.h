@@ -19,7 +19,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define WEFT_ABI_VERSION	4
+#define WEFT_ABI_VERSION	5
 #define WEFT_DEVICE		"/dev/weft"
 #define WEFT_IOC_TYPE		0xd7
 
@@ -328,22 +328,23 @@ struct weft_vc_poll {
 
 #define WEFT_MR_READ		(1U << 0)	/* peers may read it */
 #define WEFT_MR_WRITE		(1U << 1)	/* peers may write it */
-#define WEFT_MR_LOCAL_WRITE	(1U << 2)	/* its pages must be writable */
-#define WEFT_MR_KEY		(1U << 3)	/* the caller chooses the key */
-#define WEFT_MR_WINDOW		(1U << 4)	/* short-lived, see below */
+#define WEFT_MR_KEY		(1U << 2)	/* the caller chooses the key */
+#define WEFT_MR_WINDOW		(1U << 3)	/* short-lived, see below */
 
-#define WEFT_MR_MAX		(1ULL << 38)
+#define WEFT_WINDOW_MAX		(1ULL << 38)
 
 /*
- * Pins the buffers of @iov as one region, which any VC of the CDM reaches by
- * @key at the addresses from @base on. A region counts against RLIMIT_MEMLOCK
- * (EPERM) and WEFT_QUOTA_PINNED. A window holds a message's buffer while it is
- * moved, and counts against WEFT_QUOTA_WINDOWS alone.
+ * Makes the addresses of @iov one region, which any VC of the CDM reaches by @key
+ * at the addresses from @base on. They need not be mapped. Each access meets the
+ * page that the process has there at that moment, and faults it in if need be.
  *
- * EFAULT: a page is missing, or read-only though it may be written.
- * EEXIST: the chosen key is in use.
+ * A window instead pins a message's buffer while it is moved, against
+ * WEFT_QUOTA_WINDOWS and WEFT_QUOTA_PINNED. It has at most WEFT_WINDOW_MAX bytes.
+ * EFAULT: a page of it is missing, or cannot be pinned.
+ *
+ * EINVAL: addresses wrap. EEXIST: the chosen key is in use.
  */
-struct weft_mr_pin {
+struct weft_mr_spec {
 	__aligned_u64 iov;
 	__u32 iov_count;
 	__u32 flags;
@@ -386,6 +387,10 @@ struct weft_mr_counter {
 #define WEFT_TYPE_UINT64	3
 #define WEFT_TYPE_FLOAT		4
 #define WEFT_TYPE_DOUBLE	5
+#define WEFT_TYPE_INT8		6
+#define WEFT_TYPE_UINT8		7
+#define WEFT_TYPE_INT16		8
+#define WEFT_TYPE_UINT16	9
 
 /*
  * As in fi_atomic(3). The CSWAPs store if "compare OP target" holds. Floating
@@ -420,12 +425,13 @@ struct weft_mr_counter {
  *
  * On a local VC the call does the work, returns the outcome and writes no
  * completion; EAGAIN says that the target's ring has no room for the notice.
- * On a wire VC a call that succeeds is followed by one completion, once the
- * target has done the work and @result is written; EAGAIN is as for VC_SEND.
- * @result is pinned meanwhile, as a window is.
+ * On a wire VC the call first drains the send queue. If it succeeds, one
+ * completion follows, once the target has done the work and @result is written;
+ * EAGAIN is as for VC_SEND. Small pieces need no call: see WEFT_SQE_RMA.
  *
- * The target's refusals are ENOKEY, EACCES (rights), ERANGE (bounds) and
- * EINVAL (an atomic that is not naturally aligned in memory). They leave the
+ * The target's refusals are ENOKEY, EACCES (rights), ERANGE (bounds), EINVAL
+ * (an atomic that is not naturally aligned in memory) and EFAULT (a byte is not
+ * mapped so, there or at @result; a put may have landed in part). They leave the
  * VC usable. EPIPE: the VC is not open. EOPNOTSUPP: no such atomic.
  */
 struct weft_rma {
@@ -460,7 +466,7 @@ struct weft_rma {
 #define WEFT_IOC_VC_MAP		_IOWR(WEFT_IOC_TYPE, 0x0a, struct weft_vc_map)
 #define WEFT_IOC_VC_WAKE	_IOW(WEFT_IOC_TYPE, 0x0b, struct weft_vc_handle)
 #define WEFT_IOC_VC_SEND	_IOW(WEFT_IOC_TYPE, 0x0c, struct weft_vc_send)
-#define WEFT_IOC_MR_REG		_IOWR(WEFT_IOC_TYPE, 0x0d, struct weft_mr_pin)
+#define WEFT_IOC_MR_REG		_IOWR(WEFT_IOC_TYPE, 0x0d, struct weft_mr_spec)
 #define WEFT_IOC_MR_CLOSE	_IOW(WEFT_IOC_TYPE, 0x0e, struct weft_mr_key)
 #define WEFT_IOC_RMA		_IOW(WEFT_IOC_TYPE, 0x0f, struct weft_rma)
 #define WEFT_IOC_MR_COUNT	_IOW(WEFT_IOC_TYPE, 0x10, struct weft_mr_counter)

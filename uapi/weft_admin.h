@@ -18,7 +18,7 @@
 #define WEFT_QUOTA_DGRAMS	5	/* uncollected posts */
 #define WEFT_QUOTA_PARKED	6	/* datagrams that arrived and wait for a post */
 #define WEFT_QUOTA_BYTES	7	/* queues, mailboxes and data in transit */
-#define WEFT_QUOTA_PINNED	8	/* bytes of regions */
+#define WEFT_QUOTA_PINNED	8	/* bytes of all that the module pins */
 #define WEFT_QUOTA_WINDOWS	9	/* bytes of windows */
 #define WEFT_QUOTAS		10
 #define WEFT_QUOTA_SLOTS	16	/* the rest are reserved */
@@ -49,7 +49,8 @@
 #define WEFT_STAT_DROP_QUEUE	23	/* refused by this node's qdisc or firewall, so not sent */
 #define WEFT_STAT_DROP_GAPS	24	/* came early, with too many gaps before them to keep */
 #define WEFT_STAT_CONGESTED	25	/* packets and aggregates that came with an ECN mark */
-#define WEFT_STATS		26
+#define WEFT_STAT_FAULTS	26	/* times that a VC waited for a worker to find pages */
+#define WEFT_STATS		27
 #define WEFT_STAT_SLOTS		32
 
 #define WEFT_IFACE_MAX		64

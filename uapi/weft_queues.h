@@ -144,6 +144,14 @@ struct weft_bell {
  * bytes waits for those before it.
  */
 #define WEFT_SQE_SEND		1
+/*
+ * A put, a get or an atomic on a wire VC, as by WEFT_IOC_RMA, of up to WEFT_SQE_RMA_MAX bytes.
+ * It has no flags, and always completes. A struct weft_rma follows, and then what its @source
+ * and @compare would point to. Those two, its @vc and its @cookie are not read. Its window is
+ * twice WEFT_RMA_WINDOW, so that calls cannot use it up.
+ */
+#define WEFT_SQE_RMA		2
+#define WEFT_SQE_RMA_MAX	3968U
 
 /*
  * @len bytes follow; the next entry is at the next multiple of WEFT_SQE_ALIGN. The

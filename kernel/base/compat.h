@@ -23,6 +23,11 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 }
 #endif
 
+#ifdef HAVE_GUP_VMAS
+#define get_user_pages_remote(mm, start, count, flags, pages, locked) \
+	get_user_pages_remote(mm, start, count, flags, pages, NULL, locked)
+#endif
+
 #ifndef __flatten
 #define __flatten __attribute__((__flatten__))
 #endif

@@ -1,36 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Pinning a process's pages, and what that is charged to. */
+/* Pinning a process's pages for the moment, outside RLIMIT_MEMLOCK but within its quotas. */
 #include <linux/mm.h>
-#include <linux/sched/signal.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "pin.h"
 
 #define PIN_STEP	SZ_8K	/* pages between looks at the scheduler */
-#define REAP_DELAY	(HZ / 50)
 
 static unsigned long pages_in(const struct weft_iov *iov)
 {
 	return iov->len ? DIV_ROUND_UP(offset_in_page(iov->base) + iov->len, PAGE_SIZE) : 0;
 }
 
-static int charge(struct weft_pinner *pinner, struct weft_pin *pin, unsigned long pages)
+static int charge(struct weft_account *account, struct weft_pin *pin, u64 bytes,
+		  unsigned int *quota_hit)
 {
-	bool memlock = !(pin->flags & WEFT_PIN_WINDOW);
-	u64 bytes = (u64)pages << PAGE_SHIFT;
-	int err = 0;
-
-	if (memlock && atomic64_add_return(pages, &pinner->mm->pinned_vm) >
-		       rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT && !capable(CAP_IPC_LOCK))
-		err = -EPERM;
-	else if (!weft_charge(pinner->account, weft_pin_quota(pin->flags), bytes))
-		err = -EDQUOT;
-	if (!err)
-		pin->charged = pages;
-	else if (memlock)
-		atomic64_sub(pages, &pinner->mm->pinned_vm);
-	return err;
+	if (!weft_charge(account, WEFT_QUOTA_WINDOWS, bytes)) {
+		*quota_hit = WEFT_QUOTA_WINDOWS;
+		return -EDQUOT;
+	}
+	if (!weft_charge(account, WEFT_QUOTA_PINNED, bytes)) {
+		weft_uncharge(account, WEFT_QUOTA_WINDOWS, bytes);
+		*quota_hit = WEFT_QUOTA_PINNED;
+		return -EDQUOT;
+	}
+	pin->charged = bytes;
+	return 0;
 }
 
 /* May sleep. */
@@ -40,74 +36,47 @@ void weft_unpin(struct weft_pinner *pinner, struct weft_pin *pin)
 
 	for (done = 0; done < pin->pinned; done += step) {
 		step = min_t(unsigned long, pin->pinned - done, PIN_STEP);
-		unpin_user_pages_dirty_lock(pin->pages + done, step, pin->flags & WEFT_PIN_WRITE);
+		unpin_user_pages_dirty_lock(pin->pages + done, step, pin->write);
 		cond_resched();
 	}
-	if (!(pin->flags & WEFT_PIN_WINDOW))
-		atomic64_sub(pin->charged, &pinner->mm->pinned_vm);
-	weft_uncharge(pinner->account, weft_pin_quota(pin->flags), (u64)pin->charged << PAGE_SHIFT);
+	weft_uncharge(pinner->account, WEFT_QUOTA_WINDOWS, pin->charged);
+	weft_uncharge(pinner->account, WEFT_QUOTA_PINNED, pin->charged);
 	kvfree(pin->pages);
 	kfree(pin);
 }
 
-/* For a caller that cannot sleep. The next weft_unpin_spent() unpins, or else the reaper. */
+/* For a caller that cannot wait for a page's lock */
 void weft_unpin_later(struct weft_pinner *pinner, struct weft_pin *pin)
 {
 	if (llist_add(&pin->spent, &pinner->spent))
-		schedule_delayed_work(&pinner->reaper, REAP_DELAY);
-}
-
-void weft_unpin_spent(struct weft_pinner *pinner)
-{
-	struct weft_pin *pin, *next;
-
-	if (llist_empty(&pinner->spent))
-		return;
-	llist_for_each_entry_safe(pin, next, llist_del_all(&pinner->spent), spent)
-		weft_unpin(pinner, pin);
+		schedule_work(&pinner->reaper);
 }
 
 static void reap(struct work_struct *work)
 {
-	weft_unpin_spent(container_of(work, struct weft_pinner, reaper.work));
+	struct weft_pinner *pinner = container_of(work, struct weft_pinner, reaper);
+	struct weft_pin *pin, *next;
+
+	llist_for_each_entry_safe(pin, next, llist_del_all(&pinner->spent), spent)
+		weft_unpin(pinner, pin);
 }
 
-void weft_pinner_init(struct weft_pinner *pinner, struct mm_struct *mm,
-		      struct weft_account *account)
+void weft_pinner_init(struct weft_pinner *pinner, struct weft_account *account)
 {
-	pinner->mm = mm;
 	pinner->account = account;
 	init_llist_head(&pinner->spent);
-	INIT_DELAYED_WORK(&pinner->reaper, reap);
+	INIT_WORK(&pinner->reaper, reap);
 }
 
 void weft_pinner_exit(struct weft_pinner *pinner)
 {
-	cancel_delayed_work_sync(&pinner->reaper);
-	weft_unpin_spent(pinner);
-}
-
-static int pin_some(const struct weft_pin *pin, unsigned long start, int count, struct page **pages)
-{
-	unsigned int write = pin->flags & WEFT_PIN_WRITE ? FOLL_WRITE : 0;
-	int got;
-
-	/* Pages of a file that is being written back can be had, but only for the moment. */
-	if (pin->flags & WEFT_PIN_WINDOW) {
-		got = pin_user_pages_fast(start, count, FOLL_LONGTERM | write, pages);
-		if (got > 0 || !(pin->flags & WEFT_PIN_BRIEF))
-			return got;
-		return pin_user_pages_fast(start, count, write, pages);
-	}
-
-	/* Even to be read, since a page that is yet to be copied on write would go stale. */
-	got = pin_user_pages_fast(start, count, FOLL_LONGTERM | FOLL_WRITE, pages);
-	return got > 0 || write ? got : pin_user_pages_fast(start, count, FOLL_LONGTERM, pages);
+	flush_work(&pinner->reaper);
 }
 
 static int pin_piece(struct weft_pin *pin, const struct weft_iov *iov)
 {
 	unsigned long start = iov->base & PAGE_MASK, left = pages_in(iov);
+	unsigned int flags = FOLL_LONGTERM | (pin->write ? FOLL_WRITE : 0);
 
 	pin->piece[pin->count].skew = ((u64)pin->pinned << PAGE_SHIFT) +
 				      offset_in_page(iov->base) - pin->len;
@@ -115,8 +84,8 @@ static int pin_piece(struct weft_pin *pin, const struct weft_iov *iov)
 	pin->piece[pin->count++].end = pin->len;
 
 	while (left) {
-		int got = pin_some(pin, start, min_t(unsigned long, left, PIN_STEP),
-				   pin->pages + pin->pinned);
+		int got = pin_user_pages_fast(start, min_t(unsigned long, left, PIN_STEP), flags,
+					      pin->pages + pin->pinned);
 
 		if (got <= 0)
 			return got == -ENOMEM || got == -EINTR ? got : -EFAULT;
@@ -128,9 +97,9 @@ static int pin_piece(struct weft_pin *pin, const struct weft_iov *iov)
 	return 0;
 }
 
-/* Returns an ERR_PTR. EDQUOT is for the quota that weft_pin_quota() names. */
+/* Returns an ERR_PTR. With EDQUOT it sets *@quota_hit. */
 struct weft_pin *weft_pin(struct weft_pinner *pinner, const struct weft_iov *iov,
-			  unsigned int count, unsigned int flags)
+			  unsigned int count, bool write, unsigned int *quota_hit)
 {
 	unsigned long pages = 0;
 	struct weft_pin *pin;
@@ -139,7 +108,7 @@ struct weft_pin *weft_pin(struct weft_pinner *pinner, const struct weft_iov *iov
 	int err;
 
 	for (i = 0; i < count; i++) {
-		if (iov[i].len > WEFT_MR_MAX - len)
+		if (iov[i].len > WEFT_WINDOW_MAX - len)
 			return ERR_PTR(-EINVAL);
 		if (!access_ok(u64_to_user_ptr(iov[i].base), iov[i].len))
 			return ERR_PTR(-EFAULT);
@@ -150,12 +119,8 @@ struct weft_pin *weft_pin(struct weft_pinner *pinner, const struct weft_iov *iov
 	pin = kzalloc(struct_size(pin, piece, count), WEFT_GFP_USER);
 	if (!pin)
 		return ERR_PTR(-ENOMEM);
-	pin->flags = flags;
-	err = charge(pinner, pin, pages);
-	if (err == -EDQUOT) {
-		weft_unpin_spent(pinner);
-		err = charge(pinner, pin, pages);
-	}
+	pin->write = write;
+	err = charge(pinner->account, pin, (u64)pages << PAGE_SHIFT, quota_hit);
 	if (!err) {
 		pin->pages = kvmalloc_array(pages, sizeof(*pin->pages), WEFT_GFP_USER);
 		err = pin->pages ? 0 : -ENOMEM;

@@ -8,16 +8,11 @@
 
 #include "account.h"
 
-#define WEFT_PIN_WRITE	BIT(0)
-#define WEFT_PIN_WINDOW	BIT(1)	/* for the moment, and outside RLIMIT_MEMLOCK */
-#define WEFT_PIN_BRIEF	BIT(2)	/* a window that the module itself will close */
-
-/* A process that pins its pages. It holds neither @mm nor @account. */
+/* A process that pins its pages. It does not hold @account. */
 struct weft_pinner {
-	struct mm_struct *mm;
 	struct weft_account *account;
 	struct llist_head spent;	/* pins to release, where it is safe to sleep */
-	struct delayed_work reaper;
+	struct work_struct reaper;
 };
 
 /* Pinned buffers of a process, read as one run of bytes. */
@@ -25,10 +20,9 @@ struct weft_pin {
 	struct llist_node spent;
 	struct page **pages;
 	unsigned long pinned;
-	unsigned long charged;	/* pages */
+	u64 charged;
 	u64 len;
-	unsigned int flags;
-	u32 counter;		/* for a region's own use */
+	bool write;
 	unsigned int count;
 	struct weft_piece {
 		u64 end;	/* in the run */
@@ -36,19 +30,12 @@ struct weft_pin {
 	} piece[];
 };
 
-void weft_pinner_init(struct weft_pinner *pinner, struct mm_struct *mm,
-		      struct weft_account *account);
+void weft_pinner_init(struct weft_pinner *pinner, struct weft_account *account);
 void weft_pinner_exit(struct weft_pinner *pinner);
 struct weft_pin *weft_pin(struct weft_pinner *pinner, const struct weft_iov *iov,
-			  unsigned int count, unsigned int flags);
+			  unsigned int count, bool write, unsigned int *quota_hit);
 void weft_unpin(struct weft_pinner *pinner, struct weft_pin *pin);
 void weft_unpin_later(struct weft_pinner *pinner, struct weft_pin *pin);
-void weft_unpin_spent(struct weft_pinner *pinner);
-
-static inline unsigned int weft_pin_quota(unsigned int flags)
-{
-	return flags & WEFT_PIN_WINDOW ? WEFT_QUOTA_WINDOWS : WEFT_QUOTA_PINNED;
-}
 
 /* Maps the byte at @offset, for kunmap_local(). Cuts *len to what is contiguous there. */
 static inline void *weft_pin_map(const struct weft_pin *pin, u64 offset, u32 *len)

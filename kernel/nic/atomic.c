@@ -3,6 +3,7 @@
 #include <linux/atomic.h>
 #include <linux/bits.h>
 #include <linux/errno.h>
+#include <linux/kernel.h>
 
 #include "uapi/weft.h"
 #include "atomic.h"
@@ -25,6 +26,22 @@ static const u8 stores_if[WEFT_ATOMIC_MSWAP + 1] = {
 	[WEFT_ATOMIC_CSWAP_GT]	= WEFT_GREATER,
 };
 
+static const struct {
+	u8 size;
+	bool is_signed;
+} types[] = {
+	[WEFT_TYPE_INT8]	= { 1, true },
+	[WEFT_TYPE_UINT8]	= { 1 },
+	[WEFT_TYPE_INT16]	= { 2, true },
+	[WEFT_TYPE_UINT16]	= { 2 },
+	[WEFT_TYPE_INT32]	= { 4, true },
+	[WEFT_TYPE_UINT32]	= { 4 },
+	[WEFT_TYPE_INT64]	= { 8, true },
+	[WEFT_TYPE_UINT64]	= { 8 },
+	[WEFT_TYPE_FLOAT]	= { 4 },
+	[WEFT_TYPE_DOUBLE]	= { 8 },
+};
+
 static bool is_floating(u8 type)
 {
 	return type == WEFT_TYPE_FLOAT || type == WEFT_TYPE_DOUBLE;
@@ -32,13 +49,12 @@ static bool is_floating(u8 type)
 
 static unsigned int size_of(u8 type)
 {
-	return type == WEFT_TYPE_INT32 || type == WEFT_TYPE_UINT32 ||
-	       type == WEFT_TYPE_FLOAT ? 4 : 8;
+	return types[type].size;
 }
 
 int weft_atomic_size(u8 op, u8 type, bool fetch)
 {
-	if (op > WEFT_ATOMIC_MSWAP || type > WEFT_TYPE_DOUBLE)
+	if (op > WEFT_ATOMIC_MSWAP || type >= ARRAY_SIZE(types))
 		return -EOPNOTSUPP;
 	if (is_floating(type) && (BIT(op) & INTEGER_ONLY_OPS))
 		return -EOPNOTSUPP;
@@ -55,7 +71,7 @@ static enum weft_order order_of(u8 type, u64 a, u64 b)
 		return weft_float_compare(a, b, size_of(type));
 	if (a == b)
 		return WEFT_EQUAL;
-	if (type == WEFT_TYPE_INT32 || type == WEFT_TYPE_INT64)
+	if (types[type].is_signed)
 		sign = BIT_ULL(8 * size_of(type) - 1);
 	return (a ^ sign) < (b ^ sign) ? WEFT_LESS : WEFT_GREATER;
 }
@@ -95,38 +111,46 @@ static u64 evaluate(u8 op, u8 type, u64 old, u64 operand, u64 compare)
 	}
 }
 
-static u32 apply32(u32 *target, u8 op, u8 type, u32 operand, u32 compare)
+static u64 load(const void *target, unsigned int size)
 {
-	u32 seen = READ_ONCE(*target), old, new;
-
-	do {
-		old = seen;
-		new = evaluate(op, type, old, operand, compare);
-	} while (new != old && (seen = cmpxchg(target, old, new)) != old);
-	return old;
+	switch (size) {
+	case 1:
+		return READ_ONCE(*(const u8 *)target);
+	case 2:
+		return READ_ONCE(*(const u16 *)target);
+	case 4:
+		return READ_ONCE(*(const u32 *)target);
+	default:
+		return READ_ONCE(*(const u64 *)target);
+	}
 }
 
-static u64 apply64(u64 *target, u8 op, u8 type, u64 operand, u64 compare)
+static u64 swap_if(void *target, unsigned int size, u64 old, u64 new)
 {
-	u64 seen = READ_ONCE(*target), old, new;
-
-	do {
-		old = seen;
-		new = evaluate(op, type, old, operand, compare);
-	} while (new != old && (seen = cmpxchg64(target, old, new)) != old);
-	return old;
+	switch (size) {
+	case 1:
+		return cmpxchg((u8 *)target, old, new);
+	case 2:
+		return cmpxchg((u16 *)target, old, new);
+	case 4:
+		return cmpxchg((u32 *)target, old, new);
+	default:
+		return cmpxchg64((u64 *)target, old, new);
+	}
 }
 
 u64 weft_atomic_apply(void *target, u8 op, u8 type, u64 operand, u64 compare)
 {
-	u64 old;
+	unsigned int size = size_of(type);
+	u64 mask = U64_MAX >> (64 - 8 * size), seen, old, new;
 
 	/* An operation that only loads must be ordered as a cmpxchg() is: before, */
 	smp_mb();
-	if (size_of(type) == 4)
-		old = apply32(target, op, type, operand, compare);
-	else
-		old = apply64(target, op, type, operand, compare);
+	seen = load(target, size);
+	do {
+		old = seen;
+		new = evaluate(op, type, old, operand & mask, compare & mask) & mask;
+	} while (new != old && (seen = swap_if(target, size, old, new)) != old);
 	/* and after. */
 	smp_mb();
 	return old;

@@ -10,8 +10,8 @@ int weft_atomic_size(u8 op, u8 type, bool fetch);
 /*
  * Applies an operation that weft_atomic_size() accepts to the naturally aligned
  * word at @target, and returns its old value. It is atomic against other CPUs,
- * fully ordered, and does not write a word that it would leave as it is. 32-bit
- * values are in the low half.
+ * fully ordered, and does not write a word that it would leave as it is. Narrow
+ * values are in the low bits.
  */
 u64 weft_atomic_apply(void *target, u8 op, u8 type, u64 operand, u64 compare);
 

@@ -94,7 +94,7 @@ static void cdm_free(struct weft_cdm *cdm)
 		weft_timer_destroy_sync(&cdm->rx->timer);
 		vunmap(cdm->ctl);
 	}
-	weft_pinner_exit(&cdm->mrs->pinner);
+	weft_mrs_exit(cdm);
 	weft_pool_exit(cdm->pool);
 	xa_destroy(&cdm->vcs);
 	weft_area_free(&cdm->area, &cdm->payer);
@@ -144,8 +144,6 @@ static struct weft_cdm *cdm_alloc(struct weft_node *node, struct weft_account *a
 	get_task_comm(cdm->comm, current);
 	refcount_set(&cdm->ref, 1);
 	init_waitqueue_head(&cdm->wait);
-	rwlock_init(&cdm->mrs->lock);
-	weft_pinner_init(&cdm->mrs->pinner, cdm->mm, account);
 	weft_pool_init(cdm->pool);
 	INIT_LIST_HEAD(&cdm->ids);
 	xa_init_flags(&cdm->vcs, XA_FLAGS_ALLOC1);
@@ -162,7 +160,7 @@ static int cdm_start(struct weft_cdm *cdm, struct weft_job *job, struct weft_att
 	if (!weft_charge(job->account, WEFT_QUOTA_CQES, args->cq_entries))
 		return -EDQUOT;
 	cdm->cq->size = args->cq_entries;
-	err = make_queues(cdm, args);
+	err = weft_mrs_init(cdm) ?: make_queues(cdm, args);
 	if (err)
 		return err;
 

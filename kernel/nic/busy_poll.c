@@ -42,7 +42,6 @@ int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 	if (!vc)
 		return -EBADF;
 
-	weft_unpin_spent(&cdm->mrs->pinner);
 	/* A VC that has just ended costs one idle wait. */
 	err = data_race(weft_vc_usable(vc));
 	if (!err) {

@@ -26,7 +26,7 @@ void weft_cq_unreserve(struct weft_cdm *cdm)
 	spin_unlock(&cdm->cq->lock);
 }
 
-void weft_cq_complete(struct weft_cdm *cdm, u32 vc, u64 cookie, int status)
+void weft_cq_post(struct weft_cdm *cdm, u32 vc, u64 cookie, int status)
 {
 	struct weft_cq *cq = cdm->cq;
 
@@ -39,5 +39,4 @@ void weft_cq_complete(struct weft_cdm *cdm, u32 vc, u64 cookie, int status)
 	};
 	smp_store_release(&cdm->ctl->cq_tail, cq->tail); /* B, pairs with C */
 	spin_unlock(&cq->lock);
-	weft_cdm_wake(cdm);
 }

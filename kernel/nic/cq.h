@@ -12,9 +12,16 @@ struct weft_cq {
 	u32 reserved;
 };
 
-/* Softirqs must be off. Each reservation is used up by one of the other two. */
+/* Softirqs must be off. Each reservation is used up by one of the others. */
 bool weft_cq_reserve(struct weft_cdm *cdm);
 void weft_cq_unreserve(struct weft_cdm *cdm);
-void weft_cq_complete(struct weft_cdm *cdm, u32 vc, u64 cookie, int status);
+/* The caller wakes the CDM, once for a batch. */
+void weft_cq_post(struct weft_cdm *cdm, u32 vc, u64 cookie, int status);
+
+static inline void weft_cq_complete(struct weft_cdm *cdm, u32 vc, u64 cookie, int status)
+{
+	weft_cq_post(cdm, vc, cookie, status);
+	weft_cdm_wake(cdm);
+}
 
 #endif /* _WEFT_CQ_H */

@@ -1,25 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Memory regions: a CDM's table of keys, and the checks on every access by a peer. */
+/*
+ * A CDM's table of keys, and the checks on every access by a peer. A key names a region, which
+ * is only a list of addresses, or a window, which is pinned.
+ */
 #include <linux/random.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "atomic.h"
 #include "mr.h"
 
-#define FLAGS	(WEFT_MR_READ | WEFT_MR_WRITE | WEFT_MR_LOCAL_WRITE | WEFT_MR_KEY | WEFT_MR_WINDOW)
+#define FLAGS		(WEFT_MR_READ | WEFT_MR_WRITE | WEFT_MR_KEY | WEFT_MR_WINDOW)
+#define AHEAD_MAX	SZ_2M	/* of an operation's later pieces, that one fault brings in */
 
-struct mr {
+struct weft_mr {
 	struct rb_node tree;
 	u64 key;
 	u64 base;
+	u64 len;
 	u32 flags;
-	struct weft_pin *pin;
+	u32 counter;
+	struct weft_pin *pin;	/* NULL unless it is a window */
+	struct weft_iov iov[];
 };
 
-static struct mr *mr_of(const struct rb_node *node)
+static struct weft_mr *mr_of(const struct rb_node *node)
 {
-	return rb_entry_safe(node, struct mr, tree);
+	return rb_entry_safe(node, struct weft_mr, tree);
 }
 
 static int cmp_key(const void *key, const struct rb_node *node)
@@ -77,51 +85,103 @@ static u32 rights_needed(const struct weft_rma *rma)
 	return rma->op == WEFT_RMA_FETCH ? WEFT_MR_READ | WEFT_MR_WRITE : WEFT_MR_WRITE;
 }
 
-/* Returns the memory that a well-formed piece may touch, and where it starts, or an ERR_PTR. */
-const struct weft_pin *weft_mr_find(struct weft_cdm *cdm, const struct weft_rma *rma, u64 *offset)
+/* Sets @cursor to the start of a well-formed piece, if that is allowed. */
+int weft_mr_find(struct weft_cdm *cdm, const struct weft_rma *rma, struct weft_cursor *cursor)
 {
-	const struct mr *mr = mr_of(rb_find(&rma->key, &cdm->mrs->tree, cmp_key));
+	const struct weft_mr *mr = mr_of(rb_find(&rma->key, &cdm->mrs->tree, cmp_key));
+	u32 rights = rights_needed(rma);
 	u64 start;
 
 	if (!mr)
-		return ERR_PTR(-ENOKEY);
-	if (rights_needed(rma) & ~mr->flags)
-		return ERR_PTR(-EACCES);
+		return -ENOKEY;
+	if (rights & ~mr->flags)
+		return -EACCES;
 
 	start = rma->addr - mr->base;
-	if (rma->addr < mr->base || start > mr->pin->len || rma->span > mr->pin->len - start)
-		return ERR_PTR(-ERANGE);
-	*offset = start + rma->offset;
-	return mr->pin;
+	if (rma->addr < mr->base || start > mr->len || rma->span > mr->len - start)
+		return -ERANGE;
+	*cursor = (struct weft_cursor){
+		.space = &cdm->mrs->space,
+		.mr = mr,
+		.at = start + rma->offset,
+		.ahead = rma->span - rma->offset - rma->len,
+		.left = rma->len,
+		.write = rights & WEFT_MR_WRITE,
+	};
+	return 0;
 }
 
-static bool aligned(const struct weft_pin *pin, u64 offset, u32 len, u32 size)
+/* The addresses from @cursor to the end of the buffer that it is in */
+static struct weft_iov addresses(const struct weft_cursor *cursor)
 {
-	while (len) {
-		u32 n = len;
-		void *at = weft_pin_map(pin, offset, &n);
-		bool good = IS_ALIGNED((unsigned long)at | n, size);
+	const struct weft_iov *iov;
+	u64 at = cursor->at;
 
-		kunmap_local(at);
-		if (!good)
-			return false;
-		offset += n;
-		len -= n;
-	}
-	return true;
+	if (!cursor->mr)
+		return (struct weft_iov){ .base = at, .len = cursor->left };
+	for (iov = cursor->mr->iov; at >= iov->len; iov++)
+		at -= iov->len;
+	return (struct weft_iov){ .base = iov->base + at, .len = iov->len - at };
 }
 
-/* @operands are followed by the values to compare, and are replaced by the old values. */
-int weft_mr_atomic(const struct weft_pin *pin, u64 offset, const struct weft_rma *rma,
-		   void *operands)
+/*
+ * Maps the byte at @cursor, for kunmap_local(), or returns NULL for a miss. Cuts *len, which
+ * is not 0, to what is contiguous there.
+ */
+void *weft_cursor_map(const struct weft_cursor *cursor, u32 *len)
+{
+	struct weft_iov iov;
+
+	if (cursor->mr && cursor->mr->pin)
+		return weft_pin_map(cursor->mr->pin, cursor->at, len);
+	iov = addresses(cursor);
+	*len = min_t(u64, *len, iov.len);
+	return weft_space_map(cursor->space, iov.base, len, cursor->write);
+}
+
+/* What to fault in, after a miss at @cursor */
+struct weft_miss weft_cursor_miss(const struct weft_cursor *cursor)
+{
+	struct weft_iov iov = addresses(cursor);
+	u32 len = min_t(u64, cursor->left, iov.len);
+
+	return (struct weft_miss){
+		.addr = iov.base,
+		.len = len,
+		.ahead = min3(iov.len - len, cursor->ahead, (u64)AHEAD_MAX),
+		.write = cursor->write,
+	};
+}
+
+/* Runs @cursor through its piece, which is to be made of aligned words of @size. */
+static int check_words(struct weft_cursor *cursor, u32 size)
+{
+	while (cursor->left) {
+		u32 n = cursor->left;
+		void *at = weft_cursor_map(cursor, &n);
+
+		if (!at)
+			return -EAGAIN;
+		kunmap_local(at);
+		if (!IS_ALIGNED((unsigned long)at | n, size))
+			return -EINVAL;
+		weft_cursor_advance(cursor, n);
+	}
+	return 0;
+}
+
+/*
+ * Does all of an atomic or none. @operands are followed by the values to compare, and are
+ * replaced by the old values. EAGAIN: @cursor has stopped at a miss.
+ */
+int weft_mr_atomic(struct weft_cursor *cursor, const struct weft_rma *rma, void *operands)
 {
 	u32 size = weft_atomic_size(rma->atomic, rma->type, true), at;
+	struct weft_cursor word = *cursor;
+	int err = check_words(cursor, size);
 
-	if (!aligned(pin, offset, rma->len, size))
-		return -EINVAL;
-
-	for (at = 0; at < rma->len; at += size) {
-		void *target = weft_pin_map(pin, offset + at, &size);
+	for (at = 0; !err && at < rma->len; at += size) {
+		void *target = weft_cursor_map(&word, &size);
 		u64 operand = 0, compare = 0, old;
 
 		if (rma->atomic != WEFT_ATOMIC_READ)
@@ -132,101 +192,118 @@ int weft_mr_atomic(const struct weft_pin *pin, u64 offset, const struct weft_rma
 		old = weft_atomic_apply(target, rma->atomic, rma->type, operand, compare);
 		memcpy(operands + at, &old, min_t(u32, size, sizeof(old)));
 		kunmap_local(target);
+		weft_cursor_advance(&word, size);
 	}
-	return 0;
+	return err;
 }
 
-u32 weft_mr_count(struct weft_cdm *cdm, const struct weft_pin *pin, const struct weft_rma *rma)
+u32 weft_mr_count(struct weft_cdm *cdm, const struct weft_mr *mr, const struct weft_rma *rma)
 {
-	if (pin->flags & WEFT_PIN_WINDOW)
+	if (mr->pin)
 		return WEFT_COUNTER_NONE;
 	weft_stat(cdm->node->transport.stats,
 		  rma->op == WEFT_RMA_PUT ? WEFT_STAT_PUTS :
 		  rma->op == WEFT_RMA_GET ? WEFT_STAT_GETS : WEFT_STAT_ATOMICS);
-	return pin->counter;
+	return mr->counter;
 }
 
-static void mr_free(struct weft_cdm *cdm, struct mr *mr)
+static void mr_free(struct weft_cdm *cdm, struct weft_mr *mr)
 {
-	if (mr && !IS_ERR_OR_NULL(mr->pin))
+	if (mr && mr->pin)
 		weft_unpin(&cdm->mrs->pinner, mr->pin);
 	kfree(mr);
 	weft_uncharge(cdm->payer.account, WEFT_QUOTA_MRS, 1);
 }
 
-/* With softirqs off a reader passes a waiting writer, so those that can wait are told to. */
-static void lock_to_change(struct weft_cdm *cdm)
-	__acquires(&cdm->mrs->lock)
+static bool wraps(u64 base, u64 len)
 {
-	atomic_inc(&cdm->mrs->writers);
-	write_lock_bh(&cdm->mrs->lock);
-	atomic_dec(&cdm->mrs->writers);
+	return len && base + (len - 1) < base;
 }
 
-static int insert(struct weft_cdm *cdm, struct mr *mr, struct weft_mr_pin *args)
+static int describe(struct weft_mr *mr, const struct weft_mr_spec *args)
 {
-	int err;
+	unsigned int i;
 
-	if (mr->pin->len && args->base + (mr->pin->len - 1) < args->base)
-		return -EINVAL;
+	if (copy_from_user(mr->iov, u64_to_user_ptr(args->iov),
+			   flex_array_size(mr, iov, args->iov_count)))
+		return -EFAULT;
+	for (i = 0; i < args->iov_count; i++)
+		if (wraps(mr->iov[i].base, mr->iov[i].len) ||
+		    check_add_overflow(mr->len, mr->iov[i].len, &mr->len))
+			return -EINVAL;
 	mr->base = args->base;
 	mr->flags = args->flags;
-	mr->pin->counter = WEFT_COUNTER_NONE;
+	mr->counter = WEFT_COUNTER_NONE;
+	return wraps(mr->base, mr->len) ? -EINVAL : 0;
+}
+
+static int pin_window(struct weft_cdm *cdm, struct weft_mr *mr, unsigned int count)
+{
+	unsigned int quota = 0;
+	struct weft_pin *pin = weft_pin(&cdm->mrs->pinner, mr->iov, count,
+					mr->flags & WEFT_MR_WRITE, &quota);
+
+	if (IS_ERR(pin))
+		return weft_cdm_blame(cdm, quota, PTR_ERR(pin));
+	mr->pin = pin;
+	return 0;
+}
+
+static int insert(struct weft_mrs *mrs, struct weft_mr *mr, struct weft_mr_spec *args)
+{
+	int err;
 
 	do {
 		if (!(args->flags & WEFT_MR_KEY))
 			args->key = get_random_u64();
 		mr->key = args->key;
 
-		lock_to_change(cdm);
-		if (cdm->mrs->closed)
+		weft_space_lock(&mrs->space);
+		if (mrs->closed)
 			err = -ESHUTDOWN;
 		else
-			err = rb_find_add(&mr->tree, &cdm->mrs->tree, cmp_mr) ? -EEXIST : 0;
-		cdm->mrs->count += !err;
-		write_unlock_bh(&cdm->mrs->lock);
+			err = rb_find_add(&mr->tree, &mrs->tree, cmp_mr) ? -EEXIST : 0;
+		mrs->count += !err;
+		weft_space_unlock(&mrs->space);
 	} while (err == -EEXIST && !(args->flags & WEFT_MR_KEY));
 	return err;
 }
 
-int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_pin *args)
+int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_spec *args)
 {
-	bool written = args->flags & (WEFT_MR_WRITE | WEFT_MR_LOCAL_WRITE);
-	unsigned int flags = (written ? WEFT_PIN_WRITE : 0) |
-			     (args->flags & WEFT_MR_WINDOW ? WEFT_PIN_WINDOW : 0);
-	struct weft_iov iov[WEFT_IOV_MAX];
-	struct mr *mr;
+	struct weft_mr *mr;
 	int err;
 
 	if ((args->flags & ~FLAGS) || !args->iov_count || args->iov_count > WEFT_IOV_MAX)
 		return -EINVAL;
-	if (copy_from_user(iov, u64_to_user_ptr(args->iov), args->iov_count * sizeof(iov[0])))
-		return -EFAULT;
 	err = weft_cdm_charge(cdm, WEFT_QUOTA_MRS, 1);
 	if (err)
 		return err;
 
-	mr = kzalloc(sizeof(*mr), WEFT_GFP_USER);
-	if (mr)
-		mr->pin = weft_pin(&cdm->mrs->pinner, iov, args->iov_count, flags);
-	err = mr ? PTR_ERR_OR_ZERO(mr->pin) ?: insert(cdm, mr, args) : -ENOMEM;
+	mr = kzalloc(struct_size(mr, iov, args->iov_count), WEFT_GFP_USER);
+	err = mr ? describe(mr, args) : -ENOMEM;
+	if (!err && (args->flags & WEFT_MR_WINDOW))
+		err = pin_window(cdm, mr, args->iov_count);
+	if (!err)
+		err = insert(cdm->mrs, mr, args);
 	if (err)
 		mr_free(cdm, mr);
-	return weft_cdm_blame(cdm, weft_pin_quota(flags), err);
+	return err;
 }
 
 /* The lock waits for whoever is touching the region. */
 int weft_mr_close(struct weft_cdm *cdm, const struct weft_mr_key *args)
 {
-	struct mr *mr;
+	struct weft_mrs *mrs = cdm->mrs;
+	struct weft_mr *mr;
 
-	lock_to_change(cdm);
-	mr = mr_of(rb_find(&args->key, &cdm->mrs->tree, cmp_key));
+	weft_space_lock(&mrs->space);
+	mr = mr_of(rb_find(&args->key, &mrs->tree, cmp_key));
 	if (mr) {
-		rb_erase(&mr->tree, &cdm->mrs->tree);
-		cdm->mrs->count--;
+		rb_erase(&mr->tree, &mrs->tree);
+		mrs->count--;
 	}
-	write_unlock_bh(&cdm->mrs->lock);
+	weft_space_unlock(&mrs->space);
 	if (!mr)
 		return -ENOKEY;
 	mr_free(cdm, mr);
@@ -235,37 +312,67 @@ int weft_mr_close(struct weft_cdm *cdm, const struct weft_mr_key *args)
 
 int weft_mr_set_counter(struct weft_cdm *cdm, const struct weft_mr_counter *args)
 {
-	struct mr *mr;
+	struct weft_mrs *mrs = cdm->mrs;
+	struct weft_mr *mr;
 
 	if (args->reserved ||
 	    (args->counter != WEFT_COUNTER_NONE && args->counter >= WEFT_CTL_COUNTERS))
 		return -EINVAL;
-	lock_to_change(cdm);
-	mr = mr_of(rb_find(&args->key, &cdm->mrs->tree, cmp_key));
+	weft_space_lock(&mrs->space);
+	mr = mr_of(rb_find(&args->key, &mrs->tree, cmp_key));
 	if (mr)
-		mr->pin->counter = args->counter;
-	write_unlock_bh(&cdm->mrs->lock);
+		mr->counter = args->counter;
+	weft_space_unlock(&mrs->space);
 	return mr ? 0 : -ENOKEY;
 }
 
-/* Nothing is touched after this. Unpinning takes page locks, so it is left to the reaper. */
+/* For the caller's own address space. cdm->mrs is zeroed. */
+int weft_mrs_init(struct weft_cdm *cdm)
+{
+	struct weft_mrs *mrs = cdm->mrs;
+	int err = weft_space_init(&mrs->space, cdm->payer.memcg);
+
+	if (err)
+		return err;
+	weft_pinner_init(&mrs->pinner, cdm->payer.account);
+	mrs->faults = alloc_ordered_workqueue("weft-fault", 0);
+	if (mrs->faults)
+		return 0;
+	weft_space_exit(&mrs->space);
+	return -ENOMEM;
+}
+
+/* No peer touches anything after this. The caller may hold its mmap lock. */
 void weft_mrs_close(struct weft_cdm *cdm)
 {
 	struct weft_mrs *mrs = cdm->mrs;
-	struct mr *mr, *next;
+	struct weft_mr *mr, *next;
 	struct rb_root all;
 
-	lock_to_change(cdm);
+	weft_space_lock(&mrs->space);
 	all = mrs->tree;
 	mrs->tree = RB_ROOT;
 	mrs->count = 0;
 	mrs->closed = true;
-	write_unlock_bh(&cdm->mrs->lock);
+	weft_space_unlock(&mrs->space);
 
 	rbtree_postorder_for_each_entry_safe(mr, next, &all, tree) {
-		weft_unpin_later(&mrs->pinner, mr->pin);
+		if (mr->pin)
+			weft_unpin_later(&mrs->pinner, mr->pin);
 		mr->pin = NULL;
 		mr_free(cdm, mr);
 		cond_resched();
 	}
+}
+
+/* Also for a CDM whose weft_mrs_init() has failed, or was never called */
+void weft_mrs_exit(struct weft_cdm *cdm)
+{
+	struct weft_mrs *mrs = cdm->mrs;
+
+	if (!mrs->faults)
+		return;
+	destroy_workqueue(mrs->faults);
+	weft_pinner_exit(&mrs->pinner);
+	weft_space_exit(&mrs->space);
 }

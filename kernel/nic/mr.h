@@ -3,33 +3,53 @@
 #define _WEFT_MR_H
 
 #include "../base/pin.h"
+#include "../base/space.h"
 #include "cdm.h"
 
 #define WEFT_RMA_FLAGS	(WEFT_RMA_COUNT | WEFT_RMA_NOTIFY)
 
-/* A CDM's regions */
+/* A CDM's memory: its address space, and the regions and windows that peers reach there */
 struct weft_mrs {
-	struct weft_pinner pinner;
-	rwlock_t lock;		/* guards the rest; read-held while a region is touched */
-	atomic_t writers;	/* that wait for the lock */
+	struct weft_space space;	/* its lock also guards @tree, @count and @closed */
 	struct rb_root tree;
 	unsigned int count;
 	bool closed;
+	struct weft_pinner pinner;
+	struct workqueue_struct *faults;	/* see fault.c */
+};
+
+/* A byte of a region or, with no @mr, of the address space. Valid until the space is left. */
+struct weft_cursor {
+	struct weft_space *space;
+	const struct weft_mr *mr;
+	u64 at;			/* the offset in @mr, or the address */
+	u64 ahead;		/* bytes of the operation behind its piece */
+	u32 left;		/* bytes of the piece, from @at on */
+	bool write;
 };
 
 int weft_rma_check(const struct weft_rma *rma);
 u32 weft_rma_payload(const struct weft_rma *rma);
+int weft_mrs_init(struct weft_cdm *cdm);
 void weft_mrs_close(struct weft_cdm *cdm);
-int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_pin *args);
+void weft_mrs_exit(struct weft_cdm *cdm);
+int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_spec *args);
 int weft_mr_close(struct weft_cdm *cdm, const struct weft_mr_key *args);
 int weft_mr_set_counter(struct weft_cdm *cdm, const struct weft_mr_counter *args);
 
-/* The first needs mrs->lock, and the others need it for as long as they use its result. */
-const struct weft_pin *weft_mr_find(struct weft_cdm *cdm, const struct weft_rma *rma, u64 *offset);
-int weft_mr_atomic(const struct weft_pin *pin, u64 offset, const struct weft_rma *rma,
-		   void *operands);
+/* For the rest, the caller has entered the CDM's space. */
+int weft_mr_find(struct weft_cdm *cdm, const struct weft_rma *rma, struct weft_cursor *cursor);
+void *weft_cursor_map(const struct weft_cursor *cursor, u32 *len);
+struct weft_miss weft_cursor_miss(const struct weft_cursor *cursor);
+int weft_mr_atomic(struct weft_cursor *cursor, const struct weft_rma *rma, void *operands);
 /* Returns the region's counter, for weft_rx_count(). */
-u32 weft_mr_count(struct weft_cdm *cdm, const struct weft_pin *pin, const struct weft_rma *rma);
+u32 weft_mr_count(struct weft_cdm *cdm, const struct weft_mr *mr, const struct weft_rma *rma);
+
+static inline void weft_cursor_advance(struct weft_cursor *cursor, u32 len)
+{
+	cursor->at += len;
+	cursor->left -= len;
+}
 
 static inline bool weft_rma_fetches(const struct weft_rma *rma)
 {

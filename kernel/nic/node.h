@@ -11,7 +11,8 @@
  *	chan->lock	the data of one VC, or of one link's own channel; never
  *			two at once
  *	link->lock	the rails that a link's channels share
- *	mrs->lock	a CDM's regions; read-held while one is touched
+ *	space->lock	a CDM's regions and cached pages; read-held while one is
+ *			touched. The kernel's mm locks are outside it
  *	rx->lock, cq->lock
  *			one ring each
  *	pool->lock	the chunks that a CDM keeps for its next sends

@@ -11,12 +11,12 @@
  */
 #include <linux/kthread.h>
 #include <linux/moduleparam.h>
+#include <linux/rculist.h>
 #include <uapi/linux/sched/types.h>
 
 #include "poller.h"
 #include "sq.h"
 
-#define SLOTS		8
 #define HEAT_ENOUGH	16	/* kicks, */
 #define HEAT_GAP	1000	/* each within so many us of the last */
 #define HEAT_MEMORY	50000
@@ -28,26 +28,23 @@
 #define MODE_AUTO	(-1)
 #define MODE_OFF	(-2)
 
-static struct weft_cdm __rcu *slots[SLOTS];
-static DEFINE_SPINLOCK(slots_lock);
+static LIST_HEAD(queues);		/* the poller alone reads it without the lock */
+static DEFINE_SPINLOCK(queues_lock);
 static struct task_struct *thread;	/* changes under the module's parameter lock */
 static int mode = MODE_AUTO;		/* or a CPU */
 static u64 resting_until;
 
-static noinline void enrol(struct weft_cdm *cdm)
+static noinline void enrol(struct weft_sq *sq, u64 now)
 {
-	unsigned int i;
-
-	spin_lock(&slots_lock);
-	for (i = 0; i < SLOTS && !cdm->sq->polled; i++) {
-		if (rcu_access_pointer(slots[i]))
-			continue;
-		WRITE_ONCE(cdm->sq->polled, true);
-		cdm->sq->ever_polled = true;
-		rcu_assign_pointer(slots[i], cdm);
+	spin_lock(&queues_lock);
+	if (!sq->polled) {
+		WRITE_ONCE(sq->polled, true);
+		sq->ever_polled = true;
+		sq->worked = now;
+		list_add_tail_rcu(&sq->enrolled, &queues);
 		wake_up_process(thread);
 	}
-	spin_unlock(&slots_lock);
+	spin_unlock(&queues_lock);
 }
 
 /* Under the lock of the send queue, which is open. */
@@ -57,31 +54,21 @@ void weft_poller_kicked(struct weft_cdm *cdm, u64 now)
 	u64 gap = now - sq->kicked;
 
 	sq->kicked = now;
-	if (READ_ONCE(cdm->sq->polled))
+	if (READ_ONCE(sq->polled))
 		return;
 	if (gap > (sq->heat < HEAT_ENOUGH ? HEAT_GAP : HEAT_MEMORY))
 		sq->heat = 0;
 	if (sq->heat < HEAT_ENOUGH)
 		sq->heat++;
 	else if (READ_ONCE(mode) != MODE_OFF && now >= READ_ONCE(resting_until))
-		enrol(cdm);
+		enrol(sq, now);
 }
 
-/* Drops the CDMs in @mask, or only @only if that is set. */
-static void dismiss(unsigned long mask, const struct weft_cdm *only)
+static void dismiss(struct weft_sq *sq)
 {
-	unsigned int i;
-
-	spin_lock_bh(&slots_lock);
-	for_each_set_bit(i, &mask, SLOTS) {
-		struct weft_cdm *cdm = rcu_dereference_protected(slots[i], true);
-
-		if (cdm && (!only || cdm == only)) {
-			WRITE_ONCE(cdm->sq->polled, false);
-			RCU_INIT_POINTER(slots[i], NULL);
-		}
-	}
-	spin_unlock_bh(&slots_lock);
+	if (sq->polled)
+		list_del_rcu(&sq->enrolled);
+	WRITE_ONCE(sq->polled, false);
 }
 
 /* The send queue of @cdm is closed. May sleep. */
@@ -89,71 +76,67 @@ void weft_poller_forget(struct weft_cdm *cdm)
 {
 	if (!cdm->sq->ever_polled)
 		return;
-	dismiss(ULONG_MAX, cdm);
+	spin_lock_bh(&queues_lock);
+	dismiss(cdm->sq);
+	spin_unlock_bh(&queues_lock);
 	synchronize_rcu();
 }
 
-/*
- * @worked has the time at which each slot last had work, or 0 if it is new. Returns
- * whether the CPU stayed spare.
- */
-static bool pass(u64 *worked)
+/* Gives each queue one turn. Returns whether the CPU stayed spare. */
+static bool sweep(u64 now)
 {
-	struct weft_cdm *cdm[SLOTS];
-	unsigned long mask = 0, idle = 0;
-	u64 now = weft_now(), end = now + PASS_MAX;
-	unsigned int i;
+	struct weft_sq *sq;
 
-	for (i = 0; i < SLOTS; i++) {
-		cdm[i] = rcu_dereference_sched(slots[i]);
-		worked[i] = cdm[i] ? worked[i] ?: now : 0;
-		if (cdm[i]) {
-			__set_bit(i, &mask);
-			weft_sq_set_polled(cdm[i], true);
-		}
+	list_for_each_entry_rcu(sq, &queues, enrolled, rcu_read_lock_sched_held()) {
+		if (!weft_cpu_is_spare())
+			return false;
+		if (READ_ONCE(sq->flags) & WEFT_SQ_NEED_KICK)
+			weft_sq_set_polled(sq->cdm, true);
+		if (weft_sq_poll(sq->cdm))
+			sq->worked = now;
 	}
+	return true;
+}
 
-	while (now < end && weft_cpu_is_spare()) {
-		for_each_set_bit(i, &mask, SLOTS)
-			if (weft_sq_poll(cdm[i]))
-				worked[i] = now;
+/* Returns whether the CPU stayed spare. */
+static bool pass(void)
+{
+	u64 now = weft_now(), end = now + PASS_MAX;
+	struct weft_sq *sq;
+
+	while (now < end && !list_empty(&queues) && sweep(now)) {
 		cpu_relax();
 		now = weft_now();
 	}
 
-	for_each_set_bit(i, &mask, SLOTS) {
-		weft_sq_set_polled(cdm[i], false);
-		if (now > worked[i] + IDLE_MAX) {
-			__set_bit(i, &idle);
-			worked[i] = 0;
-		}
-	}
-	dismiss(idle, NULL);
+	list_for_each_entry_rcu(sq, &queues, enrolled, rcu_read_lock_sched_held())
+		if (!(READ_ONCE(sq->flags) & WEFT_SQ_NEED_KICK))
+			weft_sq_set_polled(sq->cdm, false);
 	return now >= end;
 }
 
-static bool wanted(void)
+/* Between passes: dismisses the queues that have had no entry since @since. */
+static void thin_out(u64 since)
 {
-	unsigned int i;
+	struct weft_sq *sq, *next;
 
-	for (i = 0; i < SLOTS; i++)
-		if (rcu_access_pointer(slots[i]))
-			return true;
-	return false;
+	spin_lock_bh(&queues_lock);
+	list_for_each_entry_safe(sq, next, &queues, enrolled)
+		if (sq->worked < since)
+			dismiss(sq);
+	spin_unlock_bh(&queues_lock);
 }
 
 static int poller(void *unused)
 {
-	u64 worked[SLOTS] = {};
 	u32 rest = REST_MIN;
 
 	for (;;) {
 		set_current_state(TASK_IDLE);
 		if (kthread_should_stop())
 			break;
-		if (!wanted()) {
+		if (list_empty(&queues)) {
 			schedule();
-			memset(worked, 0, sizeof(worked));
 			continue;
 		}
 		__set_current_state(TASK_RUNNING);
@@ -162,13 +145,14 @@ static int poller(void *unused)
 		if (!single_task_running() || READ_ONCE(mode) == MODE_OFF) {
 			WRITE_ONCE(resting_until, weft_now() + rest);
 			rest = min(2 * rest, REST_MAX);
-			dismiss(ULONG_MAX, NULL);
+			thin_out(U64_MAX);
 			continue;
 		}
 		rcu_read_lock_sched();
-		if (pass(worked))
+		if (pass())
 			rest = REST_MIN;
 		rcu_read_unlock_sched();
+		thin_out(weft_now() - IDLE_MAX);
 		/* Even if no other task is waiting, RCU is. */
 		schedule();
 	}

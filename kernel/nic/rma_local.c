@@ -2,8 +2,8 @@
 /*
  * One-sided operations within a node, done in the initiator's call with one copy.
  *
- * The target's regions stay locked while they are touched, and a page fault may
- * take as long as the initiator likes. So faults are taken between attempts.
+ * The target's pages stay locked while they are touched, and a page fault, in either
+ * process, may take for ever. So faults are taken between attempts.
  */
 #include <linux/nospec.h>
 #include <linux/pagemap.h>
@@ -19,35 +19,57 @@
 
 #define STEP	SZ_64K	/* bytes for one hold of the lock */
 
-static void lock_regions(struct weft_cdm *target)
-	__acquires(&target->mrs->lock)
+/* What one attempt leaves for later */
+struct attempt {
+	struct weft_miss miss;	/* has no length unless the target's pages were missing */
+	u32 counter;		/* the region's, once the piece is done */
+};
+
+static void enter_space(struct weft_cdm *target, struct attempt *attempt)
+	__acquires(&target->mrs->space.lock)
 {
-	while (atomic_read(&target->mrs->writers) && !fatal_signal_pending(current))
-		cond_resched();
-	read_lock_bh(&target->mrs->lock);
+	attempt->miss.len = 0;
+	local_bh_disable();
+	weft_space_enter(&target->mrs->space);
 }
 
-/* Returns how many bytes it moved before any fault. */
-static u32 copy(const struct weft_pin *pin, u64 offset, void __user *user, u32 len, bool put)
+/* Returns @err, or else how the fault went that the attempt needs. */
+static int leave_space(struct weft_cdm *target, const struct attempt *attempt, int err)
+	__releases(&target->mrs->space.lock)
+{
+	weft_space_leave(&target->mrs->space);
+	local_bh_enable();
+	if (attempt->miss.len)
+		err = weft_space_fault(&target->mrs->space, &attempt->miss);
+	return err == -ESRCH ? -EPIPE : err ?: fatal_signal_pending(current) ? -EINTR : 0;
+}
+
+/* Returns how many bytes it moved before any fault or miss. */
+static u32 copy(struct weft_cursor *cursor, void __user *user, u32 len, struct weft_miss *miss)
 {
 	u32 done = 0, left = 0;
 
 	pagefault_disable();
 	while (done < len && !left) {
 		u32 n = len - done;
-		void *at = weft_pin_map(pin, offset + done, &n);
+		void *at = weft_cursor_map(cursor, &n);
 
+		if (!at) {
+			*miss = weft_cursor_miss(cursor);
+			break;
+		}
 		/* Unlike copy_from_user(), this leaves the target alone beyond a fault. */
-		left = put ? __copy_from_user_inatomic(at, user + done, n) :
-			     __copy_to_user_inatomic(user + done, at, n);
+		left = cursor->write ? __copy_from_user_inatomic(at, user + done, n) :
+				       __copy_to_user_inatomic(user + done, at, n);
 		kunmap_local(at);
+		weft_cursor_advance(cursor, n - left);
 		done += n - left;
 	}
 	pagefault_enable();
 	return done;
 }
 
-static int transfer(struct weft_cdm *target, const struct weft_rma *rma, u32 *counter)
+static int transfer(struct weft_cdm *target, const struct weft_rma *rma, struct attempt *attempt)
 {
 	bool put = rma->op == WEFT_RMA_PUT;
 	void __user *user = u64_to_user_ptr(put ? rma->source : rma->result);
@@ -59,38 +81,38 @@ static int transfer(struct weft_cdm *target, const struct weft_rma *rma, u32 *co
 
 	do {
 		u32 want = min_t(u32, rma->len - done, STEP), moved = 0;
-		const struct weft_pin *pin;
-		u64 offset;
+		struct weft_cursor cursor;
+		int err;
 
-		lock_regions(target);
-		pin = weft_mr_find(target, rma, &offset);
-		if (!IS_ERR(pin)) {
-			moved = copy(pin, offset + done, user + done, want, put);
-			if (done + moved == rma->len)
-				*counter = weft_mr_count(target, pin, rma);
+		enter_space(target, attempt);
+		err = weft_mr_find(target, rma, &cursor);
+		if (!err) {
+			weft_cursor_advance(&cursor, done);
+			moved = copy(&cursor, user + done, want, &attempt->miss);
+			if (!cursor.left)
+				attempt->counter = weft_mr_count(target, cursor.mr, rma);
 		}
-		read_unlock_bh(&target->mrs->lock);
-		if (IS_ERR(pin))
-			return PTR_ERR(pin);
+		err = leave_space(target, attempt, err);
+		if (err)
+			return err;
 
 		done += moved;
 		want -= moved;
-		if (want && (put ? fault_in_readable(user + done, want) :
-				   fault_in_writeable(user + done, want)))
+		if (want && !attempt->miss.len &&
+		    (put ? fault_in_readable(user + done, want) :
+			   fault_in_writeable(user + done, want)))
 			return -EFAULT;
-		if (fatal_signal_pending(current))
-			return -EINTR;
 		cond_resched();
 	} while (done < rma->len);
 	return 0;
 }
 
-static int apply(struct weft_cdm *target, const struct weft_rma *rma, void *operands, u32 *counter)
+static int apply(struct weft_cdm *target, const struct weft_rma *rma, void *operands,
+		 struct attempt *attempt)
 {
 	void __user *result = u64_to_user_ptr(rma->result);
 	u32 payload = weft_rma_payload(rma);
-	const struct weft_pin *pin;
-	u64 offset;
+	struct weft_cursor cursor;
 	int err;
 
 	if (payload && copy_from_user(operands, u64_to_user_ptr(rma->source), rma->len))
@@ -101,23 +123,26 @@ static int apply(struct weft_cdm *target, const struct weft_rma *rma, void *oper
 	if (rma->op == WEFT_RMA_FETCH && fault_in_safe_writeable(result, rma->len))
 		return -EFAULT;
 
-	lock_regions(target);
-	pin = weft_mr_find(target, rma, &offset);
-	err = IS_ERR(pin) ? PTR_ERR(pin) : weft_mr_atomic(pin, offset, rma, operands);
-	if (!err)
-		*counter = weft_mr_count(target, pin, rma);
-	read_unlock_bh(&target->mrs->lock);
+	do {
+		enter_space(target, attempt);
+		err = weft_mr_find(target, rma, &cursor) ?: weft_mr_atomic(&cursor, rma, operands);
+		if (err == -EAGAIN)
+			attempt->miss = weft_cursor_miss(&cursor);
+		else if (!err)
+			attempt->counter = weft_mr_count(target, cursor.mr, rma);
+		err = leave_space(target, attempt, err);
+	} while (!err && attempt->miss.len);
 
 	if (!err && rma->op == WEFT_RMA_FETCH && copy_to_user(result, operands, rma->len))
 		return -EFAULT;
 	return err;
 }
 
-static int atomic(struct weft_cdm *target, const struct weft_rma *rma, u32 *counter)
+static int atomic(struct weft_cdm *target, const struct weft_rma *rma, struct attempt *attempt)
 {
 	u64 few[4];
 	void *operands = 2 * rma->len <= sizeof(few) ? few : kmalloc(2 * rma->len, WEFT_GFP_USER);
-	int err = operands ? apply(target, rma, operands, counter) : -ENOMEM;
+	int err = operands ? apply(target, rma, operands, attempt) : -ENOMEM;
 
 	if (operands != few)
 		kfree(operands);
@@ -159,7 +184,7 @@ static int announce(struct weft_vc *twin, const struct weft_rma *rma, u32 counte
 int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma)
 {
 	struct weft_vc *twin = weft_local_twin(vc);
-	u32 counter = WEFT_COUNTER_NONE;
+	struct attempt attempt;
 	struct weft_cdm *target;
 	int err;
 
@@ -169,10 +194,10 @@ int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma)
 	target = enter(twin, rma);
 	err = PTR_ERR_OR_ZERO(target);
 	if (!err) {
-		err = weft_rma_is_atomic(rma) ? atomic(target, rma, &counter) :
-						transfer(target, rma, &counter);
+		err = weft_rma_is_atomic(rma) ? atomic(target, rma, &attempt) :
+						transfer(target, rma, &attempt);
 		if (!err && rma->flags)
-			err = announce(twin, rma, counter);
+			err = announce(twin, rma, attempt.counter);
 		/* The target's regions go with it, and that is no fault of the key. */
 		if (err == -ENOKEY && READ_ONCE(target->dead))
 			err = -EPIPE;

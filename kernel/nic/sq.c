@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Sending on wire VCs. Small sends come through the mapped send queue, which drain()
- * empties for the sender's kick, the poller, the watch timer and arrivals alike. Large
- * ones come by VC_SEND. The letters are those of uapi/weft_queues.h.
+ * Sending on wire VCs. Small sends and one-sided operations come through the mapped send
+ * queue, which drain() empties for the sender's kick, the poller, the watch timer and arrivals
+ * alike. Large sends come by VC_SEND. The letters are those of uapi/weft_queues.h.
  */
 #include <linux/delay.h>
 #include <linux/uaccess.h>
@@ -10,6 +10,8 @@
 #include "../base/trace.h"
 #include "../transport/output.h"
 #include "cq.h"
+#include "initiator.h"
+#include "mr.h"
 #include "poller.h"
 #include "rx.h"
 #include "sq.h"
@@ -137,6 +139,26 @@ static int write_entry(struct weft_vc *vc, const void *bytes, u32 len, u8 flags,
 	return err;
 }
 
+/* As write_entry(), for the one-sided operation that @sqe has at @bytes */
+static noinline int write_piece(struct weft_vc *vc, const struct weft_sqe *sqe, const void *bytes,
+				bool silent)
+{
+	struct weft_rma rma;
+	int err;
+
+	if (sqe->flags || sqe->len < sizeof(rma))
+		return -EINVAL;
+	memcpy(&rma, bytes, sizeof(rma));
+	barrier();	/* so that only the copy is read */
+	rma.cookie = sqe->cookie;
+	err = weft_rma_check(&rma);
+	if (err)
+		return err;
+	if (rma.len > WEFT_SQE_RMA_MAX || sqe->len != sizeof(rma) + weft_rma_payload(&rma))
+		return -EINVAL;
+	return weft_initiator_queue(vc, &rma, bytes + sizeof(rma), silent);
+}
+
 /* The queue */
 
 /* The VCs that have been given bytes. They transmit at the end, so entries share packets. */
@@ -168,7 +190,8 @@ static void batch_send(struct batch *batch, u64 now)
 
 		spin_lock(&chan->lock);
 		weft_chan_pump(chan, i ? weft_now() : now);
-		batch->crowded |= weft_chan_crowded(chan, WEFT_LANE_MESSAGE);
+		batch->crowded |= weft_chan_crowded(chan, WEFT_LANE_MESSAGE) ||
+				  (batch->vc[i]->wire.rma && weft_chan_crowded(chan, WEFT_LANE_REQUEST));
 		spin_unlock(&chan->lock);
 		weft_chan_put(chan);
 	}
@@ -204,15 +227,19 @@ static noinline bool refuse(struct weft_cdm *cdm, const struct weft_sqe *sqe, in
 	return true;
 }
 
-static bool take_send(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_sqe *sqe,
-		      const void *bytes)
+static bool take_entry(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_sqe *sqe,
+		       const void *bytes)
 {
 	/* A dying CDM reads no completions, so a full CQ must not cost it its last sends. */
-	u8 flags = cdm->sq->closed ? 0 : sqe->flags;
+	bool silent = cdm->sq->closed;
+	u8 flags = silent ? 0 : sqe->flags;
 	int err;
 
 	WRITE_ONCE(vc->chan.payer.overdraft, cdm->sq->overdraft);
-	err = write_entry(vc, bytes, sqe->len, flags, sqe->cookie);
+	if (likely(sqe->op == WEFT_SQE_SEND))
+		err = write_entry(vc, bytes, sqe->len, flags, sqe->cookie);
+	else
+		err = write_piece(vc, sqe, bytes, silent);
 	WRITE_ONCE(vc->chan.payer.overdraft, 0);
 	if (likely(!err))
 		return true;
@@ -220,7 +247,8 @@ static bool take_send(struct weft_cdm *cdm, struct weft_vc *vc, const struct wef
 	case -EAGAIN:
 		return false;
 	case -EPIPE:
-		if (!(flags & WEFT_SEND_SIGNAL) && vc->state != WEFT_VC_CONNECTING)
+		if (sqe->op == WEFT_SQE_SEND && !(flags & WEFT_SEND_SIGNAL) &&
+		    vc->state != WEFT_VC_CONNECTING)
 			return true;
 		break;
 	case -EDQUOT:
@@ -272,14 +300,15 @@ static u32 drain_one(struct weft_cdm *cdm, struct batch *batch, u32 ready, u64 n
 
 	if (unlikely(ready > sq->size || step > ready))
 		return refuse(cdm, &sqe, -EINVAL) ? ready : 0;
-	if (unlikely(sqe.op != WEFT_SQE_SEND || sqe.len > WEFT_SQE_MAX || sqe.flags & ~SEND_FLAGS))
+	if (unlikely((sqe.op != WEFT_SQE_SEND && sqe.op != WEFT_SQE_RMA) ||
+		     sqe.len > WEFT_SQE_MAX || sqe.flags & ~SEND_FLAGS))
 		return refuse(cdm, &sqe, -EINVAL) ? step : 0;
 
 	vc = batch_add(batch, cdm, sqe.vc, now);
 	if (unlikely(!vc))
 		return refuse(cdm, &sqe, -EBADF) ? step : 0;
 	spin_lock(&vc->chan.lock);
-	taken = take_send(cdm, vc, &sqe, shared + 1);
+	taken = take_entry(cdm, vc, &sqe, shared + 1);
 	spin_unlock(&vc->chan.lock);
 	return taken ? step : 0;
 }
@@ -392,6 +421,14 @@ static noinline int flush(struct weft_cdm *cdm, u32 overdraft)
 		cond_resched();
 	}
 	return 0;
+}
+
+/* The drain before a call that must keep its place in the order */
+int weft_sq_flush(struct weft_cdm *cdm)
+{
+	int err = flush(cdm, 0);
+
+	return err == -ENOMEM ? -EAGAIN : err;
 }
 
 /*
@@ -540,12 +577,14 @@ void weft_sq_set_polled(struct weft_cdm *cdm, bool polled)
 	struct weft_sq *sq = cdm->sq;
 
 	spin_lock_bh(&sq->lock);
-	if (!sq->closed)
+	if (!sq->closed) {
 		set_flags(cdm, polled ? sq->flags & ~WEFT_SQ_NEED_KICK :
 					sq->flags | WEFT_SQ_NEED_KICK);
+		/* The poller has to leave its CPU, however many queues have entries. */
+		if (!polled && backlog(cdm))
+			weft_timer_arm(&sq->timer, weft_now());
+	}
 	spin_unlock_bh(&sq->lock);
-	if (!polled)
-		weft_sq_poll(cdm);
 }
 
 void weft_sq_init(struct weft_cdm *cdm, const void *ring, u32 size)
@@ -631,11 +670,7 @@ int weft_sq_send(struct weft_cdm *cdm, const struct weft_vc_send *args)
 	vc = weft_vc_get(cdm, args->vc);
 	if (!vc)
 		return -EBADF;
-	err = flush(cdm, 0);
-	if (!err)
-		err = send_bulk(vc, args, iov, len);
-	else if (err == -ENOMEM)
-		err = -EAGAIN;
+	err = weft_sq_flush(cdm) ?: send_bulk(vc, args, iov, len);
 	weft_vc_put(vc);
 	weft_sq_heed(cdm, err);
 	return err == -ENOBUFS ? -EAGAIN : weft_cdm_blame(cdm, WEFT_QUOTA_BYTES, err);

@@ -21,8 +21,10 @@ struct weft_sq {
 	/* The poller's */
 	u64 kicked;		/* when the last kick came */
 	unsigned int heat;	/* kicks in quick succession */
-	bool polled;		/* these two are under the lock of its slots */
+	bool polled;		/* these three are under the lock of its list */
 	bool ever_polled;
+	struct list_head enrolled;
+	u64 worked;		/* when it last found an entry */
 };
 
 void weft_sq_init(struct weft_cdm *cdm, const void *ring, u32 size);
@@ -30,6 +32,7 @@ bool weft_sq_is_neglected(struct weft_cdm *cdm);
 void weft_sq_collect(struct weft_vc *vc);
 int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags);
 int weft_sq_send(struct weft_cdm *cdm, const struct weft_vc_send *args);
+int weft_sq_flush(struct weft_cdm *cdm);
 int weft_sq_finish(struct weft_cdm *cdm);
 void weft_sq_heed(struct weft_cdm *cdm, int err);
 int weft_sq_close(struct weft_cdm *cdm);

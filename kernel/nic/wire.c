@@ -12,9 +12,11 @@
  * stands. All but the hooks run under the control lock.
  */
 #include "../transport/control.h"
+#include "initiator.h"
 #include "rma.h"
 #include "rx.h"
 #include "sq.h"
+#include "target.h"
 #include "wire.h"
 
 static const struct weft_vc_ops wire_ops;
@@ -410,7 +412,7 @@ static void wire_hang_up(struct weft_vc *vc, int error)
 static void wire_fail(struct weft_vc *vc, int error)
 {
 	weft_sends_fail(vc, error);
-	weft_rma_fail(vc, error);
+	weft_initiator_fail(vc, error);
 }
 
 static void wire_ended(struct weft_vc *vc)
@@ -433,9 +435,9 @@ static __flatten void wire_deliver(struct weft_chan *chan, unsigned int lane,
 		return;
 
 	if (unlikely(lane == WEFT_LANE_REQUEST))
-		weft_rma_requests(vc, span);
+		weft_target_input(vc, span);
 	else if (unlikely(lane == WEFT_LANE_RESPONSE))
-		weft_rma_responses(vc, span);
+		weft_initiator_input(vc, span);
 	else if (unlikely(weft_rx_data(vc, span)) && weft_sq_is_neglected(vc->cdm))
 		chan->unsettled = true;
 	if (unlikely(vc->state == WEFT_VC_DRAINING))
@@ -449,7 +451,7 @@ static void wire_acked(struct weft_chan *chan)
 	if (!list_empty(&vc->wire.signals))
 		weft_sends_acked(vc, chan->first.lane.una);
 	if (vc->wire.rma)
-		weft_rma_acked(vc);
+		weft_target_acked(vc);
 }
 
 static int wire_widen(struct weft_chan *chan)

@@ -42,6 +42,12 @@ static const struct atomic_case {
 	CASE(CSWAP_GE, UINT64, 6, 3, 5, 6),
 	CASE(CSWAP_GT, UINT64, 6, 3, 7, 3),
 	CASE(MSWAP, UINT32, 0x1234, 0xabcd, 0x0ff0, 0x1bc4),
+	CASE(MIN, INT8, 1, 0xff, 0, 0xff),
+	CASE(MIN, UINT8, 1, 0xff, 0, 1),
+	CASE(MAX, INT16, 1, 0x8000, 0, 1),
+	CASE(SUM, UINT8, 0xff, 2, 0, 1),
+	CASE(PROD, UINT16, 0x101, 0x100, 0, 0x100),
+	CASE(CSWAP_LT, INT16, 6, 3, 0xffff, 3),
 	CASE(SUM, FLOAT, F_ONE, F_ONE, 0, F_TWO),
 	CASE(SUM, DOUBLE, D_ONE, D_MINUS | D_ONE, 0, 0),
 	CASE(SUM, DOUBLE, D_MINUS, D_MINUS, 0, D_MINUS),
@@ -58,15 +64,16 @@ static void operations_change_their_word_alone(struct kunit *test)
 {
 	for (int i = 0; i < ARRAY_SIZE(atomic_cases); i++) {
 		const struct atomic_case *c = &atomic_cases[i];
-		bool narrow = weft_atomic_size(c->op, c->type, true) == 4;
-		u32 words[3] = { 7, c->old, 7 };
-		u64 wide = c->old, old;
+		int size = weft_atomic_size(c->op, c->type, true);
+		u64 words[3], expected[3], old;
 
-		old = weft_atomic_apply(narrow ? (void *)&words[1] : &wide, c->op, c->type,
-					c->operand, c->compare);
+		memset(words, 7, sizeof(words));
+		memset(expected, 7, sizeof(expected));
+		memcpy(&words[1], &c->old, size);
+		memcpy(&expected[1], &c->new, size);
+		old = weft_atomic_apply(&words[1], c->op, c->type, c->operand, c->compare);
 		KUNIT_EXPECT_EQ_MSG(test, old, c->old, "case %d", i);
-		KUNIT_EXPECT_EQ_MSG(test, narrow ? words[1] : wide, c->new, "case %d", i);
-		KUNIT_EXPECT_TRUE(test, words[0] == 7 && words[2] == 7);
+		KUNIT_EXPECT_EQ_MSG(test, memcmp(words, expected, sizeof(words)), 0, "case %d", i);
 	}
 }
 
@@ -80,9 +87,9 @@ static void unsupported_operations_have_no_size(struct kunit *test)
 			supported[1] += weft_atomic_size(op, type, true) > 0;
 		}
 	}
-	/* On four integer types and two floating ones */
-	KUNIT_EXPECT_EQ(test, supported[0], 4 * 11 + 2 * 4);
-	KUNIT_EXPECT_EQ(test, supported[1], 4 * 19 + 2 * 11);
+	/* On eight integer types and two floating ones */
+	KUNIT_EXPECT_EQ(test, supported[0], 8 * 11 + 2 * 4);
+	KUNIT_EXPECT_EQ(test, supported[1], 8 * 19 + 2 * 11);
 	KUNIT_EXPECT_EQ(test, weft_atomic_size(WEFT_ATOMIC_PROD, WEFT_TYPE_FLOAT, true),
 			-EOPNOTSUPP);
 }

@@ -35,6 +35,7 @@ static const u8 why_errno[] = {
 	[WEFT_WHY_BOUNDS] = ERANGE,
 	[WEFT_WHY_ALIGNMENT] = EINVAL,
 	[WEFT_WHY_UNSUPPORTED] = EOPNOTSUPP,
+	[WEFT_WHY_UNMAPPED] = EFAULT,
 };
 
 /* Error numbers differ between architectures, so they do not travel. */

@@ -163,6 +163,7 @@ struct weft_handshake {
 #define WEFT_WHY_BOUNDS		13
 #define WEFT_WHY_ALIGNMENT	14
 #define WEFT_WHY_UNSUPPORTED	15
+#define WEFT_WHY_UNMAPPED	16
 
 #define WEFT_REC_OFFER		1	/* a bound datagram */
 #define WEFT_REC_ANSWER		2	/* the other half, or a reason */

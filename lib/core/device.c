@@ -205,7 +205,7 @@ int wl_pin(const struct device *device, const struct iovec *iov, unsigned int co
 	   uint32_t flags, uint64_t base, uint64_t *key)
 {
 	struct weft_iov vector[WEFT_IOV_MAX];
-	struct weft_mr_pin args = {
+	struct weft_mr_spec args = {
 		.iov = export_iov(vector, iov, count),
 		.iov_count = count,
 		.flags = flags,

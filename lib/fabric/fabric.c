@@ -20,7 +20,7 @@ static int domain_close(struct fid *fid)
 	if (domain->users)
 		return -FI_EBUSY;
 	wf_eq_unbind(domain->eq, NULL,
-		     domain->mr_eq && !domain->pins_at_once ? domain->weft : NULL);
+		     domain->mr_eq && !domain->registers_at_once ? domain->weft : NULL);
 	weft_domain_close(domain->weft);
 	domain->fabric->users--;
 	free(domain);
@@ -34,7 +34,7 @@ static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 	if (flags & ~FI_REG_MR)
 		return -FI_EBADFLAGS;
-	err = wf_eq_bind(&domain->eq, other, flags && !domain->pins_at_once ? domain->weft : NULL,
+	err = wf_eq_bind(&domain->eq, other, flags && !domain->registers_at_once ? domain->weft : NULL,
 			 domain->flags);
 	if (!err && flags)
 		domain->mr_eq = domain->eq;
@@ -99,7 +99,7 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 	}
 	weft_domain_query(domain->weft, &state);
 	domain->job = state.job;
-	domain->pins_at_once = info->domain_attr->threading == FI_THREAD_DOMAIN &&
+	domain->registers_at_once = info->domain_attr->threading == FI_THREAD_DOMAIN &&
 			       !wf_is_connected(info) && !(domain->flags & WEFT_DOMAIN_AUTO);
 	domain->cards = wf_uses_cards(info);
 	domain->name = name;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Memory regions. One that peers cannot reach needs nothing of the module, and pins nothing. */
+/* Memory regions. One that peers cannot reach needs nothing of the module. */
 #include "fabric/eq.h"
 #include "fabric/mr.h"
 #include "fabric/provider.h"
@@ -66,11 +66,7 @@ static struct fi_ops mr_fid_ops = WF_FID_OPS(mr_close, mr_bind, mr_control);
 
 static int explain(int status)
 {
-	if (status == -EPERM)
-		wf_warn(MR, "cannot pin the region: raise RLIMIT_MEMLOCK ('ulimit -l')\n");
-	if (status == -EEXIST)
-		return -FI_ENOKEY;
-	return -wf_errno(status);
+	return status == -EEXIST ? -FI_ENOKEY : -wf_errno(status);
 }
 
 static int report(struct region *region, int status)
@@ -95,12 +91,12 @@ static bool registered(struct weft_completion *entry)
 	return false;
 }
 
-static bool pins_later(const struct wf_domain *domain)
+static bool registers_later(const struct wf_domain *domain)
 {
-	return domain->mr_eq && !domain->pins_at_once;
+	return domain->mr_eq && !domain->registers_at_once;
 }
 
-static int pin(struct region *region, const struct fi_mr_attr *attr)
+static int expose(struct region *region, const struct fi_mr_attr *attr)
 {
 	struct wf_domain *domain = region->domain;
 	struct weft_mr_attr weft = {
@@ -117,19 +113,19 @@ static int pin(struct region *region, const struct fi_mr_attr *attr)
 		weft.flags |= WEFT_REG_KEY;
 		weft.key = attr->requested_key;
 	}
-	if (pins_later(domain)) {
+	if (registers_later(domain)) {
 		weft.flags |= WEFT_REG_ASYNC;
 		weft.done = registered;
 		weft.context = region;
 		region->fid.key = FI_KEY_NOTAVAIL;
 	}
 	err = weft_mr_regv(domain->weft, &weft, &region->weft);
-	if (!err && !pins_later(domain))
+	if (!err && !registers_later(domain))
 		weft_mr_get_key(region->weft, &region->fid.key);
 	return explain(err);
 }
 
-static bool needs_pinning(const struct fi_mr_attr *attr)
+static bool is_reachable(const struct fi_mr_attr *attr)
 {
 	for (size_t i = 0; i < attr->iov_count; i++) {
 		if (attr->mr_iov[i].iov_len)
@@ -163,9 +159,9 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 	if ((domain->mr_mode & FI_MR_VIRT_ADDR) && attr->iov_count)
 		region->base = (uintptr_t)attr->mr_iov[0].iov_base;
 	domain->users++;
-	if (needs_pinning(attr))
-		err = pin(region, attr);
-	if (!err && domain->mr_eq && !(region->weft && pins_later(domain)))
+	if (is_reachable(attr))
+		err = expose(region, attr);
+	if (!err && domain->mr_eq && !(region->weft && registers_later(domain)))
 		err = report(region, 0);
 	if (err)
 		mr_close(&region->fid.fid);

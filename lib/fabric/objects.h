@@ -80,7 +80,7 @@ struct wf_domain {
 	uint32_t flags;		/* WEFT_DOMAIN_* */
 	int mr_mode;
 	bool cards;		/* the program has left the address format open */
-	bool pins_at_once;	/* even if it reports by events, as fi_weft(7) promises */
+	bool registers_at_once;	/* even if it reports by events, as fi_weft(7) promises */
 };
 
 struct wf_av_entry {

@@ -144,10 +144,17 @@ struct fi_ops_rma wf_rma_ops = {
 	.injectdata = rma_injectdata,
 };
 
-/* Atomics. libweft numbers its operations as libfabric does, and its types from FI_INT32. */
+/* Atomics. libweft numbers its operations as libfabric does. */
 
-_Static_assert((int)WEFT_AMO_MSWAP == (int)FI_MSWAP && WEFT_DOUBLE == FI_DOUBLE - FI_INT32,
-	       "libweft's atomics must be in libfabric's order");
+_Static_assert((int)WEFT_AMO_MSWAP == (int)FI_MSWAP, "libweft's atomics are in libfabric's order");
+
+static const enum weft_type types[] = {
+	[FI_INT8] = WEFT_INT8, [FI_UINT8] = WEFT_UINT8,
+	[FI_INT16] = WEFT_INT16, [FI_UINT16] = WEFT_UINT16,
+	[FI_INT32] = WEFT_INT32, [FI_UINT32] = WEFT_UINT32,
+	[FI_INT64] = WEFT_INT64, [FI_UINT64] = WEFT_UINT64,
+	[FI_FLOAT] = WEFT_FLOAT, [FI_DOUBLE] = WEFT_DOUBLE,
+};
 
 /* What a call has beside its message. @form is 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC. */
 struct extras {
@@ -163,9 +170,9 @@ static int check(enum fi_datatype type, enum fi_op op, uint64_t form)
 {
 	bool compares = form == FI_COMPARE_ATOMIC, must_compare = op >= FI_CSWAP;
 
-	if (type < FI_INT32 || type > FI_DOUBLE || op > FI_MSWAP || compares != must_compare)
+	if ((size_t)type >= ARRAY_SIZE(types) || op > FI_MSWAP || compares != must_compare)
 		return -FI_EOPNOTSUPP;
-	return weft_atomic_valid((enum weft_amo_op)op, (enum weft_type)(type - FI_INT32), form);
+	return weft_atomic_valid((enum weft_amo_op)op, types[type], form);
 }
 
 static int valid(enum fi_datatype type, enum fi_op op, uint64_t form, size_t *count)
@@ -223,7 +230,7 @@ static ssize_t start(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 	};
 	struct weft_amo amo = {
 		.op = (enum weft_amo_op)msg->op,
-		.type = (enum weft_type)(msg->datatype - FI_INT32),
+		.type = size < 0 ? 0 : types[msg->datatype],
 		.compare = compare,
 		.result = result,
 		.compare_count = extras->compare_count,

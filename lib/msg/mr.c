@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Memory regions. */
 #include <stdlib.h>
-#include <sys/resource.h>
 
 #include "msg/mr.h"
 #include "msg/op.h"
@@ -19,16 +18,14 @@ struct weft_mr {
 	struct iovec iov[];
 };
 
-static int pin(struct weft_mr *mr)
+static int expose(struct weft_mr *mr)
 {
 	struct weft_mr_attr *attr = &mr->attr;
 	uint32_t flags = (attr->access & WEFT_ACCESS_REMOTE_READ ? WEFT_MR_READ : 0) |
 			 (attr->access & WEFT_ACCESS_REMOTE_WRITE ? WEFT_MR_WRITE : 0) |
-			 (attr->access & WEFT_ACCESS_LOCAL_WRITE ? WEFT_MR_LOCAL_WRITE : 0) |
 			 (attr->flags & WEFT_REG_KEY ? WEFT_MR_KEY : 0);
 	int err = wl_pin(&mr->domain->paths.device, mr->iov, attr->iov_count, flags, attr->base,
 			 &attr->key);
-	struct rlimit limit;
 
 	if (!err) {
 		mr->region.key = attr->key;
@@ -37,10 +34,6 @@ static int pin(struct weft_mr *mr)
 	}
 	if (err == -EDQUOT)
 		wl_log_quota(&mr->domain->paths.device);
-	if (err == -EPERM && !getrlimit(RLIMIT_MEMLOCK, &limit))
-		wl_log(WL_LOG_ERROR,
-		       "a region needs %zu more bytes locked; RLIMIT_MEMLOCK (ulimit -l) is %llu",
-		       mr->region.len, (unsigned long long)limit.rlim_cur);
 	return err;
 }
 
@@ -51,7 +44,7 @@ void wl_mrs_progress(struct weft_domain *domain)
 
 	if (!mr)
 		return;
-	mr->status = pin(mr);
+	mr->status = expose(mr);
 	event.context = mr->attr.context;
 	event.status = mr->status;
 	event.len = mr->status ? 0 : mr->region.len;
@@ -65,12 +58,22 @@ void wl_mrs_progress(struct weft_domain *domain)
 		wl_chore(domain, CHORE_MRS | CHORE_NOW);
 }
 
+/* A buffer may start at NULL, and have all the addresses that there are. */
+static bool measure(const struct weft_mr_attr *attr, size_t *len)
+{
+	*len = 0;
+	for (uint32_t i = 0; i < attr->iov_count; i++)
+		if (__builtin_add_overflow(*len, attr->iov[i].iov_len, len))
+			return false;
+	return true;
+}
+
 static int check(const struct weft_domain *domain, const struct weft_mr_attr *attr, size_t *len)
 {
-	if (!attr->iov_count || (attr->access & ~ACCESS_ALL) ||
+	if (!attr->iov || !attr->iov_count || attr->iov_count > WEFT_REG_VECTOR_MAX ||
+	    (attr->access & ~ACCESS_ALL) ||
 	    (attr->flags & ~(WEFT_REG_KEY | WEFT_REG_ASYNC | WEFT_REG_STABLE)) ||
-	    wl_measure(attr->iov, attr->iov_count, WEFT_REG_VECTOR_MAX, len) ||
-	    *len > WEFT_REG_LEN_MAX || (attr->cq && attr->cq->domain != domain))
+	    !measure(attr, len) || (attr->cq && attr->cq->domain != domain))
 		return -EINVAL;
 	return (attr->flags & WEFT_REG_ASYNC) && !attr->cq && !attr->done ? -EINVAL : 0;
 }
@@ -114,7 +117,7 @@ int weft_mr_regv(struct weft_domain *domain, const struct weft_mr_attr *attr, st
 		mr->attr.cq = NULL;
 
 	wl_lock(domain);
-	err = attr->flags & WEFT_REG_ASYNC ? defer(mr) : pin(mr);
+	err = attr->flags & WEFT_REG_ASYNC ? defer(mr) : expose(mr);
 	if (err) {
 		free(mr);
 	} else {

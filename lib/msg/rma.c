@@ -25,7 +25,7 @@ static struct rma *rma_of(struct op *op)
 static bool is_answer(int status)
 {
 	return !status || status == -ENOKEY || status == -EACCES || status == -ERANGE ||
-	       status == -EINVAL;
+	       status == -EINVAL || status == -EFAULT;
 }
 
 void wl_piece_done(struct vc *vc, uint64_t cookie, int status)
@@ -252,13 +252,18 @@ int weft_get(struct weft_peer *peer, void *buf, size_t len, uint64_t addr, uint6
 
 int weft_atomic_valid(enum weft_amo_op op, enum weft_type type, bool fetch)
 {
+	static const uint8_t sizes[] = {
+		[WEFT_INT8] = 1, [WEFT_UINT8] = 1, [WEFT_INT16] = 2, [WEFT_UINT16] = 2,
+		[WEFT_INT32] = 4, [WEFT_UINT32] = 4, [WEFT_FLOAT] = 4,
+		[WEFT_INT64] = 8, [WEFT_UINT64] = 8, [WEFT_DOUBLE] = 8,
+	};
 	bool real = type == WEFT_FLOAT || type == WEFT_DOUBLE;
 
-	if ((unsigned int)op > WEFT_AMO_MSWAP || (unsigned int)type > WEFT_DOUBLE ||
+	if ((unsigned int)op > WEFT_AMO_MSWAP || (unsigned int)type >= ARRAY_SIZE(sizes) ||
 	    (!fetch && (op == WEFT_AMO_READ || op >= WEFT_AMO_CSWAP)) ||
 	    (real && ((op >= WEFT_AMO_PROD && op <= WEFT_AMO_BXOR) || op == WEFT_AMO_MSWAP)))
 		return -EOPNOTSUPP;
-	return type == WEFT_INT64 || type == WEFT_UINT64 || type == WEFT_DOUBLE ? 8 : 4;
+	return sizes[type];
 }
 
 /* Gives the length of all the atomic's elements. */

@@ -156,7 +156,7 @@ TEST_F(args, a_result_that_cannot_be_written_undoes_the_call)
 {
 	struct weft_id_range range = { WEFT_ID_AUTO, 1 };
 	struct weft_iov iov = { (uintptr_t)&range, 1 };
-	struct weft_mr_pin pin = { .iov = (uintptr_t)&iov, .iov_count = 1, .flags = RW };
+	struct weft_mr_spec pin = { .iov = (uintptr_t)&iov, .iov_count = 1, .flags = RW };
 	struct weft_vc_connect connect = { .id = self->a.addr.id, .peer = self->a.addr };
 	struct weft_vc_map map = { .vc = self->local.handle };
 	struct weft_dgram_test test = { .post = 1 };
@@ -375,8 +375,8 @@ TEST_F(args, polling)
 
 TEST_F(args, registering)
 {
-	struct weft_iov iov[WEFT_IOV_MAX + 1] = { { (uintptr_t)iov, 2 }, { RAW_UNMAPPED, 1 } };
-	struct weft_mr_pin good = { .iov = (uintptr_t)iov, .iov_count = 1, .flags = RW };
+	struct weft_iov iov[WEFT_IOV_MAX + 1] = { { (uintptr_t)iov, 2 }, { 0, UINT64_MAX } };
+	struct weft_mr_spec good = { .iov = (uintptr_t)iov, .iov_count = 1, .flags = RW };
 	int fd = self->fd;
 	uint64_t key = 0;
 
@@ -384,9 +384,10 @@ TEST_F(args, registering)
 	EXPECT_EQ(-EINVAL, spoilt(fd, MR_REG, good, bad.iov_count = WEFT_IOV_MAX + 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, MR_REG, good, bad.base = UINT64_MAX));
 	EXPECT_EQ(-EFAULT, spoilt(fd, MR_REG, good, bad.iov = RAW_UNMAPPED));
-	EXPECT_EQ(-EFAULT, spoilt(fd, MR_REG, good, bad.iov_count = 2));
-	EXPECT_EQ(-EINVAL, raw_register(&self->a, iov, WEFT_MR_MAX + 1, RW, &key));
-	EXPECT_EQ(-EFAULT, raw_register(&self->a, (void *)-1L, 2, RW, &key));
+	EXPECT_EQ(-EINVAL, spoilt(fd, MR_REG, good, bad.iov_count = 2));
+	EXPECT_EQ(-EINVAL, raw_register(&self->a, (void *)-1L, 2, RW, &key));
+	EXPECT_EQ(-EINVAL, raw_register(&self->a, iov, WEFT_WINDOW_MAX + 1, WEFT_MR_WINDOW, &key));
+	EXPECT_EQ(-EFAULT, raw_register(&self->a, (void *)RAW_UNMAPPED, 1, WEFT_MR_WINDOW, &key));
 	EXPECT_EQ(-ENOKEY, wl_unpin(&self->a.dev, 1));
 	ASSERT_TRUE(unchanged(self));
 	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_MR_REG, &good));
@@ -409,7 +410,7 @@ static void spoil_operations(struct __test_metadata *_metadata, int fd, struct w
 	good.op = WEFT_RMA_ATOMIC;
 	good.atomic = WEFT_ATOMIC_BXOR;
 	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, RMA, good, bad.type = WEFT_TYPE_FLOAT));
-	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, RMA, good, bad.type = WEFT_TYPE_DOUBLE + 1));
+	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, RMA, good, bad.type = WEFT_TYPE_UINT16 + 1));
 	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, RMA, good, bad.atomic = WEFT_ATOMIC_MSWAP + 1));
 	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, RMA, good, bad.atomic = WEFT_ATOMIC_CSWAP));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.len = 6));

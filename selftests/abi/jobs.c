@@ -253,14 +253,15 @@ TEST_F(jobs, regions_and_windows_stop_at_their_quotas)
 	uint64_t key = 0;
 
 	ASSERT_EQ(0, limit(0, WEFT_QUOTA_PINNED, 2 * page));
-	ASSERT_TRUE(hit(a, raw_register(a, buf + 1, 2 * page, RW, &key), WEFT_QUOTA_PINNED));
-	ASSERT_EQ(0, raw_register(a, buf, 2 * page, RW, &key));
+	ASSERT_TRUE(hit(a, raw_register(a, buf + 1, 2 * page, RW | WEFT_MR_WINDOW, &key),
+			WEFT_QUOTA_PINNED));
+	ASSERT_EQ(0, raw_register(a, buf, 3 * page, RW, &key));
 
 	ASSERT_EQ(0, limit(0, WEFT_QUOTA_WINDOWS, page));
 	ASSERT_TRUE(hit(a, raw_register(a, buf, 2 * page, RW | WEFT_MR_WINDOW, &key),
 			WEFT_QUOTA_WINDOWS));
 	ASSERT_EQ(0, raw_register(a, buf, page, RW | WEFT_MR_WINDOW, &key));
-	ASSERT_EQ(2 * page, raw_used(a, WEFT_QUOTA_PINNED));
+	ASSERT_EQ(page, raw_used(a, WEFT_QUOTA_PINNED));
 
 	ASSERT_EQ(0, limit(0, WEFT_QUOTA_MRS, 2));
 	ASSERT_TRUE(hit(a, raw_register(a, buf, 1, RW, &key), WEFT_QUOTA_MRS));

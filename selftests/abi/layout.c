@@ -124,12 +124,12 @@ static const struct pin {
 	FIELD(vc_poll, moved, 8, 4),
 	FIELD(vc_poll, reserved, 12, 4),
 
-	SIZE(mr_pin, 32),
-	FIELD(mr_pin, iov, 0, 8),
-	FIELD(mr_pin, iov_count, 8, 4),
-	FIELD(mr_pin, flags, 12, 4),
-	FIELD(mr_pin, base, 16, 8),
-	FIELD(mr_pin, key, 24, 8),
+	SIZE(mr_spec, 32),
+	FIELD(mr_spec, iov, 0, 8),
+	FIELD(mr_spec, iov_count, 8, 4),
+	FIELD(mr_spec, flags, 12, 4),
+	FIELD(mr_spec, base, 16, 8),
+	FIELD(mr_spec, key, 24, 8),
 
 	SIZE(mr_key, 8),
 	FIELD(mr_key, key, 0, 8),

@@ -10,6 +10,7 @@
 #include "support/raw_harness.h"
 
 #define ENTRIES	200
+#define QUEUES	24
 
 FIXTURE(poller) {
 	struct raw_cdm a, b;
@@ -63,6 +64,26 @@ TEST_F(poller, it_takes_every_entry_that_finds_need_kick_clear)
 		ASSERT_TRUE(raw_read_until(&self->far, self->near.sent));
 	}
 	ASSERT_TRUE(raw_eventually(polled() >= before + ENTRIES));
+}
+
+TEST_F(poller, it_serves_many_queues_at_once)
+{
+	uint64_t deadline = test_deadline(RAW_PATIENCE_MS);
+	struct raw_cdm cdms[QUEUES];
+	int served = 0;
+
+	if (get_nprocs() < 2)
+		SKIP(return, "there is one CPU");
+	for (int i = 0; i < QUEUES; i++)
+		raw_open_at(&cdms[i], 0, false, WEFT_ID_AUTO);
+	while (served < QUEUES) {
+		ASSERT_FALSE(test_expired(deadline));
+		for (int i = 0; i < QUEUES; i++)
+			if (needs_kick(&cdms[i]))
+				ASSERT_EQ(0, sq_kick(&cdms[i].dev, 0));
+		for (served = 0; served < QUEUES && !needs_kick(&cdms[served]);)
+			served++;
+	}
 }
 
 static bool poller_is_idle(void)

@@ -18,16 +18,19 @@ FIXTURE(rma) {
 
 FIXTURE_VARIANT(rma) {
 	struct raw_route route;
+	bool queued;
 };
 
-FIXTURE_VARIANT_ADD(rma, local) { RAW_LOCAL };
-FIXTURE_VARIANT_ADD(rma, ipv6) { RAW_IPV6 };
-FIXTURE_VARIANT_ADD(rma, lossy_ipv4) { RAW_LOSSY_IPV4 };
+FIXTURE_VARIANT_ADD(rma, local) { .route = RAW_LOCAL };
+FIXTURE_VARIANT_ADD(rma, ipv6) { .route = RAW_IPV6 };
+FIXTURE_VARIANT_ADD(rma, lossy_ipv4) { .route = RAW_LOSSY_IPV4 };
+FIXTURE_VARIANT_ADD(rma, queued) { RAW_IPV4, true };
 
 FIXTURE_SETUP(rma)
 {
 	raw_open_ends(&self->a, &self->b, &variant->route);
 	raw_join(&self->near, &self->a, &self->far, &self->b);
+	self->near.queued = variant->queued;
 	self->region = raw_pages(REGION, false);
 	self->local = raw_pages(REGION, false);
 	test_fill(self->region, REGION, 1);
@@ -83,7 +86,7 @@ TEST_F(rma, a_vector_is_one_region_at_the_chosen_base_and_key)
 {
 	uint8_t *parts = raw_pages(20000, false);
 	struct weft_iov iov[] = { { (uintptr_t)parts + 9000, 5000 }, { (uintptr_t)parts + 3, 10 } };
-	struct weft_mr_pin pin = { (uintptr_t)iov, 2, RW | WEFT_MR_KEY, 1ULL << 40, 42 };
+	struct weft_mr_spec pin = { (uintptr_t)iov, 2, RW | WEFT_MR_KEY, 1ULL << 40, 42 };
 
 	ASSERT_EQ(0, raw_ioctl(self->b.dev.fd, WEFT_IOC_MR_REG, &pin));
 	ASSERT_EQ(-EEXIST, raw_ioctl(self->b.dev.fd, WEFT_IOC_MR_REG, &pin));
@@ -257,6 +260,29 @@ TEST_F(rma, notices_wait_for_room_in_the_targets_ring)
 	ASSERT_EQ(0, raw_rma(&self->near, put));
 }
 
+TEST_F(rma, a_put_that_waits_to_give_its_notice_is_written_once)
+{
+	struct weft_vc_handle pause = { self->far.handle, WEFT_PAUSE_ON };
+	struct weft_rma put = { .op = WEFT_RMA_PUT, .flags = WEFT_RMA_NOTIFY, .span = 1, .len = 1 };
+	int err;
+
+	put.vc = self->near.handle;
+	put.key = self->key;
+	put.source = (uintptr_t)"1";
+	self->region[0] = 0;
+	ASSERT_EQ(0, raw_ioctl(self->b.dev.fd, WEFT_IOC_VC_PAUSE, &pause));
+	err = raw_ioctl(self->a.dev.fd, WEFT_IOC_RMA, &put);
+	/* A local one is turned away whole. */
+	ASSERT_EQ(self->near.path == WEFT_PATH_LOCAL ? -EAGAIN : 0, err);
+	if (!err) {
+		ASSERT_TRUE(raw_eventually(__atomic_exchange_n(self->region, 0, __ATOMIC_RELAXED)));
+		pause.flags = 0;
+		ASSERT_EQ(0, raw_ioctl(self->b.dev.fd, WEFT_IOC_VC_PAUSE, &pause));
+		ASSERT_EQ(0, raw_await_cqe(&self->a).status);
+	}
+	ASSERT_EQ(0, self->region[0]);
+}
+
 TEST_F(rma, a_target_that_stopped_before_first_contact_is_served)
 {
 	uint64_t *words = raw_pages(16, true), key = 42, old = 0, nine = 9;
@@ -325,51 +351,105 @@ FIXTURE_TEARDOWN_PARENT(region)
 	EXPECT_TRUE(raw_all_idle(_metadata));
 }
 
-TEST_F(region, only_one_that_is_never_written_may_cover_read_only_pages)
+TEST_F(region, neither_regions_nor_windows_need_a_memlock_allowance)
 {
-	size_t len = 4 * self->page;
-	uint8_t *last = self->buf + len - self->page, got[8];
-
-	test_fill(last, self->page, 1);
-	ASSERT_EQ(0, mprotect(last, self->page, PROT_READ));
-	ASSERT_EQ(-EFAULT, raw_register(&self->b, self->buf, len, WEFT_MR_WRITE, &self->key));
-	ASSERT_EQ(-EFAULT, raw_register(&self->b, self->buf, len, WEFT_MR_LOCAL_WRITE, &self->key));
-	ASSERT_EQ(0, raw_used(&self->b, WEFT_QUOTA_PINNED));
-	ASSERT_EQ(0, raw_register(&self->b, self->buf, len, WEFT_MR_READ, &self->key));
-	ASSERT_EQ(0, raw_get(&self->near, self->key, len - self->page, got, sizeof(got)));
-	ASSERT_TRUE(test_matches(got, sizeof(got), 1));
-	ASSERT_EQ(-EFAULT, raw_get(&self->near, self->key, 0, last, 8));
-}
-
-/* Pinning an untouched page for reading alone would pin the shared page of zeros. */
-TEST_F(region, a_readable_one_shows_what_its_owner_writes_later)
-{
-	uint8_t got[8];
-	pid_t child;
-
-	ASSERT_EQ(0, raw_register(&self->b, self->buf, self->page, WEFT_MR_READ, &self->key));
-	child = test_fork();
-	if (!child)
-		pause();
-	test_fill(self->buf, sizeof(got), 1);
-	ASSERT_EQ(0, raw_get(&self->near, self->key, 0, got, sizeof(got)));
-	ASSERT_TRUE(test_matches(got, sizeof(got), 1));
-}
-
-TEST_F(region, regions_count_against_memlock_and_windows_do_not)
-{
-	struct rlimit limit = { 2 * self->page, 2 * self->page };
-	uint64_t first = 0, key = 0;
+	uint64_t key = 0;
 
 	test_node_enter(&net.node[0]);
-	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &limit));
+	ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){}));
 	test_become(4242);
 	raw_open(&self->a, NULL, WEFT_PTAG_DEFAULT);
-	ASSERT_EQ(0, raw_register(&self->a, self->buf, 2 * self->page, RW, &first));
-	ASSERT_EQ(-EPERM, raw_register(&self->a, self->buf, 1, RW, &key));
+	ASSERT_EQ(0, raw_register(&self->a, self->buf, 4 * self->page, RW, &key));
 	ASSERT_EQ(0, raw_register(&self->a, self->buf, 4 * self->page, RW | WEFT_MR_WINDOW, &key));
-	ASSERT_EQ(0, wl_unpin(&self->a.dev, first));
-	ASSERT_EQ(0, raw_register(&self->a, self->buf, 2 * self->page, RW, &key));
+}
+
+static struct weft_rma numbered_add(FIXTURE_DATA(region) * self, uint64_t *old, uint64_t number)
+{
+	struct weft_rma add = fetch_add(self->key, 0, &old[number]);
+
+	add.vc = self->near.handle;
+	add.cookie = number;
+	return add;
+}
+
+TEST_F(region, queued_pieces_share_packets_and_keep_their_order_with_calls)
+{
+	uint64_t old[RAW_CQ] = {}, before;
+	struct weft_rma add;
+
+	ASSERT_EQ(0, raw_register(&self->b, self->buf, self->page, RW, &self->key));
+	ASSERT_EQ(0, raw_rma(&self->near, numbered_add(self, old, 0)));
+	before = test_node_stat(&net.node[0], WEFT_STAT_TX_PACKETS) -
+		 test_node_stat(&net.node[0], WEFT_STAT_RETRANSMITS);
+	for (uint64_t i = 1; i < RAW_CQ; i++) {
+		add = numbered_add(self, old, i);
+		ASSERT_TRUE(i < RAW_CQ - 1 ? raw_sq_push_rma(&self->a, &add) :
+					     !raw_ioctl(self->a.dev.fd, WEFT_IOC_RMA, &add));
+	}
+	for (uint64_t i = 1; i < RAW_CQ; i++) {
+		struct weft_cqe cqe = raw_await_cqe(&self->a);
+
+		ASSERT_TRUE(!cqe.status && cqe.cookie == i && old[i] == i);
+	}
+	ASSERT_GT(before + RAW_CQ / 2, test_node_stat(&net.node[0], WEFT_STAT_TX_PACKETS) -
+		  test_node_stat(&net.node[0], WEFT_STAT_RETRANSMITS));
+}
+
+TEST_F(region, queued_pieces_beyond_the_cq_wait_for_it_or_leave_with_their_process)
+{
+	uint64_t *word = (uint64_t *)self->buf, old[3 * RAW_CQ];
+
+	ASSERT_EQ(0, raw_register(&self->b, word, sizeof(*word), RW, &self->key));
+	for (uint64_t i = 0; i < ARRAY_SIZE(old); i++) {
+		struct weft_rma add = numbered_add(self, old, i);
+
+		ASSERT_TRUE(raw_sq_push_rma(&self->a, &add));
+	}
+	raw_doorbell(&self->a);
+	for (uint64_t i = 0; i < RAW_CQ + 1; i++)
+		ASSERT_EQ(i, raw_await_cqe(&self->a).cookie);
+	raw_close(&self->a);
+	ASSERT_EQ(-ECONNRESET, raw_await_close(&self->far));
+	ASSERT_EQ(ARRAY_SIZE(old), *word);
+}
+
+/* The status of an entry for @piece that has @payload bytes behind it */
+static int queue_as_is(struct raw_vc *vc, struct weft_rma piece, int payload, uint8_t flags)
+{
+	struct weft_sqe sqe = { vc->handle, WEFT_SQE_RMA, flags, sizeof(piece) + payload, 0 };
+	uint8_t bytes[WEFT_SQE_MAX] = {};
+
+	memcpy(bytes, &piece, sizeof(piece));
+	raw_sq_push(vc->cdm, &sqe, bytes);
+	raw_doorbell(vc->cdm);
+	return raw_await_cqe(vc->cdm).status;
+}
+
+TEST_F(region, a_bad_queued_piece_fails_alone)
+{
+	struct weft_rma put = { .op = WEFT_RMA_PUT, .span = 8, .len = 8 }, big = put, odd = put;
+	struct raw_vc *vc = &self->near, local, twin;
+	struct raw_cdm neighbour;
+
+	ASSERT_EQ(0, raw_register(&self->b, self->buf, 4 * self->page, RW, &self->key));
+	put.key = self->key;
+	big.len = WEFT_SQE_RMA_MAX + 1;
+	big.span = big.len;
+	odd.op = 0;
+	EXPECT_EQ(-EINVAL, queue_as_is(vc, put, 7, 0));
+	EXPECT_EQ(-EINVAL, queue_as_is(vc, put, 9, 0));
+	EXPECT_EQ(-EINVAL, queue_as_is(vc, put, -1, 0));
+	EXPECT_EQ(-EINVAL, queue_as_is(vc, put, 8, WEFT_SEND_SIGNAL));
+	EXPECT_EQ(-EINVAL, queue_as_is(vc, big, big.len, 0));
+	EXPECT_EQ(-EINVAL, queue_as_is(vc, odd, 8, 0));
+	EXPECT_EQ(0, queue_as_is(vc, put, 8, 0));
+
+	raw_open_at(&neighbour, 0, false, WEFT_ID_AUTO);
+	raw_join(&local, &self->a, &twin, &neighbour);
+	EXPECT_EQ(-EOPNOTSUPP, queue_as_is(&local, put, 8, 0));
+	ASSERT_EQ(0, raw_vc_close(&self->far));
+	raw_expect(&self->a, WEFT_RX_CLOSE);
+	EXPECT_EQ(-EPIPE, queue_as_is(vc, put, 8, 0));
 }
 
 TEST_F(region, the_modules_keys_show_no_pattern)
@@ -407,7 +487,6 @@ TEST_F(region, closing_a_vc_cancels_its_gets_and_leaves_their_buffers_alone)
 	ASSERT_EQ(0, raw_await_close(&self->far));
 	ASSERT_TRUE(raw_eventually(!raw_used(&self->a, WEFT_QUOTA_VCS)));
 	ASSERT_EQ(0, *(uint64_t *)result);
-	ASSERT_TRUE(raw_eventually(!raw_used(&self->a, WEFT_QUOTA_WINDOWS)));
 }
 
 TEST_F(region, the_window_bounds_what_is_unfinished)

@@ -142,7 +142,11 @@ TEST(only_the_atomics_that_exist_are_valid)
 	party_open(&a, (struct party_attr){});
 	ASSERT_EQ(0, fi_atomicvalid(a.ep, FI_DOUBLE, FI_SUM, &count));
 	ASSERT_EQ(128, count);
-	ASSERT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(a.ep, FI_INT16, FI_SUM, &count));
+	ASSERT_EQ(0, fi_atomicvalid(a.ep, FI_INT16, FI_SUM, &count));
+	ASSERT_EQ(512, count);
+	ASSERT_EQ(0, fi_compare_atomicvalid(a.ep, FI_UINT8, FI_CSWAP, &count));
+	ASSERT_EQ(1024, count);
+	ASSERT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(a.ep, FI_FLOAT_COMPLEX, FI_SUM, &count));
 	ASSERT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(a.ep, FI_FLOAT, FI_BOR, &count));
 	ASSERT_EQ(-FI_EOPNOTSUPP, fi_atomicvalid(a.ep, FI_INT32, FI_ATOMIC_READ, &count));
 	ASSERT_EQ(-FI_EOPNOTSUPP, fi_fetch_atomicvalid(a.ep, FI_INT32, FI_CSWAP, &count));

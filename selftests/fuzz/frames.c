@@ -97,7 +97,7 @@ static void get(const struct weft_rma *piece)
 int __wrap_ioctl(int fd, unsigned long command, void *arg)
 {
 	const struct weft_vc_send *send = arg;
-	const struct weft_mr_pin *pin = arg;
+	const struct weft_mr_spec *pin = arg;
 
 	errno = 0;
 	if (command == WEFT_IOC_ATTACH) {

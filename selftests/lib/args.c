@@ -316,9 +316,8 @@ TEST_F(args, regions)
 		INVALID(weft_mr_regv(domain, &bad[i], &mr));
 	INVALID(weft_mr_regv(domain, NULL, &mr));
 	INVALID(weft_mr_reg(NULL, self, 8, REMOTE_RW, &mr));
-	INVALID(weft_mr_reg(domain, NULL, 8, REMOTE_RW, &mr));
 	INVALID(weft_mr_reg(domain, self, 8, REMOTE_RW, NULL));
-	INVALID(weft_mr_reg(domain, self, WEFT_REG_LEN_MAX + 1, REMOTE_RW, &mr));
+	INVALID(weft_mr_reg(domain, self, WEFT_REG_LEN_MAX, REMOTE_RW, &mr));
 	EXPECT_EQ(NULL, mr);
 	INVALID(weft_mr_get_key(NULL, &key));
 	INVALID(weft_mr_close(NULL));
@@ -367,7 +366,7 @@ TEST_F(args, atomics)
 	struct weft_span span = { .len = 8 };
 
 	EXPECT_EQ(-EOPNOTSUPP, weft_atomic_valid(WEFT_AMO_MSWAP + 1, WEFT_UINT64, true));
-	EXPECT_EQ(-EOPNOTSUPP, weft_atomic_valid(WEFT_AMO_SUM, WEFT_DOUBLE + 1, true));
+	EXPECT_EQ(-EOPNOTSUPP, weft_atomic_valid(WEFT_AMO_SUM, WEFT_UINT16 + 1, true));
 	EXPECT_EQ(-EOPNOTSUPP,
 		  weft_atomic(peer, WEFT_AMO_BOR, WEFT_DOUBLE, w, NULL, w, 0, 0, NULL));
 	EXPECT_EQ(-EOPNOTSUPP,

@@ -5,6 +5,8 @@
 #define ELEMENTS	32
 
 union value {
+	int8_t i8;
+	int16_t i16;
 	int32_t i32;
 	uint32_t u32;
 	int64_t i64;
@@ -17,6 +19,10 @@ union value {
 static long double number(enum weft_type type, union value value)
 {
 	switch (type) {
+	case WEFT_INT8:
+		return value.i8;
+	case WEFT_INT16:
+		return value.i16;
 	case WEFT_INT32:
 		return value.i32;
 	case WEFT_INT64:
@@ -49,7 +55,7 @@ static bool stores(enum weft_amo_op op, long double target, long double operand,
 	return verdicts[op];
 }
 
-/* fi_atomic(3), in this machine's own arithmetic. The unused half of a value is 0. */
+/* fi_atomic(3), in this machine's own arithmetic. Unused bytes of a value are 0. */
 static union value model(enum weft_amo_op op, enum weft_type type, union value t, union value b,
 			 union value c)
 {
@@ -150,7 +156,7 @@ static bool exists(enum weft_amo_op op, enum weft_type type, bool fetch)
 {
 	if (!fetch && (op == WEFT_AMO_READ || op >= WEFT_AMO_CSWAP))
 		return false;
-	return type < WEFT_FLOAT || op <= WEFT_AMO_SUM ||
+	return (type != WEFT_FLOAT && type != WEFT_DOUBLE) || op <= WEFT_AMO_SUM ||
 	       (op >= WEFT_AMO_READ && op != WEFT_AMO_MSWAP);
 }
 
@@ -165,7 +171,7 @@ TEST_F(atomics, every_operation_on_every_type_matches_the_hardware)
 
 	pause_b(&self->a, &self->b, &variant->route);
 	for (int op = 0; op <= WEFT_AMO_MSWAP; op++) {
-		for (int i = 0; i < 2 * (WEFT_DOUBLE + 1); i++) {
+		for (int i = 0; i < 2 * (WEFT_UINT16 + 1); i++) {
 			enum weft_type type = i / 2;
 			bool fetch = i % 2;
 

@@ -25,7 +25,7 @@ traced() {
 	return "$1"
 }
 
-# trace RECEIVER PATH COUNT [polled]: pass the messages from node a, and set sender_calls
+# trace RECEIVER PATH COUNT [polled [one-sided]]: pass the messages from node a, and set sender_calls
 # and other_calls. The sender's are ioctls (16) on its device, which is the
 # first to be attached. Any other call between the program's two writes (1) is counted
 # against the receiver, but for those by which it plays the poller, on descriptor 0x63.
@@ -76,6 +76,9 @@ trace b wire 100000 polled
 check "sends on the wire path make no system call while NEED_KICK is clear" \
 	test "$sender_calls" = 0
 check "receives on the wire path make no system call" test "$other_calls" = 0
+
+trace b wire 1000 polled one-sided
+check "nor do small puts, atomics and gets" test $((sender_calls + other_calls)) = 0
 
 trace b wire 2000
 check "while it is set they kick, at most once each, and receives still make none" \

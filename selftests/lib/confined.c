@@ -122,20 +122,27 @@ TEST_F_TIMEOUT(confined, messages_need_no_privilege_ptrace_or_memlock, TEST_SOAK
 	EXPECT_STREQ("", logged(self->log));
 }
 
-TEST_F(confined, a_registration_names_the_memlock_limit_and_the_amount)
+TEST_F(confined, one_sided_operations_need_no_memlock)
 {
 	pid_t child = test_fork();
 
 	if (!child) {
-		struct weft_mr *mr;
-		struct side side;
+		size_t len = 4 * MIB;
+		void *out = patterned(len, 1), *in = blank(len);
+		struct region region;
+		struct side a, b;
 
-		open_confined(&side, &variant->route, false, self->log);
-		_exit(-weft_mr_reg(side.domain, raw_pages(MIB, false), MIB, REMOTE_RW, &mr));
+		test_node_enter(route_node(&variant->route, true));
+		confine();
+		side_open(&a, NULL, &(struct side_attr){ .domain.path = variant->route.path });
+		side_open(&b, NULL, &(struct side_attr){ .domain.path = variant->route.path });
+		sides_meet(&a, &b);
+		region = region_open(&b, len, REMOTE_RW);
+		must(outcome(&a, weft_put(a.peer, out, len, 0, region.key, NULL)));
+		must(outcome(&a, weft_get(a.peer, in, len, 0, region.key, NULL)));
+		_exit(!test_matches(region.bytes, len, 1) || !test_matches(in, len, 1));
 	}
-	ASSERT_EQ(EPERM, test_wait(child));
-	ASSERT_NE(NULL, strstr(logged(self->log), "RLIMIT_MEMLOCK"));
-	ASSERT_NE(NULL, strstr(logged(self->log), "1048576"));
+	ASSERT_EQ(0, test_wait(child));
 }
 
 /* Returns as process 1 and root of new pid, user, IPC and mount namespaces. */

@@ -35,7 +35,7 @@ TEST_F(registration, one_call_makes_one_region_and_a_failure_none)
 	struct weft_mr *mr = NULL;
 	struct region region;
 
-	ASSERT_EQ(-EFAULT, weft_mr_reg(self->b.domain, (void *)RAW_UNMAPPED, PAGE, REMOTE_RW, &mr));
+	ASSERT_EQ(-EINVAL, weft_mr_reg(self->b.domain, self, SIZE_MAX, REMOTE_RW, &mr));
 	ASSERT_EQ(NULL, mr);
 	ASSERT_EQ(0, used(WEFT_QUOTA_MRS));
 	region = region_open(&self->b, 100, REMOTE_RW);
@@ -43,7 +43,6 @@ TEST_F(registration, one_call_makes_one_region_and_a_failure_none)
 	ASSERT_TRUE(quiet(&self->b));
 	region_close(&region);
 	ASSERT_EQ(0, used(WEFT_QUOTA_MRS));
-	ASSERT_TRUE(soon(!used(WEFT_QUOTA_PINNED)));
 }
 
 TEST_F(registration, an_asynchronous_one_gives_exactly_one_event)
@@ -75,12 +74,12 @@ TEST_F(registration, an_asynchronous_failure_comes_with_its_context)
 	struct weft_mr *mr;
 	uint64_t key = 5;
 
-	ASSERT_EQ(0, register_later(&self->b, (void *)RAW_UNMAPPED, PAGE, &key, &mr));
+	ASSERT_EQ(0, register_later(&self->b, self, SIZE_MAX, &key, &mr));
 	ASSERT_EQ(1, weft_cq_wait(self->b.cq, &event, 1, test_ms(RAW_PATIENCE_MS)));
-	ASSERT_EQ(-EFAULT, event.status);
+	ASSERT_EQ(-EINVAL, event.status);
 	ASSERT_EQ(mr, event.buf);
 	ASSERT_EQ(&key, event.context);
-	ASSERT_EQ(-EFAULT, weft_mr_get_key(mr, &key));
+	ASSERT_EQ(-EINVAL, weft_mr_get_key(mr, &key));
 	ASSERT_EQ(5, key);
 	ASSERT_TRUE(quiet(&self->b));
 	ASSERT_EQ(0, weft_mr_close(mr));
@@ -106,25 +105,6 @@ TEST_F(registration, no_event_names_a_region_that_has_been_closed)
 		ASSERT_TRUE(quiet(&self->b));
 		ASSERT_EQ(0, used(WEFT_QUOTA_MRS));
 	}
-}
-
-TEST_F(registration, only_a_region_that_is_never_written_may_be_read_only)
-{
-	char *page = raw_pages(PAGE, false), in[100];
-	struct weft_domain *domain = self->b.domain;
-	struct weft_mr *mr;
-	uint64_t key;
-
-	test_fill(page, PAGE, 1);
-	ASSERT_EQ(0, mprotect(page, PAGE, PROT_READ));
-	ASSERT_EQ(-EFAULT, weft_mr_reg(domain, page, PAGE, WEFT_ACCESS_REMOTE_WRITE, &mr));
-	ASSERT_EQ(-EFAULT, weft_mr_reg(domain, page, PAGE, WEFT_ACCESS_LOCAL_WRITE, &mr));
-	ASSERT_EQ(0, weft_mr_reg(domain, page, PAGE,
-				 WEFT_ACCESS_REMOTE_READ | WEFT_ACCESS_LOCAL_READ, &mr));
-	ASSERT_EQ(0, weft_mr_get_key(mr, &key));
-	ASSERT_EQ(0, outcome(&self->a, weft_get(self->a.peer, in, sizeof(in), 0, key, NULL)));
-	ASSERT_TRUE(test_matches(in, sizeof(in), 1));
-	ASSERT_EQ(0, weft_mr_close(mr));
 }
 
 PAIR_FIXTURE(region);
@@ -155,6 +135,26 @@ TEST_F(region, a_vector_is_one_range_from_its_base_under_the_chosen_key)
 	free(first);
 	free(second);
 	free(out);
+}
+
+TEST_F(region, a_byte_that_is_not_mapped_is_an_error_and_ends_nothing)
+{
+	char *page = raw_pages(PAGE, false), in[100];
+	uint64_t key, addr = mirrored((uintptr_t)page);
+	struct side *a = &self->a;
+	struct weft_mr *mr;
+
+	test_fill(page, PAGE, 1);
+	ASSERT_EQ(0, mprotect(page, PAGE, PROT_READ));
+	ASSERT_EQ(0, weft_mr_reg(self->b.domain, NULL, WEFT_REG_LEN_MAX, REMOTE_RW, &mr));
+	ASSERT_EQ(0, weft_mr_get_key(mr, &key));
+	key = mirrored(key);
+	ASSERT_EQ(-EFAULT, outcome(a, weft_get(a->peer, in, sizeof(in), RAW_UNMAPPED, key, NULL)));
+	ASSERT_EQ(-EFAULT, outcome(a, weft_put(a->peer, "put", 4, addr, key, NULL)));
+	ASSERT_EQ(0, outcome(a, weft_get(a->peer, in, sizeof(in), addr, key, NULL)));
+	ASSERT_TRUE(test_matches(in, sizeof(in), 1));
+	ASSERT_TRUE(converse(a, &self->b));
+	ASSERT_EQ(0, weft_mr_close(mr));
 }
 
 /* The error that both a put and a get give, or 0 if they differ or the get wrote anything */

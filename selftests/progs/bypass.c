@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * usage: bypass SENDER_NETNS RECEIVER_NETNS COUNT [polled]
+ * usage: bypass SENDER_NETNS RECEIVER_NETNS COUNT [polled [one-sided]]
  *
  * One thread passes small messages from one domain to another. For whoever traces
  * it, it writes "begin" before those that count and "end" after them.
  *
  * With "polled" it plays the module's poller, which must be off: it clears NEED_KICK
  * for good, and drains the send queue itself, through the descriptor POLLER_FD.
+ * With "one-sided" it makes puts, atomics and gets instead.
  */
 #include <fcntl.h>
 #include <sched.h>
@@ -93,23 +94,49 @@ static void pass(const struct end *from, struct weft_peer *peer, const struct en
 	}
 }
 
+static void reach(const struct end *from, struct weft_peer *peer, const struct end *to,
+		  uint64_t count)
+{
+	static uint64_t word, old, got, key;
+	struct weft_completion done;
+	struct weft_mr *mr;
+
+	if (!key)
+		check(weft_mr_reg(to->domain, &word, sizeof(word),
+				  WEFT_ACCESS_REMOTE_READ | WEFT_ACCESS_REMOTE_WRITE, &mr) ?:
+		      weft_mr_get_key(mr, &key), "register");
+	for (uint64_t i = 0; i < count; i++) {
+		check(weft_put(peer, &i, sizeof(i), 0, key, NULL), "put");
+		check(weft_atomic(peer, WEFT_AMO_SUM, WEFT_UINT64, &i, NULL, &old, 0, key, NULL),
+		      "add");
+		check(weft_get(peer, &got, sizeof(got), 0, key, NULL), "get");
+		for (int left = 3; left; left -= check(weft_cq_read(from->cq, &done, 1), "read"))
+			if (polled)
+				poll_queue();
+		if (old != i || got != 2 * i)
+			error(1, 0, "round %lu is wrong", i);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	struct weft_peer *peer;
 	struct weft_name name;
 	struct end from, to;
 
-	if (argc != 4 && (argc != 5 || strcmp(argv[4], "polled")))
-		error(2, 0, "usage: bypass SENDER_NETNS RECEIVER_NETNS COUNT [polled]");
+	if (argc < 4 || argc > 6)
+		error(2, 0, "usage: bypass SENDER_NETNS RECEIVER_NETNS COUNT [polled [one-sided]]");
 	from = open_in(argv[1]);
 	to = open_in(argv[2]);
 	check(weft_ep_name(to.ep, &name), "name");
 	check(weft_peer_get(from.ep, &name, &peer), "peer");
 	pass(&from, peer, &to, WARM_UP);
-	if (argc == 5)
+	if (argc == 6)
+		reach(&from, peer, &to, 1);
+	if (argc >= 5)
 		become_poller(&from.domain->paths.device);
 	say("begin\n");
-	pass(&from, peer, &to, strtoull(argv[3], NULL, 0));
+	(argc == 6 ? reach : pass)(&from, peer, &to, strtoull(argv[3], NULL, 0));
 	say("end\n");
 	return 0;
 }

@@ -267,11 +267,11 @@ static void busy_poll(struct fuzz_client *c)
 
 static void change_regions(struct fuzz_client *c)
 {
-	struct weft_mr_pin arg = { .iov_count = 1 + fuzz_size(2), .key = KEY + fuzz_below(3) };
+	struct weft_mr_spec arg = { .iov_count = 1 + fuzz_size(2), .key = KEY + fuzz_below(3) };
 	struct weft_iov iov[WEFT_IOV_MAX] = {};
 
 	spoil_and_call(c, WEFT_IOC_MR_CLOSE, &(struct weft_mr_key){ arg.key });
-	arg.flags = WEFT_MR_KEY | fuzz_pick(RIGHTS, RIGHTS, fuzz_below(32));
+	arg.flags = WEFT_MR_KEY | fuzz_pick(RIGHTS, RIGHTS, fuzz_below(16));
 	for (unsigned int i = 0; i < arg.iov_count; i++) {
 		iov[i].len = REGION / 2 + 8 * fuzz_size(10);
 		spoil(c, &iov[i].len, sizeof(iov[i].len));
@@ -284,13 +284,27 @@ static void change_regions(struct fuzz_client *c)
 		       &(struct weft_mr_counter){ .key = arg.key, .counter = fuzz_size(8) });
 }
 
+static void queue_piece(struct fuzz_client *c, const struct weft_rma *piece)
+{
+	struct weft_sqe sqe = { piece->vc, WEFT_SQE_RMA, 0, sizeof(*piece), 0 };
+	uint8_t bytes[UINT16_MAX + 1] = {};
+
+	if (piece->op != WEFT_RMA_GET && piece->atomic != WEFT_ATOMIC_READ)
+		sqe.len += piece->len << (piece->atomic >= WEFT_ATOMIC_CSWAP);
+	spoil(c, &sqe, sizeof(sqe));
+	memcpy(bytes, piece, sizeof(*piece));
+	c->cdm.dev.sq.tail = load_relaxed(&c->cdm.dev.ctl->sq_tail);
+	raw_sq_push(&c->cdm, &sqe, bytes);
+	call(c, WEFT_IOC_KICK, NULL);
+}
+
 static void one_sided(struct fuzz_client *c)
 {
 	struct weft_rma arg = { .vc = handle(c), .op = 1 + fuzz_below(4), .len = fuzz_size(16) };
 
 	if (arg.op >= WEFT_RMA_ATOMIC) {
 		arg.atomic = fuzz_below(WEFT_ATOMIC_MSWAP + 1);
-		arg.type = fuzz_below(WEFT_TYPE_DOUBLE + 1);
+		arg.type = fuzz_below(WEFT_TYPE_UINT16 + 1);
 		arg.len = 8 * fuzz_size(7);
 	}
 	arg.flags = fuzz_below(arg.op == WEFT_RMA_PUT ? 4 : 2);
@@ -302,7 +316,10 @@ static void one_sided(struct fuzz_client *c)
 	arg.source = source(c);
 	arg.compare = source(c);
 	arg.result = pointer(c);
-	call(c, WEFT_IOC_RMA, &arg);
+	if (fuzz_one_in(2))
+		call(c, WEFT_IOC_RMA, &arg);
+	else
+		queue_piece(c, &arg);
 }
 
 static void look(struct fuzz_client *c)

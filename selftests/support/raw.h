@@ -116,6 +116,7 @@ struct raw_vc {
 	struct raw_cdm *cdm;
 	uint32_t handle;
 	uint16_t path;
+	bool queued;		/* raw_rma() gives small pieces to the send queue */
 	uint8_t *mailbox;	/* of a local VC, once mapped */
 	struct weft_bell *peer_bell;
 	uint64_t sent;		/* bytes of the stream that raw_stream() has moved */
@@ -188,6 +189,8 @@ bool raw_carries(struct raw_vc *one, struct raw_vc *other);
 /* The region's addresses start at 0. */
 int raw_register(const struct raw_cdm *cdm, const void *buf, size_t len, uint32_t flags,
 		 uint64_t *key);
+/* As raw_sq_push(), for a piece that has its handle and its cookie */
+bool raw_sq_push_rma(struct raw_cdm *cdm, const struct weft_rma *rma);
 /* Fills in the handle, and the span if it is 0. Returns the outcome, on either path. */
 int raw_rma(const struct raw_vc *vc, struct weft_rma rma);
 int raw_put(const struct raw_vc *vc, uint64_t key, uint64_t addr, const void *from, size_t len);

@@ -347,15 +347,33 @@ int raw_register(const struct raw_cdm *cdm, const void *buf, size_t len, uint32_
 	return wl_pin(&cdm->dev, &(struct iovec){ (void *)buf, len }, 1, flags, 0, key);
 }
 
+bool raw_sq_push_rma(struct raw_cdm *cdm, const struct weft_rma *rma)
+{
+	struct weft_sqe sqe = { rma->vc, WEFT_SQE_RMA, 0, sizeof(*rma), rma->cookie };
+	bool sourced = rma->op != WEFT_RMA_GET && rma->atomic != WEFT_ATOMIC_READ;
+	const uint64_t parts[] = { rma->source, rma->compare };
+	uint8_t bytes[WEFT_SQE_MAX];
+
+	memcpy(bytes, rma, sizeof(*rma));
+	for (int i = 0; rma->len && i < sourced + (rma->atomic >= WEFT_ATOMIC_CSWAP); i++) {
+		memcpy(bytes + sqe.len, wl_pointer(parts[i]), rma->len);
+		sqe.len += rma->len;
+	}
+	return raw_sq_push(cdm, &sqe, bytes);
+}
+
 int raw_rma(const struct raw_vc *vc, struct weft_rma rma)
 {
 	struct weft_cqe cqe;
-	int err;
+	int err = 0;
 
 	rma.vc = vc->handle;
 	rma.span = rma.span ?: rma.len;
 	rma.cookie = RMA_COOKIE;
-	err = raw_ioctl(vc->cdm->dev.fd, WEFT_IOC_RMA, &rma);
+	if (vc->queued && rma.len <= WEFT_SQE_RMA_MAX && raw_sq_push_rma(vc->cdm, &rma))
+		raw_doorbell(vc->cdm);
+	else
+		err = raw_ioctl(vc->cdm->dev.fd, WEFT_IOC_RMA, &rma);
 	if (err || vc->path == WEFT_PATH_LOCAL)
 		return err;
 	cqe = raw_await_cqe(vc->cdm);

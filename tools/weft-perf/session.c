@@ -98,7 +98,7 @@ static void open_objects(struct session *s)
 		open_endpoint(s, &s->crowd[i]);
 }
 
-/* Only what must be is registered, since that counts against the memlock limit. */
+/* Only what must be is registered, since other providers pin it. */
 static void open_buffers(struct session *s)
 {
 	size_t half = (s->setup.size + CHECK_ROOM) & ~(size_t)(ALIGNMENT - 1);

@@ -109,7 +109,7 @@ static void check_memlock(void)
 	} else {
 		problem_cause(&problem, "memlock", "the memlock limit is %" PRIu64 " KiB: %s",
 			      (uint64_t)limit.rlim_cur >> 10,
-			      "messages work, but one-sided operations can register no more");
+			      "too little for RDMA hardware, though the other paths need none");
 		problem_remedy(&problem, "raise 'ulimit -l': memlock in %s, or %s",
 			       "/etc/security/limits.conf", "LimitMEMLOCK= for the batch daemon");
 		report("memlock", WARNING, &problem);

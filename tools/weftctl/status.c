@@ -39,6 +39,7 @@ static const char *const stat_names[WEFT_STATS] = {
 	[WEFT_STAT_DROP_QUEUE] = "queue",
 	[WEFT_STAT_DROP_GAPS] = "gaps",
 	[WEFT_STAT_CONGESTED] = "congested",
+	[WEFT_STAT_FAULTS] = "faults",
 };
 
 /* A newer module may have values that this program has no name for. */

@@ -169,9 +169,43 @@ int wl_wire_write(struct vc *vc, const struct iovec *iov, unsigned int count, si
 	return err == -EPIPE ? WAIT_EVENT : err;
 }
 
+/* The bytes that go with @piece from its source. As many again may be compared. */
+static uint32_t source_len(const struct weft_rma *piece)
+{
+	bool reads = piece->op == WEFT_RMA_GET ||
+		     (piece->op == WEFT_RMA_FETCH && piece->atomic == WEFT_ATOMIC_READ);
+
+	return reads ? 0 : piece->len;
+}
+
+_Static_assert(VC_PIECES_MAX * WEFT_SQE_RMA_MAX <= WEFT_RMA_WINDOW, "queued pieces always fit");
+
+/* A call can refuse one VC's piece. In the queue it would hold up every VC's. */
 int wl_wire_piece(struct vc *vc, struct weft_rma *piece, uint32_t flags)
 {
-	return wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece);
+	uint32_t source = source_len(piece);
+	uint32_t compare = piece->atomic >= WEFT_ATOMIC_CSWAP ? source : 0;
+	struct device *device = &vc->paths->device;
+	struct weft_sqe entry = {
+		.vc = vc->handle,
+		.op = WEFT_SQE_RMA,
+		.len = sizeof(*piece) + source + compare,
+		.cookie = piece->cookie,
+	};
+	uint8_t *to = sq_payload(device);
+
+	if (piece->len > WEFT_SQE_RMA_MAX || vc->paths->pieces >= PIECES_MAX ||
+	    sq_is_tight(device) || !finds_room(device, entry.len))
+		return wl_ioctl(device, WEFT_IOC_RMA, piece);
+
+	memcpy(to, piece, sizeof(*piece));
+	if (source)
+		copy_bytes(to + sizeof(*piece), wl_pointer(piece->source), source);
+	if (compare)
+		memcpy(to + sizeof(*piece) + source, wl_pointer(piece->compare), compare);
+	sq_submit(device, entry);
+	ring(vc, flags);
+	return 0;
 }
 
 /* With SIGNALS_MAX outstanding, the first answer gives the VC a turn in which to ask again. */

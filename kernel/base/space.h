@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+#ifndef _WEFT_SPACE_H
+#define _WEFT_SPACE_H
+
+#include <linux/highmem.h>
+#include <linux/mmu_notifier.h>
+#include <linux/xarray.h>
+
+#include "account.h"
+
+#define WEFT_SPACE_WRITABLE	1	/* the tag of a page that may be written */
+
+/*
+ * A process's address space, as softirq can reach it: a cache of its page tables, like a
+ * device's TLB. It holds no reference to any page.
+ */
+struct weft_space {
+	/* Whoever touches a page has it for reading. Writers take the lock of @pages first. */
+	rwlock_t lock;
+	struct xarray pages;		/* by virtual page number */
+	struct list_head lookups;	/* under way; under the lock of @pages */
+	struct mmu_interval_notifier notifier;
+	struct mem_cgroup *memcg;	/* not held */
+};
+
+/* Bytes whose pages are not all in the cache */
+struct weft_miss {
+	u64 addr;
+	u32 len;
+	u32 ahead;		/* bytes behind those, which will be wanted next */
+	bool write;
+};
+
+int weft_space_init(struct weft_space *space, struct mem_cgroup *memcg);
+void weft_space_exit(struct weft_space *space);
+int weft_space_fault(struct weft_space *space, const struct weft_miss *miss);
+
+/* Softirqs must be off. Such readers would pass a waiting writer, so they queue behind it. */
+static inline void weft_space_enter(struct weft_space *space)
+	__acquires(&space->lock)
+{
+	if (unlikely(spin_is_locked(&space->pages.xa_lock))) {
+		xa_lock(&space->pages);
+		xa_unlock(&space->pages);
+	}
+	read_lock(&space->lock);
+}
+
+static inline void weft_space_leave(struct weft_space *space)
+	__releases(&space->lock)
+{
+	read_unlock(&space->lock);
+}
+
+/* Waits for all who have entered, and keeps others out. */
+static inline void weft_space_lock(struct weft_space *space)
+	__acquires(&space->lock)
+{
+	xa_lock_bh(&space->pages);
+	write_lock(&space->lock);
+}
+
+static inline void weft_space_unlock(struct weft_space *space)
+	__releases(&space->lock)
+{
+	write_unlock(&space->lock);
+	xa_unlock_bh(&space->pages);
+}
+
+/* Returns NULL for a miss. The page stays at @addr until the caller leaves the space. */
+static inline struct page *weft_space_page(struct weft_space *space, u64 addr, bool write)
+{
+	void *entry = xa_load(&space->pages, addr >> PAGE_SHIFT);
+
+	return write && xa_pointer_tag(entry) != WEFT_SPACE_WRITABLE ? NULL :
+	       xa_untag_pointer(entry);
+}
+
+/* Maps the byte at @addr, for kunmap_local(), or returns NULL. Cuts *len to its page. */
+static inline void *weft_space_map(struct weft_space *space, u64 addr, u32 *len, bool write)
+{
+	struct page *page = weft_space_page(space, addr, write);
+
+	*len = min_t(u32, *len, PAGE_SIZE - offset_in_page(addr));
+	return page ? kmap_local_page(page) + offset_in_page(addr) : NULL;
+}
+
+#endif /* _WEFT_SPACE_H */
