@@ -23,7 +23,7 @@ local records = { "OFFER", "ANSWER", "WITHDRAW", "CONNECT", "ACCEPT", "CLOSE", "
 local reasons = {
 	[0] = "OK", "DIED", "ABORTED", "TIMEOUT", "NO_ID", "RETRY", "QUOTA", "MEMORY",
 	"PROTOCOL", "VERSION", "CLUSTER_KEY", "NO_KEY", "RIGHTS", "BOUNDS", "ALIGNMENT",
-	"UNSUPPORTED",
+	"UNSUPPORTED", "UNMAPPED",
 }
 
 local fields = {}
