@@ -555,7 +555,7 @@ int weft_arrival_discard(struct weft_arrival *arrival);
 #define WEFT_REG_STABLE		(1U << 2)
 
 #define WEFT_REG_VECTOR_MAX	16
-#define WEFT_REG_LEN_MAX	UINT64_MAX
+#define WEFT_REG_LEN_MAX	((uint64_t)1 << 38)	/* no device pins a longer region */
 
 struct weft_mr_attr {
 	const struct iovec *iov;

@@ -110,7 +110,7 @@ int weft_mr_regv(struct weft_domain *domain, const struct weft_mr_attr *attr, st
 		.region.start = attr->iov_count == 1 ? attr->iov->iov_base : NULL,
 		.region.len = len,
 		.region.access = attr->access,
-		.region.stable = attr->flags & WEFT_REG_STABLE,
+		.region.stable = (attr->flags & WEFT_REG_STABLE) && len <= WEFT_REG_LEN_MAX,
 	};
 	memcpy(mr->iov, attr->iov, attr->iov_count * sizeof(mr->iov[0]));
 	if (!(attr->flags & WEFT_REG_ASYNC))

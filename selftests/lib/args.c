@@ -317,7 +317,7 @@ TEST_F(args, regions)
 	INVALID(weft_mr_regv(domain, NULL, &mr));
 	INVALID(weft_mr_reg(NULL, self, 8, REMOTE_RW, &mr));
 	INVALID(weft_mr_reg(domain, self, 8, REMOTE_RW, NULL));
-	INVALID(weft_mr_reg(domain, self, WEFT_REG_LEN_MAX, REMOTE_RW, &mr));
+	INVALID(weft_mr_reg(domain, self, SIZE_MAX, REMOTE_RW, &mr));
 	EXPECT_EQ(NULL, mr);
 	INVALID(weft_mr_get_key(NULL, &key));
 	INVALID(weft_mr_close(NULL));

@@ -146,7 +146,7 @@ TEST_F(region, a_byte_that_is_not_mapped_is_an_error_and_ends_nothing)
 
 	test_fill(page, PAGE, 1);
 	ASSERT_EQ(0, mprotect(page, PAGE, PROT_READ));
-	ASSERT_EQ(0, weft_mr_reg(self->b.domain, NULL, WEFT_REG_LEN_MAX, REMOTE_RW, &mr));
+	ASSERT_EQ(0, weft_mr_reg(self->b.domain, NULL, SIZE_MAX, REMOTE_RW, &mr));
 	ASSERT_EQ(0, weft_mr_get_key(mr, &key));
 	key = mirrored(key);
 	ASSERT_EQ(-EFAULT, outcome(a, weft_get(a->peer, in, sizeof(in), RAW_UNMAPPED, key, NULL)));
