@@ -13,6 +13,8 @@ obj-m += $(if $(weft-kunit-y),weft-kunit.o)
 endif
 
 ccflags-y += -I$(src)
+# GCC makes a string instruction of a copy whose length has a bound, however short the copy is.
+CFLAGS_kernel/datapath.o := $(call cc-option,-mstringop-strategy=libcall)
 # For <trace/define_trace.h> to find the tracepoints
 CFLAGS_kernel/main.o := -I$(src)/kernel/base
 

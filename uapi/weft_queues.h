@@ -34,12 +34,13 @@
 /* Without a kick they wait until at most this much has come to the receive ring. */
 #define WEFT_COLLECT_BYTES	8192
 /*
- * A timer will drain the queue within WEFT_WATCH_US, so the kick may be put off
- * to let a burst share packets. WEFT_KICK_WATCH starts the timer, which runs
- * for as long as it finds entries.
+ * A timer will drain the queue, so the kick may be put off to let a burst share
+ * packets. WEFT_KICK_WATCH starts the timer, which runs for as long as the burst
+ * does: first after WEFT_WATCH_US, and later every WEFT_WATCH_MAX_US.
  */
 #define WEFT_SQ_WATCHED		(1U << 1)
 #define WEFT_WATCH_US		100
+#define WEFT_WATCH_MAX_US	400
 /*
  * Memory is scarce, by the job's quota or the cgroup's limit. Send small pieces with
  * VC_SEND, which can refuse one VC's bytes without holding up the others'.

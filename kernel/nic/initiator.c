@@ -109,7 +109,7 @@ static void complete_oldest(struct weft_vc *vc, int status)
 		free_block(vc, block);
 }
 
-void weft_initiator_fail(struct weft_vc *vc, int error)
+noinline void weft_initiator_fail(struct weft_vc *vc, int error)
 {
 	if (!weft_rma_awaits_response(vc))
 		return;
@@ -169,7 +169,7 @@ static void take_responses(struct weft_vc *vc, struct weft_span *span)
 	}
 }
 
-void weft_initiator_input(struct weft_vc *vc, struct weft_span *span)
+noinline __flatten void weft_initiator_input(struct weft_vc *vc, struct weft_span *span)
 {
 	struct weft_initiator *in = &vc->wire.rma->initiator;
 	u32 before = in->count;
@@ -203,7 +203,7 @@ static struct weft_request request_for(const struct weft_rma *rma)
 
 static int admit_piece(struct weft_vc *vc, u32 len, u32 window)
 {
-	int err = weft_vc_usable(vc) ?: weft_rma_widen(vc);
+	int err = weft_vc_usable(vc) ?: likely(vc->wire.rma) ? 0 : weft_rma_widen(vc);
 
 	return !err && vc->wire.rma->initiator.bytes + len > window ? -ENOBUFS : err;
 }

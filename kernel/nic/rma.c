@@ -6,7 +6,7 @@
 #include "target.h"
 
 /* Most VCs never need the other two lanes, and idle ones must be small. */
-int weft_rma_widen(struct weft_vc *vc)
+noinline int weft_rma_widen(struct weft_vc *vc)
 {
 	struct weft_rma_state *state;
 

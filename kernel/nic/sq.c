@@ -140,10 +140,10 @@ static int write_entry(struct weft_vc *vc, const void *bytes, u32 len, u8 flags,
 }
 
 /* As write_entry(), for the one-sided operation that @sqe has at @bytes */
-static noinline int write_piece(struct weft_vc *vc, const struct weft_sqe *sqe, const void *bytes,
-				bool silent)
+static int write_piece(struct weft_vc *vc, const struct weft_sqe *sqe, const void *bytes,
+		       bool silent)
 {
-	struct weft_rma rma;
+	struct weft_rma rma __uninitialized;
 	int err;
 
 	if (sqe->flags || sqe->len < sizeof(rma))
@@ -331,8 +331,8 @@ static noinline __flatten unsigned int drain_batch(struct weft_cdm *cdm, u32 rea
 {
 	struct weft_sq *sq = cdm->sq;
 	u32 start = sq->head, step = 0;
+	struct batch batch __uninitialized;
 	unsigned int taken;
-	struct batch batch;
 
 	batch.count = 0;
 	batch.crowded = false;
@@ -346,6 +346,7 @@ static noinline __flatten unsigned int drain_batch(struct weft_cdm *cdm, u32 rea
 	}
 	smp_store_release(&cdm->ctl->sq_head, sq->head); /* D, pairs with A */
 	batch_send(&batch, now);
+	sq->batched |= taken > 1;
 
 	if (unlikely(batch.crowded || sq->starved))
 		tighten(cdm, now);
@@ -512,10 +513,12 @@ static void sq_timer(struct weft_timer *timer, u64 now)
 	spin_lock(&sq->lock);
 	sq->timer.due = 0;
 	if (!sq->closed) {
-		bool found = drain(cdm, now);
+		bool found = drain(cdm, now) || sq->batched;
 
+		sq->batched = false;
+		/* The sender needs its CPU back for long enough to make a batch. */
 		if ((sq->flags & WEFT_SQ_WATCHED) && found) {
-			weft_timer_arm(&sq->timer, weft_now() + WEFT_WATCH_US);
+			weft_timer_arm(&sq->timer, weft_now() + WEFT_WATCH_MAX_US);
 		} else if (sq->flags & WEFT_SQ_WATCHED) {
 			set_flags(cdm, sq->flags & ~WEFT_SQ_WATCHED);
 			drain(cdm, now);

@@ -13,6 +13,7 @@ struct weft_sq {
 	u32 flags;		/* the module's own copy */
 	bool closed;
 	bool starved;		/* the first entry waits for memory */
+	bool batched;		/* a drain has taken several entries, since the timer last fired */
 	u32 overdraft;		/* for its entries, while a close is draining it */
 	u64 stuck;		/* since when the first entry has had to wait */
 	u64 tight;		/* when memory was last found scarce */

@@ -30,18 +30,16 @@ static int begin(struct weft_vc *vc)
 	struct weft_target *t = &vc->wire.rma->target;
 	void *operands;
 
-	t->rma = (struct weft_rma){
-		.op = t->header.op,
-		.flags = t->header.flags & WEFT_RMA_FLAGS,
-		.atomic = t->header.atomic,
-		.type = t->header.type,
-		.len = be32_to_cpu(t->header.len),
-		.key = be64_to_cpu(t->header.key),
-		.addr = be64_to_cpu(t->header.addr),
-		.span = be64_to_cpu(t->header.span),
-		.offset = be64_to_cpu(t->header.offset),
-		.data = be64_to_cpu(t->header.data),
-	};
+	t->rma.op = t->header.op;
+	t->rma.flags = t->header.flags & WEFT_RMA_FLAGS;
+	t->rma.atomic = t->header.atomic;
+	t->rma.type = t->header.type;
+	t->rma.len = be32_to_cpu(t->header.len);
+	t->rma.key = be64_to_cpu(t->header.key);
+	t->rma.addr = be64_to_cpu(t->header.addr);
+	t->rma.span = be64_to_cpu(t->header.span);
+	t->rma.offset = be64_to_cpu(t->header.offset);
+	t->rma.data = be64_to_cpu(t->header.data);
 	t->status = 0;
 	if (weft_rma_check(&t->rma)) {
 		weft_chan_fail(&vc->chan, -EPROTO);
@@ -221,7 +219,7 @@ static int land_put(struct weft_vc *vc, struct weft_cursor *cursor, struct weft_
 }
 
 /* The region is looked up afresh for each part of a put, since it may be closed in between. */
-static int advance(struct weft_vc *vc, struct weft_span *span)
+static int take_payload(struct weft_vc *vc, struct weft_span *span)
 {
 	struct weft_target *t = &vc->wire.rma->target;
 	u32 payload = weft_rma_payload(&t->rma), n = min(span->len, payload - t->done);
@@ -248,14 +246,14 @@ static int step(struct weft_vc *vc, struct weft_span *span)
 	struct weft_target *t = &vc->wire.rma->target;
 
 	if (t->have == sizeof(t->header))
-		return advance(vc, span);
+		return take_payload(vc, span);
 	if (!weft_span_gather(span, &t->header, sizeof(t->header), &t->have))
 		return 0;
-	return begin(vc) ?: advance(vc, span);
+	return begin(vc) ?: take_payload(vc, span);
 }
 
 /* All the requests of a packet or an aggregate are done under one hold of the lock. */
-void weft_target_input(struct weft_vc *vc, struct weft_span *span)
+noinline __flatten void weft_target_input(struct weft_vc *vc, struct weft_span *span)
 {
 	struct weft_target *t = &vc->wire.rma->target;
 
@@ -276,7 +274,7 @@ void weft_target_input(struct weft_vc *vc, struct weft_span *span)
 	weft_space_leave(&vc->cdm->mrs->space);
 }
 
-void weft_target_acked(struct weft_vc *vc)
+noinline void weft_target_acked(struct weft_vc *vc)
 {
 	struct weft_target *t = &vc->wire.rma->target;
 

@@ -12,7 +12,7 @@ static struct kmem_cache *cache __ro_after_init;
 
 int __init weft_vcs_init(void)
 {
-	cache = KMEM_CACHE(weft_vc, SLAB_ACCOUNT);
+	cache = KMEM_CACHE(weft_vc, SLAB_ACCOUNT | SLAB_HWCACHE_ALIGN);
 	return cache ? 0 : -ENOMEM;
 }
 

@@ -105,11 +105,12 @@ static void tick(struct weft_chan *chan, u64 now)
 {
 	struct weft_link *link = chan->link;
 	struct weft_rail *rail = chan->rail;
-	unsigned int timeouts, unanswered;
+	unsigned int n, timeouts, unanswered;
 	u64 search, death = READ_ONCE(chan->transport->death);
 
-	if (!weft_chan_backlog(chan, WEFT_LANE_MESSAGE))
-		weft_sendbuf_purge(&chan->first.out, &chan->payer);
+	for (n = 0; n < WEFT_LANES && chan->arq.lane[n]; n++)
+		if (!weft_chan_backlog(chan, n))
+			weft_sendbuf_purge(&weft_chan_pipe(chan, n)->out, &chan->payer);
 
 	spin_lock(&link->lock);
 	search = rail->cc.search.due;

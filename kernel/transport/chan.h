@@ -60,15 +60,13 @@ struct weft_chan {
 	struct weft_transport *transport;
 	struct weft_link *link;	/* set once, by when it starts, and held */
 	struct weft_rail *rail;	/* that it sends on; under link->lock too */
-	struct weft_payer payer;
 	u64 token;
 	u64 peer_token;
 	struct rhash_head hash;
 	struct list_head waiting;	/* for the window; under link->lock */
 	struct weft_timer timer;
-	u64 expires;		/* fails with ETIMEDOUT then, unless 0 */
 
-	/* What each packet changes lies together, from the end of @arq to the start of @first. */
+	/* What each packet changes is two cache lines, from the end of @arq to the start of @first. */
 	struct weft_arq arq;
 	spinlock_t lock;	/* guards all that is not constant, unless noted */
 	refcount_t ref;
@@ -85,6 +83,8 @@ struct weft_chan {
 	bool unsettled;
 	bool resettle;		/* it becomes unsettled when its timer fires */
 	struct weft_pipe first;
+	struct weft_payer payer;
+	u64 expires;		/* fails with ETIMEDOUT then, unless 0 */
 };
 
 static inline struct weft_pipe *weft_chan_pipe(struct weft_chan *chan, unsigned int lane)

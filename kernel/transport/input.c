@@ -185,10 +185,7 @@ static void release_acked(struct weft_chan *chan)
 	for (n = 0; n < WEFT_LANES && chan->arq.lane[n]; n++) {
 		struct weft_pipe *pipe = weft_chan_pipe(chan, n);
 
-		if (n == WEFT_LANE_MESSAGE || weft_chan_backlog(chan, n))
-			weft_sendbuf_release(&pipe->out, &chan->payer, pipe->lane.una);
-		else
-			weft_sendbuf_purge(&pipe->out, &chan->payer);
+		weft_sendbuf_release(&pipe->out, &chan->payer, pipe->lane.una);
 	}
 	chan->ops->acked(chan);
 }

@@ -223,6 +223,16 @@ static u64 next_visit(const struct weft_chan *chan)
 	return due;
 }
 
+static bool has_chunks(struct weft_chan *chan)
+{
+	unsigned int n;
+
+	for (n = 0; n < WEFT_LANES && chan->arq.lane[n]; n++)
+		if (!list_empty(&weft_chan_pipe(chan, n)->out.chunks))
+			return true;
+	return false;
+}
+
 /*
  * Sets the timer early enough to acknowledge an answer too, and puts it off when it
  * is about to fire for nothing. So a conversation takes no interrupts.
@@ -232,7 +242,7 @@ static noinline void await_answer(struct weft_chan *chan, u64 now)
 	u64 due = weft_sooner(weft_arq_deadline(&chan->arq), chan->expires);
 
 	/* Even if the answer has come already, the timer has a send buffer to free. */
-	if (!due && list_empty(&chan->first.out.chunks))
+	if (!due && !has_chunks(chan))
 		return;
 	due = weft_sooner(due, now + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
 	if (chan->timer.due && chan->timer.due < now + WEFT_ACK_SLACK &&

@@ -117,10 +117,13 @@ static void answer(struct weft_link *link, struct weft_rail *rail, const struct 
 static void take_pong(struct weft_link *link, struct weft_rail *rail, const struct weft_ping *pong,
 		      u64 now)
 {
+	u32 elapsed = (u32)now - be32_to_cpu(pong->stamp);
+
 	if (!weft_flows_ponged(&rail->flows, pong->flow, be32_to_cpu(pong->round)))
 		return;
 	if (!rail->senders || !rail->cc.srtt)
-		weft_cc_sample(&rail->cc, (u32)now - be32_to_cpu(pong->stamp), now);
+		weft_cc_sample(&rail->cc, elapsed, now);
+	rail->cc.ponged = now - min_t(u64, elapsed, now);
 	rail->peer_mtu = be16_to_cpu(pong->mtu);
 	weft_rail_route(&link->chan, rail, pong->flow);
 	weft_rail_answered(link, rail);

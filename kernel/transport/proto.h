@@ -92,24 +92,27 @@ struct weft_queue {
 	u8 contests;		/* trials that have failed lately */
 };
 
+/* What every packet changes comes first. */
 struct weft_cc {
 	u64 heard;		/* when the newest packet known to have arrived was sent */
+	u32 srtt;
+	u32 rttvar;
+	u32 in_flight;
+	bool limited;		/* the window, not the senders, set the pace */
+	bool delivered;		/* some data has been acknowledged */
+	bool no_ecn;		/* the path seems to drop packets that offer it */
+	u8 disorder;		/* rises when packets overtake each other, and falls with losses */
+
 	u64 reduced;		/* when congestion last shrank the window */
 	u64 resume;		/* the window is shut until weft_cc_tick() sees this time */
 	u64 retransmits;
 	u64 peak_until;
 	u32 peak;		/* the longest recent round trip */
-	u32 srtt;
-	u32 rttvar;
 	u32 cwnd;
 	u32 ssthresh;
-	u32 in_flight;
 	u32 clean;		/* bytes acknowledged since @reduced, */
 	u32 spacing;		/* and between the last few reductions, on average */
-	bool limited;		/* the window, not the senders, set the pace */
-	bool delivered;		/* some data has been acknowledged */
-	bool no_ecn;		/* the path seems to drop packets that offer it */
-	u8 disorder;		/* rises when packets overtake each other, and falls with losses */
+	u64 ponged;		/* when the newest PING that was answered left */
 	struct weft_cubic cubic;
 	struct weft_queue queue;
 
@@ -132,6 +135,7 @@ void weft_cc_sample(struct weft_cc *cc, u64 elapsed, u64 now);
 void weft_cc_acked(struct weft_cc *cc, u32 bytes, u64 sent, u64 now);
 bool weft_cc_congested(struct weft_cc *cc, u64 sent, u64 now);
 u32 weft_cc_lull(const struct weft_cc *cc);
+u32 weft_cc_lull_after(const struct weft_cc *cc, u64 sent);
 void weft_cc_ordered(struct weft_cc *cc);
 void weft_cc_reordered(struct weft_cc *cc);
 u32 weft_cc_patience(const struct weft_cc *cc);
@@ -311,6 +315,7 @@ void weft_arq_move(struct weft_arq *arq, struct weft_cc *from, struct weft_cc *t
 void weft_arq_abandon(struct weft_arq *arq, struct weft_cc *cc);
 u64 weft_arq_deadline(const struct weft_arq *arq);
 unsigned int weft_arq_unanswered(const struct weft_arq *arq);
+bool weft_arq_overdue(const struct weft_arq *arq, const struct weft_cc *cc, u64 now);
 bool weft_arq_stalled(const struct weft_arq *arq, u64 limit, u64 now);
 
 /* Receiving: proto_recv.c */

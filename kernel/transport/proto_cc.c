@@ -94,6 +94,18 @@ u32 weft_cc_lull(const struct weft_cc *cc)
 	return 2 * min(cc->peak, PEAK_MAX);
 }
 
+/*
+ * The same for bytes that left at @sent. The round trips of small packets do not say how long
+ * the first window takes on a slow link, unless something has overtaken it.
+ */
+u32 weft_cc_lull_after(const struct weft_cc *cc, u64 sent)
+{
+	if (cc->cwnd == CWND_INITIAL && cc->in_flight > CWND_INITIAL / 2 &&
+	    max(cc->heard, cc->ponged) <= sent)
+		return PEAK_MAX;
+	return weft_cc_lull(cc);
+}
+
 /* A gap was waited for in vain. */
 void weft_cc_ordered(struct weft_cc *cc)
 {

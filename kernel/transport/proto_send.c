@@ -365,6 +365,11 @@ static void fall_silent(struct weft_arq *arq, struct weft_lane *lane, struct wef
 	account(arq, cc);
 }
 
+static bool in_lull(const struct weft_lane *lane, const struct weft_cc *cc, u64 now)
+{
+	return now < lane->progress + weft_cc_lull_after(cc, lane->progress);
+}
+
 static void time_out(struct weft_arq *arq, struct weft_lane *lane, struct weft_cc *cc, u64 now)
 {
 	/* Doubling only every second time, it is not shut out by those who get through. */
@@ -373,7 +378,7 @@ static void time_out(struct weft_arq *arq, struct weft_lane *lane, struct weft_c
 	lane->timeout = now + weft_cc_rto(cc, lane->backoff / 2);
 
 	if (!lane->paused && !lane->sacked.count && lane->unanswered <= WEFT_DOUBT_TIMEOUTS &&
-	    (lane->backoff == 1 || now < lane->progress + weft_cc_lull(cc))) {
+	    (lane->backoff == 1 || in_lull(lane, cc, now))) {
 		lane->unanswered += lane->unanswered < WEFT_DOUBT_TIMEOUTS;
 		ask(arq, lane);
 		return;
@@ -468,6 +473,18 @@ unsigned int weft_arq_unanswered(const struct weft_arq *arq)
 	weft_for_each_lane(arq, n, lane)
 		most = max_t(unsigned int, most, lane->unanswered);
 	return most;
+}
+
+/* Whether a lane has gone unanswered for longer than a slow path or a busy peer explains */
+bool weft_arq_overdue(const struct weft_arq *arq, const struct weft_cc *cc, u64 now)
+{
+	const struct weft_lane *lane;
+	unsigned int n;
+
+	weft_for_each_lane(arq, n, lane)
+		if (lane->unanswered >= WEFT_DOUBT_TIMEOUTS && !in_lull(lane, cc, now))
+			return true;
+	return false;
 }
 
 /* Whether a lane has waited @limit for any reaction. RNR is one. */

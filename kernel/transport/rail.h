@@ -12,12 +12,13 @@
  * link, whose lock guards all that is not constant.
  */
 struct weft_rail {
+	/* In a link's first rail, what every packet changes shares a cache line with the lock. */
+	u64 tx_bytes;
+	u32 senders;		/* channels that are busy on it */
 	struct weft_cc cc;
 	struct weft_flows flows;
 	struct list_head waiters;	/* channels, for the window */
-	u64 tx_bytes;
 	u64 grade;		/* the higher the better, and 0 if no flow works */
-	u32 senders;		/* channels that are busy on it */
 	u32 megabits;
 	u16 peer_mtu;
 	bool tunnel;		/* by the route that was last used */

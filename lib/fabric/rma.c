@@ -3,8 +3,8 @@
 #include "fabric/rma.h"
 #include "fabric/send.h"
 
-static ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg, uint64_t direction,
-			uint16_t flags)
+static wl_hot ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
+			       uint64_t direction, uint16_t flags)
 {
 	struct weft_span spans[WEFT_VECTOR_MAX];
 	struct wf_ep *ep = wf_ep_of(fid);
@@ -213,8 +213,8 @@ static void to_bytes(struct iovec *iov, const struct fi_ioc *ioc, size_t count, 
 		iov[i] = (struct iovec){ ioc[i].addr, bytes(ioc[i].count, size) };
 }
 
-static ssize_t start(struct fid_ep *fid, const struct fi_msg_atomic *msg,
-		     const struct extras *extras, uint16_t flags)
+static wl_hot ssize_t start(struct fid_ep *fid, const struct fi_msg_atomic *msg,
+			    const struct extras *extras, uint16_t flags)
 {
 	struct iovec operands[WEFT_VECTOR_MAX], compare[WEFT_VECTOR_MAX], result[WEFT_VECTOR_MAX];
 	int size = check(msg->datatype, msg->op, extras->form);

@@ -64,7 +64,7 @@ static void run(struct conn *conn, struct list *list)
 	heed(conn, result);
 }
 
-void wl_conn_pump(struct conn *conn)
+wl_noinline void wl_conn_pump(struct conn *conn)
 {
 	if (conn->partial)
 		run(conn, &conn->queue);

@@ -28,7 +28,7 @@ static bool is_answer(int status)
 	       status == -EINVAL || status == -EFAULT;
 }
 
-void wl_piece_done(struct vc *vc, uint64_t cookie, int status)
+wl_hot void wl_piece_done(struct vc *vc, uint64_t cookie, int status)
 {
 	struct conn *conn = wl_conn_of(vc);
 	struct op *op = wl_op_find(conn, cookie);
@@ -99,7 +99,7 @@ static void cut_piece(struct op *op, struct weft_rma *piece)
 	}
 }
 
-static int step_rma(struct op *op)
+static wl_hot int step_rma(struct op *op)
 {
 	struct weft_rma piece;
 
@@ -177,14 +177,18 @@ static int new_rma(struct weft_peer *peer, const struct weft_op *from, uint8_t k
 	op->result.event = fetches ? WEFT_EV_READ : WEFT_EV_WRITE;
 	op->result.flags = from->flags & WEFT_OP_DATA;
 	op->result.data = op->result.flags ? from->data : 0;
-	*rma_of(op) = (struct rma){ .op = kind };
-	memcpy(rma_of(op)->spans, spans, count * sizeof(*spans));
+	rma_of(op)->op = kind;
+	rma_of(op)->atomic = 0;
+	rma_of(op)->type = 0;
+	rma_of(op)->spans[0] = spans[0];
+	if (unlikely(count > 1))
+		memcpy(rma_of(op)->spans, spans, count * sizeof(*spans));
 	return 0;
 }
 
 int wl_put_now(struct weft_peer *peer, const struct weft_op *from, const struct weft_span *span)
 {
-	struct op *op;
+	struct op *op = NULL;
 
 	return new_rma(peer, from, WEFT_RMA_PUT, span->len, 0, span, 1, &op) ?:
 	       wl_op_start(op, step_rma);
@@ -195,7 +199,7 @@ static int transfer(struct weft_peer *peer, const struct weft_op *from, uint8_t 
 {
 	uint32_t flags = RMA_FLAGS | (kind == WEFT_RMA_PUT ? WEFT_OP_DATA | WEFT_OP_INJECT : 0);
 	size_t len, copy;
-	struct op *op;
+	struct op *op = NULL;
 	int err;
 
 	err = peer ? wl_check_op(from, flags, &len) ?: check_spans(spans, count, len, 1) : -EINVAL;
@@ -293,7 +297,7 @@ int weft_atomicv(struct weft_peer *peer, const struct weft_op *from, const struc
 {
 	int size = peer && amo ? weft_atomic_valid(amo->op, amo->type, amo->result_count) : -EINVAL;
 	struct rma *rma;
-	struct op *op;
+	struct op *op = NULL;
 	size_t len;
 	int err;
 

@@ -256,7 +256,7 @@ static wl_noinline int send_later(struct weft_peer *peer, const struct weft_op *
 {
 	bool keep = (from->flags & WEFT_OP_INJECT) && peer->conn &&
 		    is_throttled(peer->conn, from->flags, len);
-	struct op *op;
+	struct op *op = NULL;
 	int err = wl_op_new_outgoing(peer, from, len, keep ? len : 0, &op);
 
 	if (err)

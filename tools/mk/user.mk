@@ -51,11 +51,12 @@ link_libweft = -L$(B)/lib -lweft -Xlinker -rpath='$$ORIGIN/$(1)/lib:$$ORIGIN/$(1
 .PHONY: lib provider tools vm-tools
 .SECONDEXPANSION:
 
-# Only what a small message passes through is optimised as a whole. The functions at
-# which it enters inline all that they can reach there.
-inlined := $(patsubst %,lib/%.c,fabric/cq fabric/match fabric/recv fabric/send stream/io \
-	   msg/cq msg/domain msg/peer msg/progress msg/read msg/recv msg/send \
-	   msg/unexpected path/path path/poll path/local/local path/wire/wire)
+# Only what a small message or put passes through is optimised as a whole. The functions
+# at which it enters inline all that they can reach there.
+inlined := $(patsubst %,lib/%.c,fabric/cq fabric/match fabric/recv fabric/rma fabric/send \
+	   stream/io msg/conn msg/cq msg/domain msg/op msg/peer msg/progress msg/read msg/recv \
+	   msg/rma msg/send msg/unexpected path/path path/poll path/local/local \
+	   path/wire/wire path/common/vc)
 fast_objects = $(call objects,lto,$(filter $(inlined),$(wildcard $(1)))) \
 	       $(call objects,plain,$(filter-out $(inlined),$(wildcard $(1))))
 
