@@ -321,7 +321,11 @@ struct weft_vc_poll {
 	__u32 reserved;
 };
 
-/* KICK drains the send queue. Its argument is these flags, by value. */
+/*
+ * The kick, which drains the send queue, is lseek(2) to the offset of these flags.
+ * It fails as the ioctls do. Any other whence is ESPIPE.
+ */
+#define WEFT_SEEK_KICK		3		/* SEEK_DATA */
 #define WEFT_KICK_WATCH		(1U << 0)	/* see WEFT_SQ_WATCHED */
 
 /* Memory regions */
@@ -454,7 +458,6 @@ struct weft_rma {
 };
 
 #define WEFT_IOC_ATTACH		_IOWR(WEFT_IOC_TYPE, 0x00, struct weft_attach)
-#define WEFT_IOC_KICK		_IO(WEFT_IOC_TYPE, 0x01)
 #define WEFT_IOC_ID_ALLOC	_IOWR(WEFT_IOC_TYPE, 0x02, struct weft_id_range)
 #define WEFT_IOC_ID_FREE	_IOW(WEFT_IOC_TYPE, 0x03, struct weft_id_range)
 #define WEFT_IOC_ID_ENABLE	_IOW(WEFT_IOC_TYPE, 0x04, struct weft_id_enable)

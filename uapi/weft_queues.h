@@ -29,7 +29,7 @@
 
 #include "weft.h"
 
-/* Nobody is polling the send queue, so new entries need WEFT_IOC_KICK. */
+/* Nobody is polling the send queue, so new entries need a kick. */
 #define WEFT_SQ_NEED_KICK	(1U << 0)
 /* Without a kick they wait until at most this much has come to the receive ring. */
 #define WEFT_COLLECT_BYTES	8192

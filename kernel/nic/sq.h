@@ -31,7 +31,7 @@ struct weft_sq {
 void weft_sq_init(struct weft_cdm *cdm, const void *ring, u32 size);
 bool weft_sq_is_neglected(struct weft_cdm *cdm);
 void weft_sq_collect(struct weft_vc *vc);
-int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags);
+int weft_sq_kick(struct weft_cdm *cdm, u64 flags);
 int weft_sq_send(struct weft_cdm *cdm, const struct weft_vc_send *args);
 int weft_sq_flush(struct weft_cdm *cdm);
 int weft_sq_finish(struct weft_cdm *cdm);

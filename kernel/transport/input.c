@@ -159,7 +159,7 @@ static void take_data(struct weft_chan *chan, struct run *run, u64 now)
 
 static void take_acks(struct weft_chan *chan, struct run *run, bool newest, u64 now)
 {
-	struct weft_sack sack[WEFT_LANES * WEFT_SACKS];
+	struct weft_sack sack[WEFT_LANES * WEFT_SACKS] __uninitialized;
 	struct weft_link *link = chan->link;
 	struct weft_cc *cc = &chan->rail->cc;
 	unsigned int sacks = 0;

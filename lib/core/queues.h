@@ -6,6 +6,8 @@
 #ifndef LIB_CORE_QUEUES_H
 #define LIB_CORE_QUEUES_H
 
+#include <unistd.h>
+
 #include "core/device.h"
 
 /* The send queue: see that there is room, write at sq_payload(), submit, and ring. */
@@ -56,7 +58,7 @@ static wl_inline uint32_t sq_ring(const struct device *device)
 /* @flags are WEFT_KICK_*. */
 static wl_inline int sq_kick(const struct device *device, unsigned long flags)
 {
-	return ioctl(device->fd, WEFT_IOC_KICK, flags) ? -errno : 0;
+	return lseek(device->fd, (off_t)flags, WEFT_SEEK_KICK) ? -errno : 0;
 }
 
 static wl_inline bool sq_is_tight(const struct device *device)

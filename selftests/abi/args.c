@@ -75,7 +75,7 @@ FIXTURE_TEARDOWN_PARENT(args)
 }
 
 static const unsigned long cdm_commands[] = {
-	WEFT_IOC_KICK, WEFT_IOC_ID_ALLOC, WEFT_IOC_ID_FREE, WEFT_IOC_ID_ENABLE,
+	WEFT_IOC_ID_ALLOC, WEFT_IOC_ID_FREE, WEFT_IOC_ID_ENABLE,
 	WEFT_IOC_DGRAM_POST, WEFT_IOC_DGRAM_TEST, WEFT_IOC_DGRAM_CANCEL,
 	WEFT_IOC_VC_CONNECT, WEFT_IOC_VC_CLOSE, WEFT_IOC_VC_MAP, WEFT_IOC_VC_WAKE, WEFT_IOC_VC_SEND,
 	WEFT_IOC_VC_PAUSE, WEFT_IOC_LOCALS,
@@ -101,14 +101,12 @@ static bool all_fail(int fd, int error)
 	static char zeros[512];
 
 	for (size_t i = 0; i < ARRAY_SIZE(cdm_commands); i++) {
-		const void *arg = _IOC_SIZE(cdm_commands[i]) ? zeros : NULL;
-
-		if (raw_ioctl(fd, cdm_commands[i], arg) != error) {
+		if (raw_ioctl(fd, cdm_commands[i], zeros) != error) {
 			fprintf(stderr, "# ioctl %#lx: %m\n", cdm_commands[i]);
 			return false;
 		}
 	}
-	return true;
+	return sq_kick(&(struct device){ .fd = fd }, 0) == error;
 }
 
 TEST_F(args, calls_need_a_live_cdm_of_the_callers_own)
@@ -133,7 +131,7 @@ TEST_F(args, unknown_commands_and_unreadable_arguments)
 	EXPECT_EQ(-ENOTTY, raw_ioctl(self->fd, _IO(WEFT_IOC_TYPE, 0xff), NULL));
 	EXPECT_EQ(-ENOTTY, raw_ioctl(self->fd, _IO(WEFT_IOC_TYPE + 1, 1), NULL));
 	EXPECT_EQ(-EINVAL, sq_kick(&self->a.dev, 2));
-	for (size_t i = 1; i < ARRAY_SIZE(cdm_commands); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(cdm_commands); i++)
 		EXPECT_EQ(-EFAULT, raw_ioctl(self->fd, cdm_commands[i], nowhere));
 	for (size_t i = 0; i < ARRAY_SIZE(admin_commands); i++)
 		EXPECT_EQ(-EFAULT, raw_ioctl(self->blank, admin_commands[i], nowhere));
@@ -141,6 +139,7 @@ TEST_F(args, unknown_commands_and_unreadable_arguments)
 	EXPECT_EQ(-EFAULT, raw_ioctl(self->blank, WEFT_IOC_NODE_INFO, nowhere));
 	EXPECT_EQ(-EFAULT, raw_ioctl(self->blank, WEFT_IOC_LIST, nowhere));
 	EXPECT_EQ(-1, read(self->fd, &byte, 1));
+	EXPECT_EQ(-1, lseek(self->fd, 0, SEEK_SET));
 	ASSERT_TRUE(unchanged(self));
 }
 

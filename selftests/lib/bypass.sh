@@ -26,7 +26,7 @@ traced() {
 }
 
 # trace RECEIVER PATH COUNT [polled [one-sided]]: pass the messages from node a, and set sender_calls
-# and other_calls. The sender's are ioctls (16) on its device, which is the
+# and other_calls. The sender's are ioctls (16) and kicks (8) on its device, which is the
 # first to be attached. Any other call between the program's two writes (1) is counted
 # against the receiver, but for those by which it plays the poller, on descriptor 0x63.
 trace() {
@@ -39,8 +39,8 @@ trace() {
 	counts=$(sed -n 's/.*sys_enter: NR //p' "$tracer/trace" | awk '
 		$1 == 16 && $3 ~ /d700,$/ && !device { device = $2 }
 		$1 == 1 && $2 == "(1," && $4 == "4," && counting { print senders + 0, others + 0; exit }
-		$1 == 16 && $2 == "(63," { next }
-		counting { if ($1 == 16 && $2 == device) senders++; else others++ }
+		$1 == 8 && $2 == "(63," { next }
+		counting { if (($1 == 16 || $1 == 8) && $2 == device) senders++; else others++ }
 		$1 == 1 && $2 == "(1," && $4 == "6," && device { counting = 1 }')
 	[ -n "$counts" ] || bail_out "the trace has no end"
 	read -r sender_calls other_calls <<<"$counts"

@@ -59,7 +59,7 @@ static void poll_queue(void)
 	if (load_relaxed(&polled->sq_flags) & WEFT_SQ_NEED_KICK)
 		error(1, 0, "NEED_KICK is back: a send has kicked, or the module's poller is on");
 	if (load_relaxed(&polled->sq_head) != polled->sq_tail &&
-	    ioctl(POLLER_FD, WEFT_IOC_KICK, 0))
+	    lseek(POLLER_FD, 0, WEFT_SEEK_KICK))
 		error(1, errno, "drain the send queue");
 }
 

@@ -134,6 +134,12 @@ static int call(struct fuzz_client *c, unsigned long command, const void *arg)
 	return judge(c, command, raw_ioctl(c->cdm.dev.fd, command, arg));
 }
 
+static void kick(struct fuzz_client *c, uint64_t flags)
+{
+	if (!documented(-sq_kick(&c->cdm.dev, flags)))
+		test_die("a kick failed in a way that the ABI does not have");
+}
+
 /* For an argument with no pointer in it */
 static int spoil_and_call(struct fuzz_client *c, unsigned long command, void *arg)
 {
@@ -243,7 +249,7 @@ static void send_queued(struct fuzz_client *c)
 		c->cdm.dev.sq.tail = load_relaxed(&c->cdm.dev.ctl->sq_tail);
 		raw_sq_push(&c->cdm, &sqe, NULL);
 	}
-	call(c, WEFT_IOC_KICK, (void *)(uintptr_t)(wild(c) ? fuzz_size(63) : fuzz_below(2)));
+	kick(c, wild(c) ? fuzz_size(63) : fuzz_below(2));
 }
 
 static void send_bulk(struct fuzz_client *c)
@@ -295,7 +301,7 @@ static void queue_piece(struct fuzz_client *c, const struct weft_rma *piece)
 	memcpy(bytes, piece, sizeof(*piece));
 	c->cdm.dev.sq.tail = load_relaxed(&c->cdm.dev.ctl->sq_tail);
 	raw_sq_push(&c->cdm, &sqe, bytes);
-	call(c, WEFT_IOC_KICK, NULL);
+	kick(c, 0);
 }
 
 static void one_sided(struct fuzz_client *c)
