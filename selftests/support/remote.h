@@ -55,8 +55,7 @@ static inline struct remote *remote_start(const struct route *route, void (*prep
 			.domain.path = route->path, .ep.name = route_name(route, true, 0),
 		});
 		if (!prepare) {
-			must(weft_mr_reg(side.domain, remote->region, REMOTE_BYTES, REMOTE_RW,
-					 &mr));
+			must(register_stable(&side, remote->region, REMOTE_BYTES, REMOTE_RW, &mr));
 			must(weft_mr_get_key(mr, &remote->key));
 		}
 		remote->name = side.name;

@@ -301,12 +301,24 @@ struct region {
 	uint64_t key;
 };
 
+/* As weft_mr_reg(), with the promise that lets any RDMA device serve the region */
+static inline int register_stable(const struct side *side, void *buf, size_t len, uint32_t access,
+				  struct weft_mr **mr)
+{
+	struct iovec iov = { buf, len };
+	struct weft_mr_attr attr = {
+		.iov = &iov, .iov_count = 1, .access = access, .flags = WEFT_REG_STABLE,
+	};
+
+	return weft_mr_regv(side->domain, &attr, mr);
+}
+
 /* Registers @len bytes of zeros. */
 static inline struct region region_open(const struct side *side, size_t len, uint32_t access)
 {
 	struct region region = { .bytes = blank(len) };
 
-	must(weft_mr_reg(side->domain, region.bytes, len, access, &region.mr));
+	must(register_stable(side, region.bytes, len, access, &region.mr));
 	must(weft_mr_get_key(region.mr, &region.key));
 	region.key = mirrored(region.key);
 	return region;
