@@ -289,6 +289,7 @@ struct op {
 	size_t wanted;		/* a send: where the CTS ends; a receive: where help has got to */
 	struct window window;	/* a send's own, or the one that a receive reads */
 	struct weft_span share;	/* the part of a receive that the sender may write */
+	struct transfer transfer;
 	struct mark mark;	/* for a confirmation or a fence */
 	uint32_t pieces;	/* in flight */
 	uint16_t flags;		/* WEFT_OP_* */

@@ -153,6 +153,7 @@ void wl_op_finish(struct op *op, int status)
 		wl_window_close(&conn->vc, &op->window);
 	else
 		wl_op_unshare(op);
+	wl_transfer_end(&op->transfer);
 	ep->sends -= outgoing;
 	ep->kept -= op->kept;
 	ep->domain->paths.worked = true;
@@ -177,7 +178,10 @@ int wl_op_piece(struct op *op, struct weft_rma *piece, const struct window *wind
 	int err;
 
 	piece->cookie = op->ticket;
-	err = wl_path_piece(vc, piece, window, op->flags);
+	if (piece->op <= WEFT_RMA_GET && piece->len)
+		op->transfer.left = min_size(wl_iov_at(op->iov, op->moved).iov_len,
+					     op->len - op->moved);
+	err = wl_path_piece(vc, piece, window, &op->transfer, op->flags);
 	if (!err) {
 		op->moved += piece->len;
 		op->pieces += !vc->path->immediate;

@@ -238,7 +238,7 @@ static struct conn *new_conn(struct weft_peer *peer)
 		conn->peer = peer;
 		conn->ep = peer->ep;
 		wl_vc_init(&conn->vc, &peer->ep->domain->paths,
-			   peer->ep->slot != WEFT_COUNTER_NONE);
+			   peer->ep->slot != WEFT_COUNTER_NONE, peer->ep->dscp);
 	}
 	return conn;
 }

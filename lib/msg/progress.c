@@ -24,24 +24,18 @@
 #define SPIN_MAX	1024U	/* polls before a wait sleeps */
 #define CROWD_CHECK	64U	/* yields */
 
-static bool acked(struct vc *vc)
+static void acked(struct vc *vc)
 {
 	struct op *op;
 
 	while ((op = list_first(&wl_conn_of(vc)->unconfirmed, struct op)) &&
 	       wl_path_has_arrived(vc, &op->mark))
 		wl_op_finish(op, 0);
-	return op;
 }
 
 static bool is_quiet(struct vc *vc)
 {
 	return !wl_conn_of(vc)->replies.first && !wl_conn_of(vc)->partial;
-}
-
-static bool is_full(struct paths *paths, size_t slack)
-{
-	return wl_pool_used(wl_domain_of(paths)) >= wl_domain_of(paths)->pool.limit + slack;
 }
 
 const struct upcalls wl_upcalls = {
@@ -55,7 +49,6 @@ const struct upcalls wl_upcalls = {
 	.schedule = wl_schedule,
 	.say = wl_say,
 	.is_quiet = is_quiet,
-	.is_full = is_full,
 };
 
 /* A connection's turn. It may be gone on return. */

@@ -326,7 +326,7 @@ static int take_frame(struct conn *conn, const struct long_frame *frame, const u
 	case FRAME_GAP:
 		return frame->head.len ? -EPROTO : wl_gap_take(conn);
 	case FRAME_VERBS:
-		return wl_path_take_note(&conn->vc, frame, len);
+		return wl_path_take_note(&conn->vc, frame);
 	default:
 		return wl_take_reply(conn, frame);
 	}
@@ -413,7 +413,7 @@ static wl_noinline size_t take_any(struct conn *conn, const uint8_t *bytes, size
 {
 	if (conn->vc.state == VC_BROKEN)
 		return len;
-	if (conn->behind)
+	if (conn->behind || conn->vc.diverted)
 		return 0;
 	return conn->remaining ? take_payload(conn, bytes, len) : take_header(conn, bytes, len);
 }

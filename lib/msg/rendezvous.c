@@ -130,7 +130,7 @@ static int put(const struct op *op, const struct weft_span *share, size_t at, si
 		piece.source = (uintptr_t)part.iov_base;
 		piece.offset = at - share->addr;
 		piece.len = min_size(part.iov_len, end - at);
-		err = wl_path_piece(&op->conn->vc, &piece, &window, 0);
+		err = wl_path_piece(&op->conn->vc, &piece, &window, NULL, 0);
 	}
 	return err;
 }

@@ -41,7 +41,7 @@ int wl_paths_open(struct paths *paths, const struct weft_domain_attr *attr,
 	err = choose_path(&paths->wanted);
 	if (VERBS_BUILT && !err && (!paths->wanted || paths->wanted == WEFT_VIA_VERBS))
 		err = wl_verbs_init(paths);
-	if (err || paths->nic || paths->wanted != WEFT_VIA_VERBS)
+	if (err || paths->nics || paths->wanted != WEFT_VIA_VERBS)
 		return err ?: wl_device_open(&paths->device, attr, &attach);
 	wl_log(WL_LOG_ERROR, "the verbs path needs an RDMA device and libibverbs");
 	return -EOPNOTSUPP;
@@ -49,19 +49,20 @@ int wl_paths_open(struct paths *paths, const struct weft_domain_attr *attr,
 
 void wl_paths_close(struct paths *paths)
 {
-	if (has_nic(paths))
-		wl_verbs_destroy(paths->nic);
+	if (has_nics(paths))
+		wl_verbs_destroy(paths->nics);
 	if (paths->device.ctl)
 		wl_device_close(&paths->device);
 	free(paths->vcs);
 }
 
-void wl_vc_init(struct vc *vc, struct paths *paths, bool counted)
+void wl_vc_init(struct vc *vc, struct paths *paths, bool counted, uint8_t dscp)
 {
 	vc->paths = paths;
 	vc->state = VC_CONNECTING;
 	vc->tally = &vc->own_tally;
 	vc->counted = counted;
+	vc->dscp = dscp;
 }
 
 static int make_slot(struct paths *paths, uint32_t handle)
@@ -158,7 +159,7 @@ void wl_vc_start(struct vc *vc, uint64_t node)
 	bool forced = vc->paths->wanted == WEFT_VIA_VERBS;
 
 	vc->state = VC_OPEN;
-	if (has_nic(vc->paths) && vc->via == WEFT_VIA_WIRE &&
+	if (has_nics(vc->paths) && vc->via == WEFT_VIA_WIRE &&
 	    (forced || node != vc->paths->device.node)) {
 		vc->setting_up = forced;
 		if (wl_verbs_start(vc, forced) && forced)
@@ -167,25 +168,35 @@ void wl_vc_start(struct vc *vc, uint64_t node)
 }
 
 /* Even a library that has no verbs must decline them. */
-int wl_path_take_note(struct vc *vc, const struct long_frame *frame, size_t more)
+static int take_hello(struct vc *vc, const struct long_frame *hello)
+{
+	struct long_frame no = wl_verbs_note(VERBS_LEAVE, 0);
+
+	if (vc->greeted)
+		return -EPROTO;
+	if (has_nics(vc->paths) && !vc->proposed)
+		wl_verbs_start(vc, wl_verbs_is_forced(hello));
+	if (!vc->verbs && wl_vc_say(vc, &no))
+		return WAIT_RETRY;
+	vc->greeted = true;
+	return 0;
+}
+
+int wl_path_take_note(struct vc *vc, const struct long_frame *frame)
 {
 	uint8_t note = frame->head.kind;
 	int err;
 
-	if (vc->via == WEFT_VIA_LOCAL || frame->head.len || (note == VERBS_HELLO && vc->greeted) ||
-	    (note == VERBS_SWITCH && (!vc->verbs || vc->switched)))
+	if (vc->via == WEFT_VIA_LOCAL || frame->head.len)
 		return -EPROTO;
-	if (note == VERBS_HELLO && !vc->paths->nic && wl_verbs_say(vc, VERBS_DECLINE))
-		return WAIT_RETRY;
-	vc->greeted |= note == VERBS_HELLO;
-	if (note == VERBS_SWITCH) {
-		vc->switched = true;
-		wl_vc_schedule(vc);
-		return more ? -EPROTO : 0;
-	}
-
-	err = has_nic(vc->paths) ? wl_verbs_take_note(vc, frame) : 0;
-	return !err && note == VERBS_DECLINE && vc->setting_up ? -EXDEV : err;
+	err = note == VERBS_HELLO ? take_hello(vc, frame) : 0;
+	if (err)
+		return err;
+	/* The peer may not have heard yet that this end has given up. */
+	if (!has_qp(vc))
+		return note == VERBS_SWITCH ? -EPROTO : 0;
+	err = wl_verbs_take_note(vc, frame);
+	return !err && note == VERBS_LEAVE && vc->setting_up ? -EXDEV : err;
 }
 
 enum weft_path wl_vc_via(const struct vc *vc)

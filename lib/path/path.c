@@ -72,20 +72,26 @@ struct mark wl_path_mark(struct vc *vc, bool confirm)
 	return (struct mark){ .wire = vc->wire.sent };
 }
 
+/* Bytes that were written to the verbs path may have been sent again by the wire. */
+static uint32_t wire_mark(const struct vc *vc, const struct mark *mark)
+{
+	return mark->on_verbs && !on_verbs(vc) ? vc->returned_at : mark->wire;
+}
+
 bool wl_path_has_arrived(const struct vc *vc, const struct mark *mark)
 {
 	if (on_verbs(vc) && mark->on_verbs)
 		return wl_verbs_has_arrived(vc, mark->verbs);
-	return vc->via == WEFT_VIA_LOCAL || has_reached(vc->wire.acked, mark->wire);
+	return vc->via == WEFT_VIA_LOCAL || has_reached(vc->wire.acked, wire_mark(vc, mark));
 }
 
 int wl_path_fence(struct vc *vc, const struct mark *mark)
 {
-	int err = on_verbs(vc) ? wl_verbs_fence(vc, mark->verbs) : 0;
+	int err = on_verbs(vc) && mark->on_verbs ? wl_verbs_fence(vc, mark->verbs) : 0;
 
-	if (vc->via == WEFT_VIA_LOCAL || has_reached(vc->wire.acked, mark->wire))
+	if (vc->via == WEFT_VIA_LOCAL || has_reached(vc->wire.acked, wire_mark(vc, mark)))
 		return err;
-	wl_wire_ask(vc, mark->wire);
+	wl_wire_ask(vc, wire_mark(vc, mark));
 	return WAIT_EVENT;
 }
 
@@ -115,7 +121,7 @@ void wl_window_close(struct vc *vc, struct window *window)
 	if (!window->len)
 		return;
 	if (VERBS_BUILT && window->rdma)
-		wl_verbs_window_close(window);
+		wl_verbs_deregister(window->registration);
 	else
 		wl_unpin(&paths->device, window->key);
 	paths->window_bytes -= window->len;
@@ -132,7 +138,7 @@ void wl_path_expect(struct vc *vc, size_t len)
 	struct paths *paths = vc->paths;
 
 	if (len >= AWAIT_MIN && vc->via == WEFT_VIA_WIRE && !paths->local.hot_count &&
-	    !paths->nic) {
+	    !paths->nics) {
 		store_relaxed(&paths->wire.awaited, vc->handle);
 		store_relaxed(&paths->wire.awaits, AWAITS_MAX);
 	}
@@ -170,10 +176,10 @@ static int piece_by_module(struct vc *vc, struct weft_rma *piece, const struct w
 }
 
 int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window,
-		  uint32_t flags)
+		  struct transfer *transfer, uint32_t flags)
 {
 	struct paths *paths = vc->paths;
-	int err = window && window->rdma ? -EPROTO : VERBS_PASS;
+	int err = VERBS_PASS;
 
 	/* A VC with none in flight is not made to wait for others that are stalled. */
 	if (vc->pieces == VC_PIECES_MAX || (paths->pieces >= PIECES_MAX && vc->pieces))
@@ -181,9 +187,9 @@ int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *wi
 
 	piece->vc = vc->handle;
 	if (has_qp(vc))
-		err = wl_verbs_piece(vc, piece, window);
+		err = wl_verbs_piece(vc, piece, window, transfer);
 	if (err == VERBS_PASS)
-		err = piece_by_module(vc, piece, window, flags);
+		err = window && window->rdma ? -ENOMEM : piece_by_module(vc, piece, window, flags);
 	if (err == -EAGAIN)
 		return vc->pieces ? WAIT_EVENT : WAIT_RETRY;
 	if (err)
@@ -197,6 +203,12 @@ int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *wi
 	return 0;
 }
 
+void wl_transfer_end(struct transfer *transfer)
+{
+	if (VERBS_BUILT && transfer->registrations)
+		wl_verbs_deregister(transfer->registrations);
+}
+
 /* On the other paths a write needs no system call, so a put has none to save. */
 bool wl_path_favours_puts(const struct vc *vc)
 {
@@ -205,12 +217,12 @@ bool wl_path_favours_puts(const struct vc *vc)
 
 void wl_region_add(struct paths *paths, struct region *region)
 {
-	if (has_nic(paths))
-		wl_verbs_region_add(paths->nic, region);
+	if (has_nics(paths))
+		wl_verbs_region_add(paths->nics, region);
 }
 
 void wl_region_remove(struct paths *paths, struct region *region)
 {
-	if (has_nic(paths))
-		wl_verbs_region_remove(paths->nic, region);
+	if (has_nics(paths))
+		wl_verbs_region_remove(paths->nics, region);
 }

@@ -19,8 +19,11 @@ int wl_paths_open(struct paths *paths, const struct weft_domain_attr *attr,
 		  const struct upcalls *up);
 void wl_paths_close(struct paths *paths);
 
-/* @vc is zeroed. @counted: its endpoint counts the one-sided operations that reach it. */
-void wl_vc_init(struct vc *vc, struct paths *paths, bool counted);
+/*
+ * @vc is zeroed. @counted: its endpoint counts the one-sided operations that reach it.
+ * @dscp is the endpoint's, as in struct weft_id_enable.
+ */
+void wl_vc_init(struct vc *vc, struct paths *paths, bool counted, uint8_t dscp);
 /*
  * Starts a connect from @id. A contact with one address may have a node of 0, for whichever
  * answers. If memory is short, the VC gets no handle and is scheduled.
@@ -78,9 +81,12 @@ void wl_path_expect(struct vc *vc, size_t len);
 /*
  * Starts @piece, on a region or else on the peer's @window. Unless the path is immediate,
  * 0 is followed by the upcall "piece_done". ENOMEM: @window is of no use; write the bytes.
+ * The pieces of an operation share a @transfer, which starts zeroed. An immediate path needs none.
  */
 int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window,
-		  uint32_t flags);
+		  struct transfer *transfer, uint32_t flags);
+/* For when no piece of @transfer is in flight any more */
+void wl_transfer_end(struct transfer *transfer);
 /* Whether a put moves a few KiB more cheaply than a write does */
 bool wl_path_favours_puts(const struct vc *vc);
 void wl_region_add(struct paths *paths, struct region *region);
@@ -103,8 +109,8 @@ void wl_paths_sweep(struct paths *paths);
 
 /* A scheduled VC's turn. Returns whether input is left, having arranged to go on. */
 bool wl_path_service(struct vc *vc);
-/* Takes a FRAME_VERBS, which @more bytes follow. An error is to end the VC. */
-int wl_path_take_note(struct vc *vc, const struct long_frame *frame, size_t more);
+/* Takes a FRAME_VERBS. An error is to end the VC. */
+int wl_path_take_note(struct vc *vc, const struct long_frame *frame);
 
 /* Sends what was put off, and has the descriptors report what comes. It may schedule VCs. */
 void wl_paths_prepare_sleep(struct paths *paths);

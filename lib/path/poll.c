@@ -42,17 +42,26 @@ static void take_close(struct vc *vc, const struct weft_rx_close *close)
 	}
 }
 
-/* Messages that the put was fenced behind may have come by a mailbox or a queue pair. */
+/* Messages that a put was fenced behind may have come by a queue pair, */
+static bool pass_write(struct vc *vc, const struct weft_rx_write *write)
+{
+	return !(is_switched(vc) && wl_verbs_catch_up(vc)) && vc->paths->up->written(vc, write);
+}
+
+/* or by a mailbox. */
 static bool take_write(struct vc *vc, const struct weft_rx_write *write)
 {
-	if (vc->via == WEFT_VIA_LOCAL) {
+	if (vc->via == WEFT_VIA_LOCAL)
 		wl_local_read(vc, true);
-	} else if (has_qp(vc) && vc->switched && vc->state != VC_BROKEN) {
-		wl_verbs_poll(vc->paths->nic);
-		wl_verbs_service(vc);
-	}
-	return (!vc->backlog.first && vc->paths->up->written(vc, write)) ||
-	       wl_backlog_add(vc, write, 0);
+	return (!vc->backlog.first && pass_write(vc, write)) || wl_backlog_add(vc, write, 0);
+}
+
+/* What the wire brings while the peer's stream is on the verbs path is that stream's return. */
+static size_t pass_bytes(struct vc *vc, const uint8_t *bytes, size_t len)
+{
+	size_t taken = is_switched(vc) ? wl_verbs_take_wire(vc, bytes, len) : 0;
+
+	return vc->switched ? taken : taken + vc->paths->up->input(vc, bytes + taken, len - taken);
 }
 
 /* The two kinds of entry in the receive ring. Each returns whether the entry is finished with. */
@@ -78,9 +87,7 @@ static wl_inline bool take_data(struct paths *paths, const struct weft_rxe *entr
 	struct vc *vc = wl_vc_at(paths, entry->vc);
 
 	if (likely(vc)) {
-		if (unlikely(vc->switched))
-			wl_vc_fail(vc, -EPROTO);
-		if (likely(!vc->backlog.first))
+		if (likely(!vc->backlog.first && !vc->switched))
 			taken = input(vc, bytes, len);
 		if (unlikely(taken < len) && !wl_backlog_add(vc, bytes + taken, len - taken)) {
 			paths->rx_taken += taken;
@@ -105,8 +112,8 @@ bool wl_paths_poll(struct paths *paths, input_fn *input)
 		left -= rx_release(&paths->device, entry);
 		paths->worked = true;
 	}
-	if (has_nic(paths))
-		wl_verbs_poll(paths->nic);
+	if (has_nics(paths))
+		wl_verbs_poll(paths->nics);
 	return left;
 }
 
@@ -131,8 +138,8 @@ void wl_paths_attend(struct paths *paths)
 
 void wl_paths_end(struct paths *paths)
 {
-	if (has_nic(paths))
-		wl_verbs_flush(paths->nic);
+	if (has_nics(paths))
+		wl_verbs_flush(paths->nics);
 	paths->polling = false;
 	if (unlikely(paths->wire.kick))
 		wl_wire_flush(paths, false);
@@ -145,13 +152,15 @@ void wl_paths_sweep(struct paths *paths)
 
 bool wl_path_service(struct vc *vc)
 {
-	bool left = wl_backlog_read(vc);
+	bool left = wl_backlog_read(vc, pass_bytes, pass_write);
 
 	if (vc->via == WEFT_VIA_LOCAL)
 		return wl_local_read(vc, false) || left;
+	if (has_qp(vc))
+		left |= wl_verbs_service(vc);
 	if (vc->wire.confirming && vc->state == VC_OPEN)
 		wl_wire_ask(vc, vc->wire.wanted);
-	return (has_qp(vc) && wl_verbs_service(vc)) || left;
+	return left;
 }
 
 /* Waiting */
@@ -161,8 +170,8 @@ void wl_paths_prepare_sleep(struct paths *paths)
 {
 	wl_local_sweep(paths, true);
 	wl_wire_flush(paths, true);
-	if (has_nic(paths))
-		wl_verbs_arm(paths->nic);
+	if (has_nics(paths))
+		wl_verbs_arm(paths->nics);
 }
 
 /* A sender that misses the flag has set the bell's summary, which poll(2) reports. */
@@ -176,5 +185,5 @@ void wl_paths_set_asleep(struct paths *paths, bool asleep)
 
 int wl_paths_fd(const struct paths *paths)
 {
-	return has_nic(paths) ? wl_verbs_fd(paths->nic) : -1;
+	return has_nics(paths) ? wl_verbs_fd(paths->nics) : -1;
 }

@@ -107,25 +107,25 @@ static void drop_first(struct vc *vc)
 }
 
 /* Returns whether all of @parcel was taken. */
-static bool take(struct vc *vc, struct parcel *parcel)
+static bool take(struct vc *vc, struct parcel *parcel, input_fn *input, written_fn *written)
 {
 	size_t taken;
 
 	if (!parcel->len)
-		return vc->paths->up->written(vc, (const struct weft_rx_write *)parcel->bytes);
-	taken = vc->paths->up->input(vc, (const uint8_t *)parcel->bytes + parcel->taken,
-				     parcel->len - parcel->taken);
+		return written(vc, (const struct weft_rx_write *)parcel->bytes);
+	taken = input(vc, (const uint8_t *)parcel->bytes + parcel->taken,
+		      parcel->len - parcel->taken);
 	vc->paths->worked |= taken > 0;
 	parcel->taken += taken;
 	return parcel->taken == parcel->len;
 }
 
-bool wl_backlog_read(struct vc *vc)
+bool wl_backlog_read(struct vc *vc, input_fn *input, written_fn *written)
 {
 	if (likely(!vc->backlog.first))
 		return false;
 	do {
-		if (!take(vc, list_first(&vc->backlog, struct parcel))) {
+		if (!take(vc, list_first(&vc->backlog, struct parcel), input, written)) {
 			wl_vc_retry(vc);
 			return true;
 		}

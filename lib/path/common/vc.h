@@ -77,12 +77,16 @@ struct vc {
 	bool has_peer_tally:1;
 	bool all_acked:1;	/* when the VC closed, the peer's node had all of the stream */
 	bool counted:1;		/* this end's endpoint counts one-sided operations */
+	bool diverted:1;	/* the bytes behind the last frame are not frames: take no more */
 
 	/* The rest is for lib/path alone. */
-	bool greeted:1;		/* the peer has proposed the verbs path */
-	bool switched:1;	/* the peer's stream has moved to the verbs path */
+	bool proposed:1;	/* this end has proposed the verbs path, */
+	bool greeted:1;		/* and the peer has */
+	bool switched:1;	/* the peer's stream is on the verbs path */
 	uint8_t via;		/* enum weft_path */
+	uint8_t dscp;		/* as in struct weft_id_enable */
 	uint16_t pieces;	/* of one-sided operations, in flight */
+	uint32_t returned_at;	/* where on the wire the bytes end that the verbs path gave back */
 	struct list backlog;	/* input that could not be taken when it came */
 	union {
 		struct mailbox *mailbox;
@@ -93,18 +97,19 @@ struct vc {
 
 /* Returns how many of the bytes it took. The rest are passed again, before any others. */
 typedef size_t input_fn(struct vc *vc, const uint8_t *bytes, size_t len);
+/* A peer's put with remote data has landed. Returns false to be told again later. */
+typedef bool written_fn(struct vc *vc, const struct weft_rx_write *write);
 
 /* The only ways in which lib/path calls the layer above */
 struct upcalls {
 	input_fn *input;
-	/* A peer's put with remote data has landed. Returns false to be told again later. */
-	bool (*written)(struct vc *vc, const struct weft_rx_write *write);
+	written_fn *written;
 	/* The module has opened @handle; see wl_vc_open(). Returns 0 or WAIT_RETRY. */
 	int (*opened)(struct paths *paths, uint32_t handle, const struct weft_rx_open *open);
 	/* A connect has ended, because the two ids have a VC already. The peer is on @node. */
 	void (*redundant)(struct vc *vc, uint64_t node);
-	/* The peer has more of the stream. Returns whether any write still awaits that. */
-	bool (*acked)(struct vc *vc);
+	/* The peer has more of the stream. */
+	void (*acked)(struct vc *vc);
 	void (*piece_done)(struct vc *vc, uint64_t cookie, int status);
 	/* Precedes the end of a piece that could not read its window, from @offset on. */
 	void (*window_lost)(struct vc *vc, uint64_t cookie, size_t offset);
@@ -114,8 +119,6 @@ struct upcalls {
 	int (*say)(struct vc *vc, const struct long_frame *frame);
 	/* Whether no control frame is queued, and no frame is half written */
 	bool (*is_quiet)(struct vc *vc);
-	/* Whether unexpected messages and backlogs exceed their limit by @slack bytes */
-	bool (*is_full)(struct paths *paths, size_t slack);
 };
 
 /* All the paths of one domain */
@@ -144,7 +147,7 @@ struct paths {
 		uint32_t awaited;	/* the VC on which bulk data is expected, */
 		uint32_t awaits;	/* and how often that may yet be waited for in vain */
 	} wire;
-	struct nic *nic;	/* NULL if there is no RDMA device */
+	struct nics *nics;	/* NULL if there is no RDMA device */
 };
 
 /* A place in a VC's outgoing stream */
@@ -159,8 +162,15 @@ struct window {
 	uint64_t addr;
 	uint64_t len;		/* 0 if there is no window */
 	uint64_t key;
-	void *registration;	/* at the end that made it, with @rdma */
+	struct registration *registration;	/* at the end that made it, with @rdma */
 	bool rdma;		/* the key is the RDMA device's, not the module's */
+};
+
+/* This end's buffers in one operation, which an RDMA device may have to be given */
+struct transfer {
+	size_t left;		/* to move in the buffer of the next piece, from that piece on */
+	struct registration *registrations;
+	bool refused;		/* the device will not have them */
 };
 
 /* A region that the module knows, and that the verbs path may register a second time */
@@ -172,7 +182,7 @@ struct region {
 	uint32_t access;	/* WEFT_ACCESS_* */
 	bool stable;		/* the program has promised not to replace its pages */
 	bool counted;		/* a counter is bound to it */
-	void *registration;
+	struct registration *registrations;
 	struct hash_node node;
 };
 
@@ -228,7 +238,7 @@ void wl_vc_piece_done(struct vc *vc, uint64_t cookie, int status);
 /* Returns false if there is no memory. With a @len of 0, @from is a struct weft_rx_write. */
 bool wl_backlog_add(struct vc *vc, const void *from, size_t len);
 /* Returns whether some is left, having arranged to go on. */
-bool wl_backlog_read(struct vc *vc);
+bool wl_backlog_read(struct vc *vc, input_fn *input, written_fn *written);
 void wl_backlog_drop(struct vc *vc);
 
 #endif /* LIB_PATH_COMMON_VC_H */

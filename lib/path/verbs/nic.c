@@ -1,41 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* A domain's RDMA device: choosing it, making its shared queues, and taking completions. */
+/* A domain's RDMA devices: opening them, taking their completions, and seeing them go. */
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <poll.h>
+#include <linux/netlink.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "path/verbs/state.h"
 
-#define CQES_PER_VC	(SENDS + PIECES)
+#define CQES_PER_VC	(SENDS + RECEIVES + PIECES)
 #define REAP_BATCH	16
-#define FLUSH_MS	20
-#define LOOK_MS		500
-#define EVENT_PERIOD	65536U	/* idle polls, or 1,024 busy ones, between looks at events */
-#define ANY		(-1)
+#define LOOK_POLLS	64U	/* between looks at the clock, */
+#define LOOK_MS		10	/* and between looks at the devices' events */
 #define LOAD(name)	{ "ibv_" #name, (void **)&wl_ibv.name },
 
 struct ibv_calls wl_ibv;
 static bool loaded;
-
-/* What WEFT_RDMA=DEVICE[:PORT[:GID]] leaves open, and what the route says */
-struct wish {
-	char device[IBV_SYSFS_NAME_MAX];
-	int port;
-	int gid_index;
-	bool soft;
-	uint8_t source[16];
-};
 
 static void load(void)
 {
 	const struct {
 		const char *name;
 		void **pointer;
-	} calls[] = { IBV_CALLS(LOAD) { "_ibv_query_gid_ex", (void **)&wl_ibv.query_gid } };
+	} calls[] = {
+		IBV_CALLS(LOAD) { "_ibv_query_gid_table", (void **)&wl_ibv.query_gid_table }
+	};
 	void *library = dlopen("libibverbs.so.1", RTLD_NOW);
 
 	loaded = library;
@@ -64,277 +57,208 @@ static bool has_device(void)
 	return count;
 }
 
-/* Returns what follows ":NUMBER", or @text if that is not how it starts. */
-static const char *read_index(const char *text, int *index)
-{
-	unsigned long value;
-	char *end;
-
-	if (text[0] != ':' || text[1] < '0' || text[1] > '9')
-		return text;
-	value = strtoul(text + 1, &end, 10);
-	*index = (int)value;
-	return value > UINT8_MAX ? text : end;
-}
-
-static int read_override(struct wish *wish)
-{
-	const char *text = getenv("WEFT_RDMA") ?: "";
-	size_t len = strcspn(text, ":");
-
-	wish->soft |= len > 0;
-	if (len < sizeof(wish->device) && !*read_index(read_index(text + len, &wish->port),
-						       &wish->gid_index)) {
-		memcpy(wish->device, text, len);
-		return 0;
-	}
-	wl_log(WL_LOG_ERROR, "WEFT_RDMA=%s is not DEVICE[:PORT[:GID_INDEX]] or off", text);
-	return -EINVAL;
-}
-
-/*
- * A RoCE v2 GID is an IP address, so the route names it. An InfiniBand port does not
- * depend on the route, but one that fits the route is better. 0 is no fit at all.
- */
-static int score(const struct wish *wish, const struct ibv_gid_entry *entry)
-{
-	if (wish->gid_index != ANY)
-		return entry->gid_index == (uint32_t)wish->gid_index;
-	if (entry->gid_type == IBV_GID_TYPE_IB)
-		return !entry->gid_index;
-	if (entry->gid_type != IBV_GID_TYPE_ROCE_V2 || wl_ip_is_link_local(entry->gid.raw))
-		return 0;
-	if (!memcmp(entry->gid.raw, wish->source, sizeof(wish->source)))
-		return 2;
-	return wish->device[0] && wl_ip_is_v4(entry->gid.raw) == wl_ip_is_v4(wish->source);
-}
-
-static void search_port(struct ibv_context *context, uint8_t port, const struct wish *wish,
-			struct outlet *outlet, int *best)
-{
-	struct ibv_port_attr attr = {};
-	struct ibv_gid_entry entry;
-
-	if (wl_ibv.query_port(context, port, (void *)&attr) || attr.state != IBV_PORT_ACTIVE)
-		return;
-	for (int i = 0; i < attr.gid_tbl_len && i <= UINT8_MAX && *best < 2; i++) {
-		if (wl_ibv.query_gid(context, port, i, &entry, 0, sizeof(entry)) ||
-		    score(wish, &entry) <= *best)
-			continue;
-		*best = score(wish, &entry);
-		*outlet = (struct outlet){
-			.port = port,
-			.gid_index = i,
-			.mtu = attr.active_mtu,
-			.ethernet = attr.link_layer == IBV_LINK_LAYER_ETHERNET,
-			.lid = attr.lid,
-			.gid = entry.gid,
-		};
-	}
-}
-
-/* Returns whether it has found something better than *@best. */
-static bool search(struct ibv_context *context, const struct wish *wish, struct outlet *outlet,
-		   int *best)
-{
-	struct ibv_device_attr attr;
-	int before = *best;
-
-	if (wl_ibv.query_device(context, &attr) || (attr.vendor_id == SOFT_VENDOR && !wish->soft))
-		return false;
-	for (int port = 1; port <= attr.phys_port_cnt; port++)
-		if (wish->port == ANY || wish->port == port)
-			search_port(context, port, wish, outlet, best);
-	return *best > before;
-}
-
-/* Keeps to *@chosen if that is set, and otherwise sets it. ENODEV: there is no suitable port. */
-static int choose(const uint8_t peer_ip[16], bool soft, struct ibv_context **chosen,
-		  struct outlet *outlet)
-{
-	struct wish wish = { .port = ANY, .gid_index = ANY, .soft = soft };
-	int best = 0, err = read_override(&wish);
-	struct ibv_device **list;
-
-	if (err)
-		return err;
-	wl_route_source(peer_ip, wish.source);
-	if (*chosen)
-		return search(*chosen, &wish, outlet, &best) ? 0 : -ENODEV;
-
-	list = wl_ibv.get_device_list(NULL);
-	for (struct ibv_device **device = list; device && *device; device++) {
-		struct ibv_context *context, *loser;
-
-		if ((*device)->transport_type != IBV_TRANSPORT_IB ||
-		    (wish.device[0] && strcmp(wish.device, (*device)->name) != 0))
-			continue;
-		context = wl_ibv.open_device(*device);
-		loser = context;
-		if (context && search(context, &wish, outlet, &best)) {
-			loser = *chosen;
-			*chosen = context;
-		}
-		if (loser)
-			wl_ibv.close_device(loser);
-	}
-	if (list)
-		wl_ibv.free_device_list(list);
-	return *chosen ? 0 : -ENODEV;
-}
-
-/* The device's queues */
-
 int wl_verbs_init(struct paths *paths)
 {
-	struct nic *nic;
+	struct settings settings;
+	struct nics *nics;
 
-	if (!has_device())
+	if (!has_device() || !wl_settings_read(&settings))
 		return 0;
-	nic = calloc(1, sizeof(*nic));
-	if (!nic)
+	nics = calloc(1, sizeof(*nics));
+	if (!nics)
 		return -ENOMEM;
-	nic->paths = paths;
-	wl_hash_init(&nic->regions, wl_verbs_region_code, NULL);
-	nic->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	paths->nic = nic;
-	return nic->epoll_fd < 0 ? -errno : 0;
+	nics->paths = paths;
+	nics->settings = settings;
+	wl_hash_init(&nics->regions, wl_verbs_region_code, NULL);
+	nics->uevent_fd = -1;
+	nics->route_fds[0] = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	nics->route_fds[1] = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	nics->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	paths->nics = nics;
+	return nics->epoll_fd < 0 ? -errno : 0;
 }
 
-static void close_device(struct nic *nic)
-{
-	if (nic->srq)
-		wl_ibv.destroy_srq(nic->srq);
-	if (nic->cq)
-		wl_ibv.destroy_cq(nic->cq);
-	if (nic->channel)
-		wl_ibv.destroy_comp_channel(nic->channel);
-	if (nic->mr)
-		wl_ibv.dereg_mr(nic->mr);
-	if (nic->pd)
-		wl_ibv.dealloc_pd(nic->pd);
-	if (nic->context)
-		wl_ibv.close_device(nic->context);
-	free(nic->memory);
-	*nic = (struct nic){
-		.paths = nic->paths,
-		.epoll_fd = nic->epoll_fd,
-		.regions = nic->regions,
-		.complained = nic->complained,
-	};
-}
+/* Opening and closing */
 
-void wl_verbs_destroy(struct nic *nic)
-{
-	close_device(nic);
-	if (nic->epoll_fd >= 0)
-		close(nic->epoll_fd);
-	wl_hash_clear(&nic->regions);
-	free(nic);
-}
-
-void wl_nic_repost(struct nic *nic, struct buffer *buffer)
-{
-	struct ibv_sge sge = { (uintptr_t)buffer_bytes(nic, buffer), BUFFER_SIZE, nic->mr->lkey };
-	struct ibv_recv_wr wr = { .wr_id = buffer - nic->buffers, .sg_list = &sge, .num_sge = 1 };
-	struct ibv_recv_wr *bad;
-
-	ibv_post_srq_recv(nic->srq, &wr, &bad);
-}
-
-static bool watch(struct nic *nic, int fd)
+static bool watch(const struct nics *nics, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
 
 	return !fcntl(fd, F_SETFL, O_NONBLOCK) &&
-	       !epoll_ctl(nic->epoll_fd, EPOLL_CTL_ADD, fd, &event);
+	       !epoll_ctl(nics->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
-/* Returns the step that failed, with errno set, or NULL. */
-static const char *make_queues(struct nic *nic)
+static void free_queues(struct nic *nic)
 {
-	struct ibv_srq_init_attr srq = { .attr = { .max_wr = BUFFERS, .max_sge = 1 } };
-	size_t size = (size_t)BUFFERS * BUFFER_SIZE;
+	if (nic->cq)
+		wl_ibv.destroy_cq(nic->cq);
+	if (nic->channel)
+		wl_ibv.destroy_comp_channel(nic->channel);
+	if (nic->pd)
+		wl_ibv.dealloc_pd(nic->pd);
+	nic->cq = NULL;
+	nic->channel = NULL;
+	nic->pd = NULL;
+}
 
-	errno = wl_ibv.query_device(nic->context, &nic->limits);
-	nic->pd = errno ? NULL : wl_ibv.alloc_pd(nic->context);
+static void close_nic(struct nic *nic)
+{
+	wl_registrations_revoke(nic);
+	free_queues(nic);
+	wl_ibv.close_device(nic->context);
+	free(nic);
+}
+
+void wl_verbs_destroy(struct nics *nics)
+{
+	const int fds[] = { nics->route_fds[0], nics->route_fds[1], nics->uevent_fd, nics->epoll_fd };
+
+	while (nics->open.first)
+		close_nic(list_pop(&nics->open, struct nic));
+	for (size_t i = 0; i < ARRAY_SIZE(fds); i++)
+		if (fds[i] >= 0)
+			close(fds[i]);
+	wl_hash_clear(&nics->regions);
+	free(nics);
+}
+
+static ino_t inode_of(const struct nic *nic)
+{
+	struct stat status;
+
+	return stat(nic->context->device->dev_path, &status) ? 0 : status.st_ino;
+}
+
+/*
+ * Soft-RoCE cannot take its device from a process. It raises no event, but leaves sysfs, and
+ * then waits for the process to let go. The kernel's uevents say when to look.
+ */
+static void watch_sysfs(struct nic *nic)
+{
+	struct sockaddr_nl kernel = { .nl_family = AF_NETLINK, .nl_groups = 1 };
+	struct nics *nics = nic->nics;
+
+	if (nics->uevent_fd < 0) {
+		nics->uevent_fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC,
+					 NETLINK_KOBJECT_UEVENT);
+		if (nics->uevent_fd < 0 || !watch(nics, nics->uevent_fd) ||
+		    bind(nics->uevent_fd, (struct sockaddr *)&kernel, sizeof(kernel)))
+			wl_log(WL_LOG_DEBUG, "cannot watch for a device's removal: %m");
+	}
+	nic->inode = inode_of(nic);
+}
+
+/* ibv_query_device_ex() is inline, and would need the library at link time. */
+static int query(struct nic *nic)
+{
+	struct verbs_context *extended = verbs_get_ctx_op(nic->context, query_device_ex);
+
+	if (extended &&
+	    extended->query_device_ex(nic->context, NULL, &nic->attr, sizeof(nic->attr)))
+		nic->attr = (struct ibv_device_attr_ex){};
+	return wl_ibv.query_device(nic->context, &nic->attr.orig_attr);
+}
+
+static void open_nic(struct nics *nics, struct ibv_device *device, bool soft)
+{
+	struct nic *nic = calloc(1, sizeof(*nic));
+
+	if (nic)
+		nic->context = wl_ibv.open_device(device);
+	if (!nic || !nic->context) {
+		wl_log(WL_LOG_DEBUG, "cannot open %s: %m", device->name);
+		free(nic);
+		return;
+	}
+	nic->nics = nics;
+	if (query(nic) || (nic->attr.orig_attr.vendor_id == SOFT_VENDOR && !soft) ||
+	    !watch(nics, nic->context->async_fd)) {
+		close_nic(nic);
+		return;
+	}
+	if (nic->attr.orig_attr.vendor_id == SOFT_VENDOR)
+		watch_sysfs(nic);
+	list_append(&nics->open, &nic->link);
+}
+
+static bool is_wanted(const struct nics *nics, const struct ibv_device *device)
+{
+	const struct list *open = &nics->open;
+	const char *name = nics->settings.device;
+	unsigned int count = 0;
+
+	for (struct nic *nic = list_first(open, struct nic); nic; nic = list_after(open, nic))
+		if (!strcmp(nic->context->device->name, device->name) || ++count == NICS_MAX)
+			return false;
+	return device->transport_type == IBV_TRANSPORT_IB &&
+	       (!name[0] || !strcmp(name, device->name));
+}
+
+void wl_nics_open(struct nics *nics, bool soft)
+{
+	struct ibv_device **list = wl_ibv.get_device_list(NULL);
+
+	if (!list)
+		return;
+	for (struct ibv_device **device = list; *device; device++)
+		if (is_wanted(nics, *device))
+			open_nic(nics, *device, soft);
+	wl_ibv.free_device_list(list);
+}
+
+/* Not every device can enlarge a CQ, so it is made for all the connections that may come. */
+static int make_queues(struct nic *nic)
+{
+	size_t entries = min_size((size_t)nic->nics->settings.peers * CQES_PER_VC,
+				  nic->attr.orig_attr.max_cqe);
+	int err;
+
+	nic->pd = wl_ibv.alloc_pd(nic->context);
 	nic->channel = nic->pd ? wl_ibv.create_comp_channel(nic->context) : NULL;
-	if (!nic->channel || !watch(nic, nic->channel->fd) || !watch(nic, nic->context->async_fd))
-		return "opening the device";
-
-	errno = ENOMEM;
-	nic->memory = malloc(size);
-	nic->mr = nic->memory ? wl_ibv.reg_mr(nic->pd, nic->memory, size, IBV_ACCESS_LOCAL_WRITE) :
-		  NULL;
-	if (!nic->mr)
-		return "registering 2 MiB of buffers (is ulimit -l too low?)";
-
-	nic->cq = wl_ibv.create_cq(nic->context, 4 * BUFFERS, NULL, nic->channel, 0);
-	nic->srq = nic->cq ? wl_ibv.create_srq(nic->pd, &srq) : NULL;
-	if (!nic->srq)
-		return "making the queues";
-	for (unsigned int i = 0; i < BUFFERS; i++)
-		wl_nic_repost(nic, &nic->buffers[i]);
-	nic->listed = !access(nic->context->device->dev_path, F_OK);
+	if (nic->channel && watch(nic->nics, nic->channel->fd))
+		nic->cq = wl_ibv.create_cq(nic->context, (int)entries, NULL, nic->channel, 0);
+	if (!nic->cq) {
+		err = errno ?: EIO;
+		free_queues(nic);
+		return -err;
+	}
 	/* A thread may be asleep already. */
 	nic->notifying = !ibv_req_notify_cq(nic->cq, 0);
-	return NULL;
+	return 0;
 }
 
-int wl_nic_admit(struct nic *nic, const uint8_t peer_ip[16], bool soft, struct outlet *outlet,
-		 const char **step)
+int wl_nic_admit(struct nic *nic, const char **step)
 {
-	uint32_t entries = BUFFERS + (nic->vc_count + 1) * CQES_PER_VC;
-	int err = nic->failed ? -ENODEV : choose(peer_ip, soft, &nic->context, outlet);
+	int err = nic->cq ? 0 : make_queues(nic);
 
-	*step = "finding an RDMA port that leads there";
+	*step = "making a completion queue (is ulimit -l too low?)";
 	if (err)
 		return err;
-	*step = nic->srq ? NULL : make_queues(nic);
-	if (*step) {
-		err = errno ? -errno : -EIO;
-		close_device(nic);
-		return err;
-	}
-
-	*step = "enlarging the completion queue";
-	if (entries <= (uint32_t)nic->cq->cqe)
-		return 0;
-	if (entries > (uint32_t)nic->limits.max_cqe)
-		return -ENOSPC;
-	return wl_ibv.resize_cq(nic->cq, (int)min_size(2UL * entries, nic->limits.max_cqe)) ?
-	       -ENOMEM : 0;
+	*step = "finding room in the device's completion queue";
+	return nic->vc_count < nic->cq->cqe / (int)CQES_PER_VC ? 0 : -ENOSPC;
 }
 
-static void take_receive(struct nic *nic, const struct ibv_wc *wc)
-{
-	struct vc *vc = wc->status ? NULL : wl_vc_at(nic->paths, be32toh(wc->imm_data));
-	struct buffer *buffer = &nic->buffers[wc->wr_id];
+/* Completions. Of one that has failed, only the id and the status mean anything. */
 
-	if (!vc || !vc->verbs || vc->verbs->qp[LANE_STREAM]->qp_num != wc->qp_num ||
-	    wc->opcode != IBV_WC_RECV || !(wc->wc_flags & IBV_WC_WITH_IMM)) {
-		wl_nic_repost(nic, buffer);
-		return;
-	}
-	buffer->len = wc->byte_len;
-	buffer->taken = 0;
-	list_append(&vc->verbs->input, &buffer->link);
-	wl_vc_schedule(vc);
-}
-
-static void take_send(struct nic *nic, const struct ibv_wc *wc)
+static void take_completion(struct nic *nic, const struct ibv_wc *wc)
 {
-	struct vc *vc = wl_vc_at(nic->paths, wc->wr_id >> 32);
+	struct vc *vc = wl_vc_at(nic->nics->paths, wc->wr_id >> 32);
+	struct verbs_vc *verbs = vc ? vc->verbs : NULL;
+	enum work work = wc->wr_id >> 16 & 0xffff;
 	uint32_t number = wc->wr_id & 0xffff;
 
-	if (!vc || !vc->verbs)
+	if (!verbs || verbs->nic != nic)
 		return;
-	if ((wc->wr_id >> 16 & 1) == LANE_RDMA)
-		wl_verbs_piece_ended(vc->verbs, number, !wc->status);
+	if (work == WORK_PIECE)
+		wl_piece_ended(verbs, number, wc->status);
 	else if (wc->status)
-		vc->verbs->failure = vc->verbs->failure ?: wc->status;
+		wl_verbs_fail(verbs, false, "using a queue pair", wl_ibv.wc_status_str(wc->status));
+	else if (work == WORK_SEND)
+		wl_ring_sent(verbs, number);
+	else if (wc->opcode == IBV_WC_RECV_RDMA_WITH_IMM)
+		wl_ring_received(verbs, be32toh(wc->imm_data));
 	else
-		wl_verbs_sent(vc->verbs, number);
+		wl_vc_fail(vc, -EPROTO);
 	wl_vc_schedule(vc);
 }
 
@@ -345,120 +269,123 @@ void wl_nic_reap(struct nic *nic)
 
 	do {
 		count = ibv_poll_cq(nic->cq, REAP_BATCH, wc);
-		for (int i = 0; i < count; i++) {
-			if (wc[i].wr_id < BUFFERS)
-				take_receive(nic, &wc[i]);
-			else
-				take_send(nic, &wc[i]);
-			nic->paths->worked = true;
-		}
+		for (int i = 0; i < count; i++)
+			take_completion(nic, &wc[i]);
+		nic->nics->paths->worked |= count > 0;
 	} while (count == REAP_BATCH);
+	nic->failed |= count < 0;
 }
 
-static void fail_device(struct nic *nic)
+/* Events */
+
+static void retire(struct nic *nic)
 {
+	struct nics *nics = nic->nics;
 	struct vc *vc;
 
-	nic->failed = true;
-	epoll_ctl(nic->epoll_fd, EPOLL_CTL_DEL, nic->context->async_fd, NULL);
-	epoll_ctl(nic->epoll_fd, EPOLL_CTL_DEL, nic->channel->fd, NULL);
-	for (uint32_t i = 0; (vc = wl_vc_next(nic->paths, &i));) {
-		if (vc->verbs) {
-			vc->verbs->failure = IBV_WC_FATAL_ERR;
-			wl_vc_schedule(vc);
+	for (uint32_t i = 0; (vc = wl_vc_next(nics->paths, &i));) {
+		struct verbs_vc *verbs = vc->verbs;
+
+		for (unsigned int n = 0; verbs && n < verbs->outlet_count; n++) {
+			if (verbs->outlets[n].nic != nic)
+				continue;
+			wl_verbs_fail(verbs, false, nic->context->device->name,
+				      "the device has failed or been removed");
+			wl_qps_destroy(verbs);
 		}
 	}
+	/* A child may have these descriptors too, and then closing them would not be enough. */
+	epoll_ctl(nics->epoll_fd, EPOLL_CTL_DEL, nic->context->async_fd, NULL);
+	if (nic->channel)
+		epoll_ctl(nics->epoll_fd, EPOLL_CTL_DEL, nic->channel->fd, NULL);
+	list_remove(&nics->open, &nic->link);
+	close_nic(nic);
 }
 
-/* A driver that cannot take its device from a process sends no event, and waits. */
-static bool is_being_removed(struct nic *nic)
-{
-	int64_t now = wl_now_ms();
-	bool was_listed = nic->listed;
-
-	if (now < nic->looked_ms + LOOK_MS)
-		return false;
-	nic->looked_ms = now;
-	nic->listed = !access(nic->context->device->dev_path, F_OK) || errno != ENOENT;
-	return was_listed && !nic->listed;
-}
-
+/* A queue pair's own failure needs no event, since it flushes the receives. */
 static void take_events(struct nic *nic)
 {
 	struct ibv_async_event event;
 
-	if (!nic->failed && is_being_removed(nic))
-		fail_device(nic);
-	while (!nic->failed) {
-		if (wl_ibv.get_async_event(nic->context, &event)) {
-			if (errno != EAGAIN && errno != EINTR)
-				fail_device(nic);
-			return;
-		}
-		if (event.event_type == IBV_EVENT_DEVICE_FATAL ||
-		    event.event_type == IBV_EVENT_CQ_ERR ||
-		    event.event_type == IBV_EVENT_SRQ_ERR)
-			fail_device(nic);
-		if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED &&
-		    event.element.qp == nic->flushing)
-			nic->flushing = NULL;
+	while (!wl_ibv.get_async_event(nic->context, &event)) {
+		nic->failed |= event.event_type == IBV_EVENT_DEVICE_FATAL ||
+			       event.event_type == IBV_EVENT_CQ_ERR;
 		wl_ibv.ack_async_event(&event);
 	}
+	nic->failed |= errno != EAGAIN && errno != EINTR;
 }
 
-/*
- * Destroying a queue pair drops its completions, and shared buffers with them. So it
- * is flushed first. Soft-RoCE has done that on return, and sends no event.
- */
-void wl_nic_destroy_qp(struct nic *nic, struct ibv_qp *qp, bool receives)
+/* Returns whether there were any. */
+static bool take_uevents(const struct nics *nics)
 {
-	struct pollfd events = { .fd = nic->context->async_fd, .events = POLLIN };
-	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+	bool any = false;
 
-	if (receives && !wl_ibv.modify_qp(qp, &attr, IBV_QP_STATE) &&
-	    nic->limits.vendor_id != SOFT_VENDOR)
-		nic->flushing = qp;
-	while (nic->flushing && !nic->failed && poll(&events, 1, FLUSH_MS) > 0)
-		take_events(nic);
-	nic->flushing = NULL;
-	wl_nic_reap(nic);
-	wl_ibv.destroy_qp(qp);
+	while (nics->uevent_fd >= 0 &&
+	       (recv(nics->uevent_fd, NULL, 0, MSG_DONTWAIT) >= 0 || errno == ENOBUFS))
+		any = true;
+	return any;
 }
 
-void wl_verbs_poll(struct nic *nic)
+static void look(struct nics *nics)
 {
-	if (!nic->srq || nic->failed)
-		return;
-	wl_nic_reap(nic);
-	nic->polls += nic->paths->worked ? EVENT_PERIOD / 1024 : 1;
-	if (unlikely(nic->polls >= EVENT_PERIOD)) {
-		nic->polls = 0;
-		take_events(nic);
+	struct list *open = &nics->open;
+	struct epoll_event event;
+	bool news = epoll_wait(nics->epoll_fd, &event, 1, 0) > 0;
+	bool moved = news && take_uevents(nics);
+
+	for (struct nic *nic = list_first(open, struct nic), *next; nic; nic = next) {
+		next = list_after(open, nic);
+		if (news)
+			take_events(nic);
+		if (nic->failed || (moved && nic->inode && inode_of(nic) != nic->inode))
+			retire(nic);
 	}
 }
 
-void wl_verbs_arm(struct nic *nic)
+void wl_verbs_poll(struct nics *nics)
+{
+	struct list *open = &nics->open;
+
+	for (struct nic *nic = list_first(open, struct nic); nic; nic = list_after(open, nic))
+		if (nic->vc_count)
+			wl_nic_reap(nic);
+	if (likely(++nics->polls % LOOK_POLLS) || !open->first ||
+	    wl_now_ms() < nics->looked_ms + LOOK_MS)
+		return;
+	nics->looked_ms = wl_now_ms();
+	look(nics);
+}
+
+static void arm(struct nic *nic)
 {
 	struct ibv_cq *cq;
 	void *context;
 
-	if (!nic->srq)
-		return;
-	wl_verbs_flush(nic);
-	take_events(nic);
-	while (!nic->failed && !wl_ibv.get_cq_event(nic->channel, &cq, &context)) {
+	while (!wl_ibv.get_cq_event(nic->channel, &cq, &context)) {
 		wl_ibv.ack_cq_events(cq, 1);
 		nic->notifying = false;
 	}
-	if (nic->notifying || nic->failed)
+	if (nic->notifying)
 		return;
 	nic->notifying = true;
-	ibv_req_notify_cq(nic->cq, 0);
+	nic->failed |= ibv_req_notify_cq(nic->cq, 0) != 0;
 	/* What came before the request raises no event. */
 	wl_nic_reap(nic);
 }
 
-int wl_verbs_fd(const struct nic *nic)
+void wl_verbs_arm(struct nics *nics)
 {
-	return nic->epoll_fd;
+	struct list *open = &nics->open;
+
+	wl_verbs_flush(nics);
+	for (struct nic *nic = list_first(open, struct nic); nic; nic = list_after(open, nic))
+		if (nic->cq)
+			arm(nic);
+	if (open->first || nics->uevent_fd >= 0)
+		look(nics);
+}
+
+int wl_verbs_fd(const struct nics *nics)
+{
+	return nics->epoll_fd;
 }
