@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* fi_getinfo(): what each type of endpoint can do, on each address that suits the caller. */
+#include <strings.h>
+#include <unistd.h>
+
 #include "fabric/addr.h"
 #include "fabric/info.h"
 #include "fabric/mr.h"
@@ -215,7 +218,23 @@ static bool fit_ep(struct fi_ep_attr *have, const struct fi_ep_attr *want, size_
 	       fit_key(&have->auth_key, &have->auth_key_size, want->auth_key, want->auth_key_size);
 }
 
-/* No mode is needed, and some callers offer bits that they then do not honour. */
+/*
+ * Whether the user has asked for RDMA, and the node has it. The hardware alone does not decide,
+ * or the ranks of one job could get different modes.
+ */
+static bool rdma_is_chosen(void)
+{
+	const char *device = getenv("WEFT_RDMA") ?: "", *path = getenv("WEFT_PATH") ?: "";
+	bool forced = !strcasecmp(path, "verbs"), open = !*path || !strcasecmp(path, "any");
+
+	return strcmp(device, "off") && (forced || (open && *device)) &&
+	       !access("/dev/infiniband", F_OK);
+}
+
+/*
+ * No mode is needed, and some callers offer bits that they then do not honour. But
+ * FI_MR_ALLOCATED is what lets a device that cannot page on demand serve a region.
+ */
 static int choose_mr_mode(uint32_t version, int offered)
 {
 	if (offered == FI_MR_BASIC || offered == FI_MR_SCALABLE)
@@ -223,7 +242,7 @@ static int choose_mr_mode(uint32_t version, int offered)
 	/* MPICH asks for version 0 first, and reuses the answer with its real one. */
 	if (version && version < FI_VERSION(1, 5))
 		return FI_MR_SCALABLE;
-	return 0;
+	return (offered & FI_MR_ALLOCATED) && rdma_is_chosen() ? FI_MR_ALLOCATED : 0;
 }
 
 static bool fit_domain(struct fi_domain_attr *have, const struct fi_domain_attr *want)

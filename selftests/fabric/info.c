@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "support/fabric.h"
 
@@ -54,6 +55,35 @@ TEST(hints_narrow_the_answer)
 	ASSERT_EQ(0, info->domain_attr->mr_mode);
 	ASSERT_EQ(FI_COMPLETION, info->tx_attr->op_flags);
 	ASSERT_TRUE(info->ep_attr->mem_tag_format >> 63);
+}
+
+static int mr_mode_with(const char *name, const char *value, int offered)
+{
+	struct fi_info *hints = hints_for(FI_EP_RDM, FI_RMA), *info;
+
+	hints->domain_attr->mr_mode = offered;
+	setenv(name, value, 1);
+	info = ask(FI_VERSION(1, 5), NULL, hints);
+	unsetenv(name);
+	return info ? info->domain_attr->mr_mode : -1;
+}
+
+TEST(allocated_regions_are_asked_for_only_if_offered_and_rdma_is_chosen_and_there)
+{
+	const int offered = FI_MR_ALLOCATED | FI_MR_VIRT_ADDR;
+
+	ASSERT_EQ(0, unshare(CLONE_NEWNS));
+	ASSERT_EQ(0, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+	ASSERT_EQ(0, test_node_run(NULL, "mkdir /tmp/dev$$ && cp -a /dev/weft /tmp/dev$$ && "
+				   "mount --bind /tmp/dev$$ /dev"));
+	ASSERT_EQ(0, mr_mode_with("WEFT_RDMA", "rxe0", offered));
+
+	ASSERT_EQ(0, mkdir("/dev/infiniband", 0755));
+	ASSERT_EQ(FI_MR_ALLOCATED, mr_mode_with("WEFT_RDMA", "rxe0", offered));
+	ASSERT_EQ(FI_MR_ALLOCATED, mr_mode_with("WEFT_PATH", "verbs", offered));
+	ASSERT_EQ(0, mr_mode_with("WEFT_RDMA", "rxe0", FI_MR_VIRT_ADDR));
+	ASSERT_EQ(0, mr_mode_with("WEFT_RDMA", "off", offered));
+	ASSERT_EQ(0, mr_mode_with("WEFT_RDMA", "", offered));
 }
 
 TEST(every_answer_has_the_domain_capabilities_asked_for)
