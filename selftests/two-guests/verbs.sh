@@ -75,6 +75,22 @@ ends_in_error() {
 	eventually 60 is_busy "$before" && "$@" && wait "$client" && wait
 }
 
+# outlives COMMAND...: whether a stream that is busy before, during and after that crosses intact
+outlives() {
+	local before client status=0
+
+	before=$(packets)
+	rm -f enough
+	on node2 'WEFT_PATH=verbs weft-cat -l 7003 </dev/null | cksum' >there &
+	eventually 60 on node2 'weftctl status | grep -q 7003' || return
+	{ until [ -e enough ]; do cat tree.tar; done; cat tree.tar; } | tee sent |
+		WEFT_PATH=verbs weft-cat node2 7003 &
+	client=$!
+	eventually 60 is_busy "$before" && "$@" || status=1
+	: >enough
+	wait "$client" && wait && ((status == 0)) && cksum <sent | cmp - there
+}
+
 forced=WEFT_PATH=verbs named=WEFT_RDMA=rxe0
 check "fi_pingpong checks its data" by_device 800 pingpong
 check "NetPIPE finds its data intact" by_device 2000 \
@@ -100,6 +116,8 @@ wait
 
 # shellcheck disable=SC2016 # for the other guest's shell
 check "a killed peer is an error" ends_in_error on node2 'kill -KILL $(cat /run/sink)'
-check "a removed device is an error" ends_in_error rdma link delete rxe0
-on node2 rdma link delete rxe0
+check "a stream outlives the sender's device" outlives rdma link delete rxe0
+rdma link add rxe0 type rxe netdev eth0 || bail_out "cannot make the device again"
+check "a stream outlives the receiver's device" outlives on node2 rdma link delete rxe0
+rdma link delete rxe0
 finish

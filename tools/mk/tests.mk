@@ -11,7 +11,8 @@ guest_sources := $(patsubst %,selftests/%/*.c,abi fabric lib net tools)
 
 # $(call programs,PATTERNS): those that can be built here
 programs = $(addprefix $(B)/,$(filter-out $(if $(have_fabric),,selftests/fabric/%) \
-	     $(if $(have_mpi),,selftests/progs/mpi-%),$(basename $(wildcard $(1)))))
+	     $(if $(have_mpi),,selftests/progs/mpi-%) \
+	     $(if $(have_verbs),,selftests/lib/verbs-%),$(basename $(wildcard $(1)))))
 
 guest_tests := $(call programs,$(guest_sources))
 host_tests := $(call programs,selftests/host/*.c selftests/sim/*.c)
@@ -40,6 +41,9 @@ $(B)/kselftest:
 
 link_fabric = $(if $(filter $(B)/selftests/fabric/%,$@),-lfabric)
 
+# For the tests that include selftests/support/verbs_shim.h
+link_shim = $(if $(filter $(B)/selftests/lib/verbs-%,$@),-Xlinker --wrap=dlsym)
+
 # For the tests that include selftests/support/noise.h
 link_crypto := -Wl,--push-state,--as-needed -lcrypto -Wl,--pop-state
 
@@ -55,10 +59,10 @@ $(call objects,plain,$(guest_sources) selftests/support/*.c): private cflags += 
 
 $(guest_tests): $(B)/%: $$(call objects,plain,$$*.c selftests/support/*.c) \
 			$(call objects,sanitized,$(lib_sources))
-	$(call link,$(link_sanitized) $(link_wrappers) $(link_fabric) $(link_crypto))
+	$(call link,$(link_sanitized) $(link_wrappers) $(link_fabric) $(link_shim) $(link_crypto))
 
 $(guest_tests:=.plain): $(B)/%.plain: $$(call objects,plain,$$*.c selftests/support/*.c $(lib_sources))
-	$(call link,$(link_wrappers) $(link_fabric) $(link_crypto))
+	$(call link,$(link_wrappers) $(link_fabric) $(link_shim) $(link_crypto))
 
 $(sanitized_provider): $(call objects,sanitized,$(lib_sources) lib/fabric/*.c)
 	$(call link,$(flags_sanitized) $(provider_ldflags))
