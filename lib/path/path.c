@@ -167,7 +167,8 @@ static int piece_by_module(struct vc *vc, struct weft_rma *piece, const struct w
 			   uint32_t flags)
 {
 	int err = vc->via == WEFT_VIA_LOCAL || window ?
-		  wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece) : wl_wire_piece(vc, piece, flags);
+		  wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece) :
+		  wl_wire_piece(vc, piece, flags);
 
 	if (!window)
 		return wl_shortage(&vc->paths->device, err) ? -EAGAIN : err;

@@ -74,8 +74,7 @@ TEST(allocated_regions_are_asked_for_only_if_offered_and_rdma_is_chosen_and_ther
 
 	ASSERT_EQ(0, unshare(CLONE_NEWNS));
 	ASSERT_EQ(0, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-	ASSERT_EQ(0, test_node_run(NULL, "mkdir /tmp/dev$$ && cp -a /dev/weft /tmp/dev$$ && "
-				   "mount --bind /tmp/dev$$ /dev"));
+	ASSERT_EQ(0, test_node_run(NULL, "cd $(mktemp -d); cp -a /dev/weft .; mount -B . /dev"));
 	ASSERT_EQ(0, mr_mode_with("WEFT_RDMA", "rxe0", offered));
 
 	ASSERT_EQ(0, mkdir("/dev/infiniband", 0755));

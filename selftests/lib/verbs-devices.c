@@ -100,8 +100,10 @@ TEST_F(port, the_traffic_class_is_the_one_named_or_the_endpoints_or_the_nodes)
 
 TEST_F(port, queue_pairs_get_the_service_level_and_the_partition_that_are_named)
 {
+	const uint16_t pkeys[SHIM_PKEYS] = { 0xffff, 0x0012, 0x8012 };
+
 	for (int i = 0; i < SHIM_DEVICES; i++)
-		memcpy(shim.pkeys[i], (uint16_t[]){ 0xffff, 0x0012, 0x8012 }, sizeof(shim.pkeys[i]));
+		memcpy(shim.pkeys[i], pkeys, sizeof(pkeys));
 	setenv("WEFT_RDMA_SL", "5", 1);
 	REOPEN_WITH("WEFT_RDMA_PKEY", "0x12");
 	ASSERT_TRUE(take_verbs(&self->a, &self->b));
@@ -226,7 +228,8 @@ static int next_note(struct raw_cdm *cdm, size_t *offset)
 	const struct weft_rxe *entry;
 	struct long_frame frame;
 
-	if (!soon((entry = rx_peek(&cdm->dev))) || entry->type != WEFT_RX_DATA)
+	soon((entry = rx_peek(&cdm->dev)));
+	if (!entry || entry->type != WEFT_RX_DATA)
 		return -1;
 	memcpy(&frame, (const char *)(entry + 1) + *offset, sizeof(frame));
 	*offset = (*offset + sizeof(frame)) % entry->len;

@@ -110,14 +110,16 @@ static bool flow_check(struct flow *flow)
 static void load_open(struct load *load, const struct side *a, const struct side *b)
 {
 	unsigned int qps = shim.qp_count;
+	struct ends ends;
 
 	if (!take_verbs(a, b))
 		test_die("the sides do not take the verbs path");
-	load->ends = join(a, NULL, b, NULL);
-	if (!soon(shim.qp_count == qps + 8) || !exchanges(load->ends, 1000))
+	ends = join(a, NULL, b, NULL);
+	if (!soon(shim.qp_count == qps + 8) || !exchanges(ends, 1000))
 		test_die("the stream does not take the verbs path");
-	load->flows[0] = (struct flow){ a, b, .stream = { load->ends.client, load->ends.server, 1 } };
-	load->flows[1] = (struct flow){ b, a, .stream = { load->ends.server, load->ends.client, 2 } };
+	load->flows[0] = (struct flow){ a, b, .stream = { ends.client, ends.server, 1 } };
+	load->flows[1] = (struct flow){ b, a, .stream = { ends.server, ends.client, 2 } };
+	load->ends = ends;
 	for (struct flow *flow = load->flows; flow < load->flows + 2; flow++) {
 		flow->region = region_open(flow->to, PUT_ROOM, REMOTE_RW);
 		introduce(flow->from, flow->to, &flow->region);
@@ -172,7 +174,7 @@ static bool load_survives(struct load *load)
 /* The command ends only when every process has let go of the device. */
 static pid_t start_deleting(int index)
 {
-	char *argv[] = { "rdma", "link", "delete", index ? "rxe1" : "rxe0", NULL };
+	char *name = index ? "rxe1" : "rxe0", *argv[] = { "rdma", "link", "delete", name, NULL };
 	pid_t pid;
 
 	errno = posix_spawnp(&pid, argv[0], NULL, NULL, argv, environ);
@@ -261,15 +263,14 @@ TEST_F_TIMEOUT(failure, queue_pairs_that_fail_at_any_moment_lose_nothing, TEST_S
 	uint64_t state = test_seed();
 
 	for (int round = 0; round < (test_soak() ? 300 : 3); round++) {
-		unsigned int messages = test_below(&state, 2 * MESSAGES);
+		unsigned int messages = test_below(&state, MESSAGES);
 		struct load load;
 
 		REOPEN_A();
 		REOPEN_B();
 		load_open(&load, &self->a, &self->b);
 		load_start(&load);
-		ASSERT_TRUE(soon(load_step(&load) ||
-				 load.flows[0].count.received + load.flows[1].count.received >= messages));
+		ASSERT_TRUE(soon(load_step(&load) || load.flows[0].count.received >= messages));
 		for (int i = 0; i < SHIM_DEVICES; i++)
 			if (round % 3 != i)
 				shim_break(i);

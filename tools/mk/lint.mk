@@ -48,6 +48,10 @@ $(patsubst %,$(B)/checkpatch/lib/%.h.ok,base/list base/util path/verbs/state fab
 	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,TRAILING_SEMICOLON,$\
 	MULTISTATEMENT_MACRO_USE_DO_WHILE
 
+# libibverbs returns an errno as it is.
+$(B)/checkpatch/selftests/support/verbs_shim.h.ok: user_ignores := \
+	$(user_ignores),USE_NEGATIVE_ERRNO
+
 # The simulator's stand-ins keep the names and arguments of the kernel's macros and types.
 mock_ignores := MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,MACRO_ARG_UNUSED,NEW_TYPEDEFS
 $(B)/checkpatch/selftests/sim/engine/%.h.ok: user_ignores := \

@@ -53,7 +53,6 @@ struct ibv_mr *wl_registered(const struct nic *nic, const struct registration *c
 
 static void withdraw(struct registration *registration)
 {
-	list_remove(&registration->nic->registrations, &registration->link);
 	wl_ibv.dereg_mr(registration->mr);
 	registration->nic = NULL;
 	registration->mr = NULL;
@@ -62,15 +61,17 @@ static void withdraw(struct registration *registration)
 void wl_registrations_revoke(struct nic *nic)
 {
 	while (nic->registrations.first)
-		withdraw(list_first(&nic->registrations, struct registration));
+		withdraw(list_pop(&nic->registrations, struct registration));
 }
 
 void wl_verbs_deregister(struct registration *chain)
 {
 	for (struct registration *next; chain; chain = next) {
 		next = chain->next;
-		if (chain->nic)
+		if (chain->nic) {
+			list_remove(&chain->nic->registrations, &chain->link);
 			withdraw(chain);
+		}
 		free(chain);
 	}
 }
@@ -155,6 +156,7 @@ void wl_verbs_region_remove(struct nics *nics, struct region *region)
 	if (!region->registrations)
 		return;
 	wl_verbs_deregister(region->registrations);
+	region->registrations = NULL;
 	for (uint32_t i = 0; (vc = wl_vc_next(nics->paths, &i));)
 		if (vc->verbs && vc->verbs->was_asked && vc->state == VC_OPEN)
 			wl_vc_say(vc, &frame);

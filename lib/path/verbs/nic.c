@@ -111,7 +111,9 @@ static void close_nic(struct nic *nic)
 
 void wl_verbs_destroy(struct nics *nics)
 {
-	const int fds[] = { nics->route_fds[0], nics->route_fds[1], nics->uevent_fd, nics->epoll_fd };
+	const int fds[] = {
+		nics->route_fds[0], nics->route_fds[1], nics->uevent_fd, nics->epoll_fd,
+	};
 
 	while (nics->open.first)
 		close_nic(list_pop(&nics->open, struct nic));
@@ -232,7 +234,7 @@ int wl_nic_admit(struct nic *nic, const char **step)
 	int err = nic->cq ? 0 : make_queues(nic);
 
 	*step = "making a completion queue (is ulimit -l too low?)";
-	if (err)
+	if (!nic->cq)
 		return err;
 	*step = "finding room in the device's completion queue";
 	return nic->vc_count < nic->cq->cqe / (int)CQES_PER_VC ? 0 : -ENOSPC;

@@ -74,7 +74,7 @@ static uint8_t score(const struct search *search, const struct ibv_gid_entry *en
 /* Returns whether the port is in the partition, which is its first unless one is @wanted. */
 static bool find_pkey(struct outlet *outlet, int wanted, uint16_t table_len)
 {
-	for (uint16_t i = 0; i < (wanted == ANY ? 1 : table_len); i++) {
+	for (int i = 0; i < (wanted == ANY ? 1 : table_len); i++) {
 		__be16 entry;
 		uint16_t pkey;
 

@@ -23,7 +23,7 @@
 #define SLOTS_SHIFT	15
 #define UNITS_SHIFT	23
 
-_Static_assert(RECEIVES >= SLOTS + 4 + 4 + 1, "empty writes and the probe find a receive");
+_Static_assert(RECEIVES - SLOTS >= 4 + 4 + 1, "empty writes and the probe find a receive");
 _Static_assert(SLOTS % 4 == 0 && SLOTS <= UINT8_MAX, "slot credit fits its field");
 
 /* Sending */

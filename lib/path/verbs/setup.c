@@ -85,7 +85,7 @@ int wl_verbs_start(struct vc *vc, bool forced)
 	int err = -ENOMEM;
 
 	if (nics->vc_count == nics->settings.peers) {
-		complain(vc, false, "making queue pairs", "WEFT_RDMA_PEERS peers have some already");
+		complain(vc, false, "making queue pairs", "WEFT_RDMA_PEERS allows no more");
 		return -ENOSPC;
 	}
 	verbs = calloc(1, sizeof(*verbs));
@@ -122,8 +122,9 @@ static void destroy(struct verbs_vc *verbs)
 
 static struct long_frame pack(const struct card *card)
 {
-	struct long_frame frame = wl_verbs_note(VERBS_CARD, be64toh(card->gid.global.subnet_prefix));
+	struct long_frame frame = wl_verbs_note(VERBS_CARD, 0);
 
+	frame.head.tag = be64toh(card->gid.global.subnet_prefix);
 	frame.head.data = be64toh(card->gid.global.interface_id);
 	frame.ticket = (uint64_t)card->qp_num[LANE_RDMA] << 32 | card->qp_num[LANE_STREAM];
 	frame.size = (uint64_t)card->pkey << 48 | (uint64_t)card->lid << 32 | card->psn;
@@ -175,7 +176,7 @@ static void take_hello(struct verbs_vc *verbs, const struct long_frame *hello)
 		return;
 	}
 	if (!choose(verbs, hello)) {
-		wl_verbs_fail(verbs, false, "asking the peer", "its RDMA ports are on other fabrics");
+		wl_verbs_fail(verbs, false, "asking the peer", "its ports are on other fabrics");
 		return;
 	}
 	verbs->peer_counts = hello->window & HELLO_COUNTS;
@@ -308,7 +309,8 @@ void wl_verbs_close(struct vc *vc)
 	struct verbs_vc *verbs = vc->verbs;
 
 	wl_qps_destroy(verbs);
-	if (vc->state == VC_OPEN && !wl_fallback_close(verbs))
+	if (vc->state == VC_OPEN && !load_relaxed(&vc->paths->device.ctl->dead) &&
+	    !wl_fallback_close(verbs))
 		vc->state = VC_BROKEN;
 	destroy(verbs);
 }
