@@ -123,6 +123,7 @@ static inline int devices_main(int argc, char **argv)
 {
 	struct weft_domain *domain;
 
+	unsetenv("WEFT_LOG");
 	raw_nodes_create(2);
 	devices_home = (struct test_node){ .fd = net.home, .hub = net.hub, .index = 2 };
 	devices_owner = getpid();
