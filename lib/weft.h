@@ -421,8 +421,7 @@ int weft_ep_on_recall(struct weft_ep *ep, bool (*recall)(void *context, struct w
 
 /*
  * Frees its peers and held arrivals. Sends that have ended still reach their
- * peers; on the verbs path, a peer that takes nothing in for 2 s may get an error
- * instead of the last injects. Unfinished operations are dropped with no entry,
+ * peers. Unfinished operations are dropped with no entry,
  * and their buffers are not touched again. If a peer beyond its hard cap has left
  * the payload of injects here, this waits for it, up to the node's linger time.
  */

@@ -201,7 +201,7 @@ int wl_vc_send(const struct device *device, uint32_t vc, const struct iovec *iov
 	return wl_ioctl(device, WEFT_IOC_VC_SEND, &args);
 }
 
-int wl_pin(const struct device *device, const struct iovec *iov, unsigned int count,
+int wl_reg(const struct device *device, const struct iovec *iov, unsigned int count,
 	   uint32_t flags, uint64_t base, uint64_t *key)
 {
 	struct weft_iov vector[WEFT_IOV_MAX];
@@ -219,7 +219,7 @@ int wl_pin(const struct device *device, const struct iovec *iov, unsigned int co
 	return err;
 }
 
-int wl_unpin(const struct device *device, uint64_t key)
+int wl_dereg(const struct device *device, uint64_t key)
 {
 	struct weft_mr_key args = { .key = key };
 

@@ -76,9 +76,9 @@ int wl_vc_send(const struct device *device, uint32_t vc, const struct iovec *iov
 	       unsigned int count, uint16_t flags, uint64_t cookie);
 
 /* Makes a region or a window. @flags are WEFT_MR_*, and say whether *@key is in or out. */
-int wl_pin(const struct device *device, const struct iovec *iov, unsigned int count,
+int wl_reg(const struct device *device, const struct iovec *iov, unsigned int count,
 	   uint32_t flags, uint64_t base, uint64_t *key);
-int wl_unpin(const struct device *device, uint64_t key);
+int wl_dereg(const struct device *device, uint64_t key);
 
 /* The ABI carries addresses as integers. */
 static inline void *wl_pointer(uint64_t address)

@@ -24,7 +24,7 @@ static int expose(struct weft_mr *mr)
 	uint32_t flags = (attr->access & WEFT_ACCESS_REMOTE_READ ? WEFT_MR_READ : 0) |
 			 (attr->access & WEFT_ACCESS_REMOTE_WRITE ? WEFT_MR_WRITE : 0) |
 			 (attr->flags & WEFT_REG_KEY ? WEFT_MR_KEY : 0);
-	int err = wl_pin(&mr->domain->paths.device, mr->iov, attr->iov_count, flags, attr->base,
+	int err = wl_reg(&mr->domain->paths.device, mr->iov, attr->iov_count, flags, attr->base,
 			 &attr->key);
 
 	if (!err) {
@@ -155,12 +155,16 @@ static int bind_counter(struct weft_mr *mr, struct weft_counter *counter)
 		return err;
 	args.counter = counter->slot;
 	err = wl_ioctl(&mr->domain->paths.device, WEFT_IOC_MR_COUNT, &args);
-	if (err)
+	if (err) {
 		wl_counter_remove_region(counter);
-	else
-		mr->counter = counter;
-	mr->region.counted = !err;
-	return err;
+		return err;
+	}
+	mr->counter = counter;
+	/* A device that has the region already would not count. */
+	wl_region_remove(&mr->domain->paths, &mr->region);
+	mr->region.counted = true;
+	wl_region_add(&mr->domain->paths, &mr->region);
+	return 0;
 }
 
 int weft_mr_bind_counter(struct weft_mr *mr, struct weft_counter *counter)
@@ -187,7 +191,7 @@ int weft_mr_close(struct weft_mr *mr)
 		wl_cq_unreserve(mr->attr.cq);
 	} else if (!mr->status) {
 		wl_region_remove(&domain->paths, &mr->region);
-		wl_unpin(&domain->paths.device, mr->attr.key);
+		wl_dereg(&domain->paths.device, mr->attr.key);
 	}
 	if (mr->counter)
 		wl_counter_remove_region(mr->counter);

@@ -127,7 +127,7 @@ void wl_op_wait(struct op *op, struct list *list)
 void wl_op_unshare(struct op *op)
 {
 	if (op->share.len)
-		wl_unpin(&op->ep->domain->paths.device, op->share.key);
+		wl_dereg(&op->ep->domain->paths.device, op->share.key);
 	op->share.len = 0;
 }
 

@@ -173,7 +173,7 @@ static void share_open(struct op *op, size_t end)
 	if (!op->conn->vc.path->immediate || op->share.len || end - op->moved < SHARE_MIN)
 		return;
 	share.addr = end - share.len;
-	if (wl_pin(&op->ep->domain->paths.device, slice,
+	if (wl_reg(&op->ep->domain->paths.device, slice,
 		   wl_iov_slice(slice, op->iov, share.addr, share.len),
 		   WEFT_MR_WRITE | WEFT_MR_WINDOW, share.addr, &share.key))
 		return;

@@ -107,7 +107,7 @@ void wl_window_open(struct vc *vc, struct window *window, const struct iovec *io
 		return;
 	count = wl_iov_slice(slice, iov, offset, len);
 	if (!(on_verbs(vc) && wl_verbs_window_open(vc, window, wl_iov_at(slice, 0))) &&
-	    !wl_pin(&vc->paths->device, slice, count, WEFT_MR_READ | WEFT_MR_WINDOW, offset,
+	    !wl_reg(&vc->paths->device, slice, count, WEFT_MR_READ | WEFT_MR_WINDOW, offset,
 		    &window->key))
 		window->len = len;
 	vc->paths->window_bytes += window->len;
@@ -123,7 +123,7 @@ void wl_window_close(struct vc *vc, struct window *window)
 	if (VERBS_BUILT && window->rdma)
 		wl_verbs_deregister(window->registration);
 	else
-		wl_unpin(&paths->device, window->key);
+		wl_dereg(&paths->device, window->key);
 	paths->window_bytes -= window->len;
 	*window = (struct window){};
 	/* The peer is at work on any other windows. */

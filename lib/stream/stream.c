@@ -52,7 +52,7 @@ static void leave_backlog(struct weft_stream *stream)
 static void free_ring(struct weft_stream *stream)
 {
 	if (stream->pinned)
-		wl_unpin(&stream->domain->paths.device, stream->key);
+		wl_dereg(&stream->domain->paths.device, stream->key);
 	free(stream->ring);
 	free(stream->lens);
 	stream->pinned = false;
@@ -153,7 +153,7 @@ static int send_terms(struct weft_stream *stream, enum stream_kind kind)
 		return -ECONNRESET;
 	/* As a window, the ring needs no memlock allowance. */
 	if (!stream->pinned && wl_path_favours_puts(&conn->vc))
-		stream->pinned = !wl_pin(&stream->domain->paths.device, &ring, 1,
+		stream->pinned = !wl_reg(&stream->domain->paths.device, &ring, 1,
 					 WEFT_MR_WRITE | WEFT_MR_WINDOW, 0, &stream->key);
 	stream->ours = (struct stream_terms){
 		.version = STREAM_VERSION,

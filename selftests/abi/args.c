@@ -387,7 +387,7 @@ TEST_F(args, registering)
 	EXPECT_EQ(-EINVAL, raw_register(&self->a, (void *)-1L, 2, RW, &key));
 	EXPECT_EQ(-EINVAL, raw_register(&self->a, iov, WEFT_WINDOW_MAX + 1, WEFT_MR_WINDOW, &key));
 	EXPECT_EQ(-EFAULT, raw_register(&self->a, (void *)RAW_UNMAPPED, 1, WEFT_MR_WINDOW, &key));
-	EXPECT_EQ(-ENOKEY, wl_unpin(&self->a.dev, 1));
+	EXPECT_EQ(-ENOKEY, wl_dereg(&self->a.dev, 1));
 	ASSERT_TRUE(unchanged(self));
 	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_MR_REG, &good));
 }

@@ -163,7 +163,7 @@ static int register_region(void)
 	uint64_t key;
 	int err = injected(raw_register(&scene.a, scene.buffer, BYTES, RW, &key));
 
-	return err ?: wl_unpin(&scene.a.dev, key);
+	return err ?: wl_dereg(&scene.a.dev, key);
 }
 
 static int close_region(void)
@@ -171,7 +171,7 @@ static int close_region(void)
 	uint64_t key;
 
 	raw_must(raw_register(&scene.a, scene.buffer, BYTES, RW, &key), "register");
-	return injected(wl_unpin(&scene.a.dev, key));
+	return injected(wl_dereg(&scene.a.dev, key));
 }
 
 static int administer(void)

@@ -149,7 +149,7 @@ TEST_F(users, another_users_key_opens_nothing)
 	raw_take_id(&b, net.node[0].addr4, ID);
 	raw_join(&near, &a, &far, &b);
 	ASSERT_EQ(-ENOKEY, raw_get(&near, key, 0, &got, sizeof(got)));
-	ASSERT_EQ(-ENOKEY, wl_unpin(&b.dev, key));
+	ASSERT_EQ(-ENOKEY, wl_dereg(&b.dev, key));
 }
 
 TEST_F(users, another_user_who_gets_hold_of_the_file_can_neither_map_nor_use_it)

@@ -111,7 +111,7 @@ TEST_F(rma, a_wrong_key_a_missing_right_or_one_byte_too_far_changes_nothing)
 	ASSERT_EQ(0, raw_register(&self->b, self->region, 64, WEFT_MR_READ, &read_only));
 	ASSERT_EQ(0, raw_register(&self->b, self->region, 64, WEFT_MR_WRITE, &write_only));
 	ASSERT_EQ(0, raw_register(&self->b, self->region, 64, RW, &closed));
-	ASSERT_EQ(0, wl_unpin(&self->b.dev, closed));
+	ASSERT_EQ(0, wl_dereg(&self->b.dev, closed));
 
 	EXPECT_EQ(-ENOKEY, raw_put(vc, self->key ^ 1, 0, buf, 9000));
 	EXPECT_EQ(-ENOKEY, raw_put(vc, closed, 0, buf, 8));
@@ -324,7 +324,7 @@ TEST_F(rma, nothing_touches_a_region_once_its_close_returns)
 		_exit(err != -ENOKEY);
 	}
 	ASSERT_TRUE(raw_eventually(__atomic_load_n(self->region, __ATOMIC_RELAXED)));
-	ASSERT_EQ(0, wl_unpin(&self->b.dev, self->key));
+	ASSERT_EQ(0, wl_dereg(&self->b.dev, self->key));
 	test_fill(self->region, REGION, 3);
 	ASSERT_EQ(0, test_wait(initiator));
 	ASSERT_TRUE(test_matches(self->region, REGION, 3));

@@ -344,7 +344,7 @@ bool raw_carries(struct raw_vc *one, struct raw_vc *other)
 int raw_register(const struct raw_cdm *cdm, const void *buf, size_t len, uint32_t flags,
 		 uint64_t *key)
 {
-	return wl_pin(&cdm->dev, &(struct iovec){ (void *)buf, len }, 1, flags, 0, key);
+	return wl_reg(&cdm->dev, &(struct iovec){ (void *)buf, len }, 1, flags, 0, key);
 }
 
 bool raw_sq_push_rma(struct raw_cdm *cdm, const struct weft_rma *rma)
