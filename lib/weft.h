@@ -421,9 +421,9 @@ int weft_ep_on_recall(struct weft_ep *ep, bool (*recall)(void *context, struct w
 
 /*
  * Frees its peers and held arrivals. Sends that have ended still reach their
- * peers. Unfinished operations are dropped with no entry,
- * and their buffers are not touched again. If a peer beyond its hard cap has left
- * the payload of injects here, this waits for it, up to the node's linger time.
+ * peers. Unfinished operations are dropped with no entry, and their buffers are
+ * not touched again. If a peer beyond its hard cap has left the payload of
+ * injects here, this waits for it, up to the node's linger time.
  */
 int weft_ep_close(struct weft_ep *ep);
 

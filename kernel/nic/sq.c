@@ -478,12 +478,12 @@ void weft_sq_heed(struct weft_cdm *cdm, int err)
 	spin_unlock_bh(&sq->lock);
 }
 
-__flatten int weft_sq_kick(struct weft_cdm *cdm, unsigned long flags)
+__flatten int weft_sq_kick(struct weft_cdm *cdm, u64 flags)
 {
 	struct weft_sq *sq = cdm->sq;
 	u64 now = weft_now();
 
-	if (flags & ~(unsigned long)WEFT_KICK_WATCH)
+	if (flags & ~(u64)WEFT_KICK_WATCH)
 		return -EINVAL;
 
 	spin_lock_bh(&sq->lock);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The provider's memory regions, reads, writes and atomics. */
 /* For one kernel only: other tests make the same calls of the module. */
+#include <sys/mman.h>
+
 #include "support/fabric.h"
 
 #define REMOTE		(FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -39,6 +41,28 @@ TEST_F(rma, offsets_and_the_callers_keys_need_no_mode)
 	free(out);
 	free(target);
 	free(in);
+}
+
+TEST_F(rma, with_no_mode_a_write_meets_the_pages_that_are_there_now)
+{
+	size_t page = getpagesize();
+	char *pages = raw_pages(2 * page, false);
+	struct fid_mr *mr;
+
+	OPEN_BOTH();
+	ASSERT_EQ(0, munmap(pages + page, page));
+	mr = expose(&self->b, pages, 2 * page, REMOTE);
+	for (size_t i = 0; i < 3; i++) {
+		must(fi_write(self->a.ep, "new", 4, NULL, self->a.peer, 0, KEY, NULL));
+		ASSERT_EQ(0, next(&self->a).err);
+		ASSERT_STREQ("new", pages);
+		ASSERT_EQ(pages, mmap(pages, page, PROT_READ | PROT_WRITE,
+				      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+	}
+	ASSERT_EQ(0, mprotect(pages, page, PROT_READ));
+	must(fi_write(self->a.ep, "new", 4, NULL, self->a.peer, 0, KEY, NULL));
+	ASSERT_EQ(FI_EFAULT, next(&self->a).err);
+	CLOSE(mr);
 }
 
 TEST_F(rma, a_write_with_data_is_seen_even_by_a_datagram_endpoint)
