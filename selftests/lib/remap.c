@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/swap.h>
+#include <sys/sysinfo.h>
 #include <sys/uio.h>
 
 #include "support/pair.h"
@@ -237,11 +238,18 @@ static void write_back(struct scene *scene)
 	must(fsync(scene->fd));
 }
 
+/* A page that was just swapped in waits in its CPU's batch, and only that CPU can take it. */
 static void swap_out(struct scene *scene)
 {
 	int64_t before = test_read_number("/proc/vmstat", "pswpout");
 
-	must(madvise(start_of(scene), size_of(scene), MADV_PAGEOUT));
+	for (int cpu = 0; cpu < get_nprocs(); cpu++) {
+		cpu_set_t one = {};
+
+		CPU_SET(cpu, &one);
+		must(sched_setaffinity(0, sizeof(one), &one));
+		must(madvise(start_of(scene), size_of(scene), MADV_PAGEOUT));
+	}
 	scene->effects += test_read_number("/proc/vmstat", "pswpout") > before;
 }
 

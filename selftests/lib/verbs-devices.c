@@ -341,6 +341,45 @@ TEST_F(memory, without_paging_on_demand_a_region_goes_by_the_wire_unless_it_is_s
 	ASSERT_EQ(0, shim.on_demand);
 }
 
+TEST_F(memory, a_key_that_is_used_again_stays_with_the_device)
+{
+	struct region region = { .bytes = blank(LARGE), .key = 7 };
+	struct weft_mr_attr attr = {
+		.iov = &(struct iovec){ region.bytes, LARGE }, .iov_count = 1, .access = REMOTE_RW,
+		.flags = WEFT_REG_STABLE | WEFT_REG_KEY, .key = region.key,
+	};
+	char ready;
+
+	ASSERT_TRUE(take_verbs(&self->a, &self->b));
+	must(weft_mr_regv(self->b.domain, &attr, &region.mr));
+	introduce(&self->a, &self->b, &region);
+	side_pause(&self->b);
+	must(weft_mr_close(region.mr));
+	must(weft_mr_regv(self->b.domain, &attr, &region.mr));
+	must(weft_inject(self->b.peer, "", 1));
+	ASSERT_EQ(0, outcome(&self->a, weft_recv(self->a.ep, &ready, 1, NULL)));
+	ASSERT_TRUE(puts_and_gets(&self->a, &region, 8));
+	side_resume(&self->b);
+	region_close(&region);
+	ASSERT_TRUE(device_serves(&self->a, &self->b, WEFT_REG_STABLE));
+}
+
+TEST_F(memory, look_ups_that_a_busy_target_leaves_unanswered_hold_up_no_message)
+{
+	struct region regions[200];
+
+	ASSERT_TRUE(take_verbs(&self->a, &self->b));
+	side_pause(&self->b);
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++) {
+		regions[i] = region_open(&self->b, 8, REMOTE_RW);
+		ASSERT_TRUE(puts_and_gets(&self->a, &regions[i], 8));
+	}
+	ASSERT_EQ(0, outcome(&self->a, weft_send(self->a.peer, "", 1, NULL)));
+	side_resume(&self->b);
+	for (size_t i = 0; i < ARRAY_SIZE(regions); i++)
+		region_close(&regions[i]);
+}
+
 TEST_F(memory, a_device_that_pages_on_demand_is_given_a_region_to_page)
 {
 	shim.odp = IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_WRITE;

@@ -146,10 +146,21 @@ void wl_verbs_region_add(struct nics *nics, struct region *region)
 	wl_hash_add(&nics->regions, &region->node);
 }
 
+/* At once if it can be, since the program's next message may bring the same key again. */
+static void revoke_key(struct vc *vc, uint64_t key)
+{
+	struct long_frame frame = wl_verbs_note(VERBS_KEY, key), swapped = frame;
+	struct iovec iov = { &swapped, sizeof(swapped) };
+
+	long_frame_swap(&swapped);
+	if (!on_verbs(vc) || !vc->paths->up->is_quiet(vc) ||
+	    wl_verbs_write(vc, &iov, 1, sizeof(swapped), 0))
+		wl_vc_say(vc, &frame);
+}
+
 /* Telling the peers only spares them a broken queue pair. */
 void wl_verbs_region_remove(struct nics *nics, struct region *region)
 {
-	struct long_frame frame = wl_verbs_note(VERBS_KEY, region->key);
 	struct vc *vc;
 
 	wl_hash_remove(&nics->regions, &region->node);
@@ -159,7 +170,7 @@ void wl_verbs_region_remove(struct nics *nics, struct region *region)
 	region->registrations = NULL;
 	for (uint32_t i = 0; (vc = wl_vc_next(nics->paths, &i));)
 		if (vc->verbs && vc->verbs->was_asked && vc->state == VC_OPEN)
-			wl_vc_say(vc, &frame);
+			revoke_key(vc, region->key);
 }
 
 /* A window's key is its rkey, and then the address that the device knows it by. */

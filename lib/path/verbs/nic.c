@@ -92,8 +92,9 @@ static void free_queues(struct nic *nic)
 {
 	if (nic->cq)
 		wl_ibv.destroy_cq(nic->cq);
-	if (nic->channel)
-		wl_ibv.destroy_comp_channel(nic->channel);
+	/* libibverbs will not destroy the CQ of a device that has gone, nor then its channel. */
+	if (nic->channel && wl_ibv.destroy_comp_channel(nic->channel))
+		close(nic->channel->fd);
 	if (nic->pd)
 		wl_ibv.dealloc_pd(nic->pd);
 	nic->cq = NULL;
@@ -304,7 +305,15 @@ static void retire(struct nic *nic)
 	close_nic(nic);
 }
 
-/* A queue pair's own failure needs no event, since it flushes the receives. */
+/* A stream's queue pair flushes its receives when it fails. The other has none. */
+static void take_qp_event(const struct ibv_qp *qp)
+{
+	struct verbs_vc *verbs = qp->qp_context;
+
+	if (qp == verbs->qp[LANE_RDMA])
+		wl_pieces_flush(verbs);
+}
+
 static void take_events(struct nic *nic)
 {
 	struct ibv_async_event event;
@@ -312,6 +321,10 @@ static void take_events(struct nic *nic)
 	while (!wl_ibv.get_async_event(nic->context, &event)) {
 		nic->failed |= event.event_type == IBV_EVENT_DEVICE_FATAL ||
 			       event.event_type == IBV_EVENT_CQ_ERR;
+		if (event.event_type == IBV_EVENT_QP_FATAL ||
+		    event.event_type == IBV_EVENT_QP_REQ_ERR ||
+		    event.event_type == IBV_EVENT_QP_ACCESS_ERR)
+			take_qp_event(event.element.qp);
 		wl_ibv.ack_async_event(&event);
 	}
 	nic->failed |= errno != EAGAIN && errno != EINTR;

@@ -56,6 +56,7 @@ static int make_qp(struct verbs_vc *verbs, enum lane lane)
 	/* A device does not say how much it can inline. */
 	for (uint32_t wish = stream ? INLINE_WISH : 0; !verbs->qp[lane]; wish /= 2) {
 		struct ibv_qp_init_attr init = {
+			.qp_context = verbs,
 			.send_cq = verbs->nic->cq,
 			.recv_cq = verbs->nic->cq,
 			.cap = {

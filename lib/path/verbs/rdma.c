@@ -20,15 +20,23 @@ static struct remote_region *slot_for(struct verbs_vc *verbs, uint64_t key)
 	return &verbs->regions[hash_mix(key) % REGIONS];
 }
 
+/* A slot has one look-up under way at most, and two keys that take turns do not fight over it. */
 static const struct remote_region *look_up(struct verbs_vc *verbs, uint64_t key)
 {
+	static const struct remote_region unknown;
 	struct long_frame frame = wl_verbs_note(VERBS_LOOKUP, key);
 	struct remote_region *region = slot_for(verbs, key);
 
+	if (region->asked && region->key != key && (region->pending || !region->missed)) {
+		region->missed = true;
+		return &unknown;
+	}
 	if (!region->asked || region->key != key) {
 		*region = (struct remote_region){ .key = key };
 		region->asked = !wl_vc_say(verbs->vc, &frame);
+		region->pending = region->asked;
 	}
+	region->missed = false;
 	return region;
 }
 
@@ -45,6 +53,7 @@ void wl_verbs_take_key(struct verbs_vc *verbs, const struct long_frame *frame)
 	region->access = frame->window;
 	/* With no length the key names nothing now, but it may again. */
 	region->asked = region->len;
+	region->pending = false;
 }
 
 /* Starting pieces */
@@ -185,6 +194,16 @@ void wl_piece_ended(struct verbs_vc *verbs, uint32_t number, enum ibv_wc_status 
 		break_rdma(verbs, refused);
 	if (status && !refused && status != IBV_WC_WR_FLUSH_ERR)
 		wl_verbs_fail(verbs, false, "a put or a get", wl_ibv.wc_status_str(status));
+}
+
+/* Some providers flush only a queue pair that they have put in this state themselves. */
+void wl_pieces_flush(struct verbs_vc *verbs)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	break_rdma(verbs, verbs->piece_head == verbs->piece_tail);
+	wl_ibv.modify_qp(verbs->qp[LANE_RDMA], &attr, IBV_QP_STATE);
+	wl_vc_schedule(verbs->vc);
 }
 
 void wl_pieces_abandon(struct verbs_vc *verbs)

@@ -134,6 +134,8 @@ struct remote_region {
 	uint32_t rkey;		/* key */
 	uint8_t access;		/* window: WEFT_ACCESS_REMOTE_* */
 	bool asked;
+	bool pending;		/* the answer has yet to come */
+	bool missed;		/* another key has wanted its slot since it was last used */
 };
 
 enum piece_state {
@@ -296,6 +298,8 @@ void wl_verbs_take_lookup(struct verbs_vc *verbs, uint64_t key);
 
 void wl_verbs_take_key(struct verbs_vc *verbs, const struct long_frame *frame);
 void wl_piece_ended(struct verbs_vc *verbs, uint32_t number, enum ibv_wc_status status);
+/* The device says that the queue pair for RDMA has failed. */
+void wl_pieces_flush(struct verbs_vc *verbs);
 /* Fails those that are flying, once their queue pair has gone. */
 void wl_pieces_abandon(struct verbs_vc *verbs);
 void wl_pieces_service(struct verbs_vc *verbs);
