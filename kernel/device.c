@@ -15,8 +15,9 @@
 #include "nic/connect.h"
 #include "nic/dgram.h"
 #include "nic/local.h"
+#include "nic/mr.h"
 #include "nic/netns.h"
-#include "nic/rma.h"
+#include "nic/rma_call.h"
 #include "nic/rx.h"
 #include "nic/sq.h"
 

@@ -34,21 +34,18 @@ static void mark_stale(struct lookup *lookup, unsigned long first, unsigned long
 		lookup->stale |= GENMASK_ULL(last - lookup->first, first - lookup->first);
 }
 
-/* Returns whether there may be more. */
+/* Returns whether there may be more. A reader that has found a page finds it again. */
 static bool drop_some(struct weft_space *space, struct xa_state *xas, unsigned long last)
 {
 	unsigned int dropped = 0;
-	void *entry;
 
-	xas_for_each(xas, entry, last) {
+	if (!xas_find(xas, last))
+		return false;
+	weft_space_exclude(space);
+	do {
 		xas_store(xas, NULL);
-		if (++dropped == DROPS_MAX)
-			break;
-	}
-	if (dropped) {
-		write_lock(&space->lock);
-		write_unlock(&space->lock);
-	}
+	} while (++dropped < DROPS_MAX && xas_next_entry(xas, last));
+	write_unlock(&space->lock);
 	return dropped == DROPS_MAX;
 }
 

@@ -17,6 +17,7 @@
 struct weft_space {
 	/* Whoever touches a page has it for reading. Writers take the lock of @pages first. */
 	rwlock_t lock;
+	bool wanted;			/* by a writer */
 	struct xarray pages;		/* by virtual page number */
 	struct list_head lookups;	/* under way; under the lock of @pages */
 	struct mmu_interval_notifier notifier;
@@ -39,7 +40,7 @@ int weft_space_fault(struct weft_space *space, const struct weft_miss *miss);
 static inline void weft_space_enter(struct weft_space *space)
 	__acquires(&space->lock)
 {
-	if (unlikely(spin_is_locked(&space->pages.xa_lock))) {
+	if (unlikely(READ_ONCE(space->wanted))) {
 		xa_lock(&space->pages);
 		xa_unlock(&space->pages);
 	}
@@ -52,12 +53,20 @@ static inline void weft_space_leave(struct weft_space *space)
 	read_unlock(&space->lock);
 }
 
-/* Waits for all who have entered, and keeps others out. */
+/* Under the lock of @pages: waits for all who have entered, and keeps others out. */
+static inline void weft_space_exclude(struct weft_space *space)
+	__acquires(&space->lock)
+{
+	WRITE_ONCE(space->wanted, true);
+	write_lock(&space->lock);
+	WRITE_ONCE(space->wanted, false);
+}
+
 static inline void weft_space_lock(struct weft_space *space)
 	__acquires(&space->lock)
 {
 	xa_lock_bh(&space->pages);
-	write_lock(&space->lock);
+	weft_space_exclude(space);
 }
 
 static inline void weft_space_unlock(struct weft_space *space)

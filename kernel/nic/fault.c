@@ -3,8 +3,9 @@
  * Page faults on behalf of softirq. A lane whose bytes miss the cache of the address space
  * refuses them, and a worker resumes the lane once it has faulted the pages in.
  *
- * A fault may never end. So each CDM has a workqueue of its own, which no other waits for,
- * and a fault holds the CDM and the module, but nothing that an exit waits for.
+ * A fault may never end. So each CDM has workqueues of its own, which no other waits for,
+ * and a fault holds the CDM and the module, but nothing that an exit waits for. Results have
+ * one to themselves, since the process may get what it needs to end a peer's fault.
  */
 #include <linux/delay.h>
 #include <linux/module.h>
@@ -22,7 +23,7 @@ struct fault {
 	struct weft_miss miss;
 };
 
-/* Freeing a CDM destroys its workqueue, so faults let go of their CDMs on this one. */
+/* Freeing a CDM destroys its workqueues, so faults let go of their CDMs on this one. */
 static struct workqueue_struct *leaving;
 
 static void leave(struct work_struct *work)
@@ -75,7 +76,10 @@ void weft_fault_start(struct weft_vc *vc, unsigned int lane, enum weft_stall *st
 	weft_chan_get(&vc->chan);
 	weft_stat(cdm->node->transport.stats, WEFT_STAT_FAULTS);
 	INIT_WORK(&fault->work, serve);
-	queue_work(cdm->mrs->faults, &fault->work);
+	if (lane == WEFT_LANE_RESPONSE)
+		queue_work(cdm->mrs->result_faults, &fault->work);
+	else
+		queue_work_node(READ_ONCE(cdm->mrs->numa_node), cdm->mrs->faults, &fault->work);
 }
 
 int __init weft_faults_init(void)

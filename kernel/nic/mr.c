@@ -12,6 +12,7 @@
 #include "mr.h"
 
 #define FLAGS		(WEFT_MR_READ | WEFT_MR_WRITE | WEFT_MR_KEY | WEFT_MR_WINDOW)
+#define FAULTS_MAX	4	/* for peers, at once */
 #define AHEAD_MAX	SZ_2M	/* of an operation's later pieces, that one fault brings in */
 
 struct weft_mr {
@@ -280,6 +281,7 @@ int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_spec *args)
 	if (err)
 		return err;
 
+	WRITE_ONCE(cdm->mrs->numa_node, numa_node_id());
 	mr = kzalloc(struct_size(mr, iov, args->iov_count), WEFT_GFP_USER);
 	err = mr ? describe(mr, args) : -ENOMEM;
 	if (!err && (args->flags & WEFT_MR_WINDOW))
@@ -335,9 +337,14 @@ int weft_mrs_init(struct weft_cdm *cdm)
 	if (err)
 		return err;
 	weft_pinner_init(&mrs->pinner, cdm->payer.account);
-	mrs->faults = alloc_ordered_workqueue("weft-fault", 0);
-	if (mrs->faults)
-		return 0;
+	mrs->numa_node = numa_node_id();
+	mrs->result_faults = alloc_ordered_workqueue("weft-result", 0);
+	if (mrs->result_faults) {
+		mrs->faults = alloc_workqueue("weft-fault", WQ_UNBOUND, FAULTS_MAX);
+		if (mrs->faults)
+			return 0;
+		destroy_workqueue(mrs->result_faults);
+	}
 	weft_space_exit(&mrs->space);
 	return -ENOMEM;
 }
@@ -373,6 +380,7 @@ void weft_mrs_exit(struct weft_cdm *cdm)
 	if (!mrs->faults)
 		return;
 	destroy_workqueue(mrs->faults);
+	destroy_workqueue(mrs->result_faults);
 	weft_pinner_exit(&mrs->pinner);
 	weft_space_exit(&mrs->space);
 }

@@ -15,7 +15,9 @@ struct weft_mrs {
 	unsigned int count;
 	bool closed;
 	struct weft_pinner pinner;
-	struct workqueue_struct *faults;	/* see fault.c */
+	struct workqueue_struct *faults;	/* these two are for fault.c */
+	struct workqueue_struct *result_faults;
+	int numa_node;		/* where the process last registered memory */
 };
 
 /* A byte of a region or, with no @mr, of the address space. Valid until the space is left. */

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The RMA ioctl, and the life of a wire VC's state for one-sided operations. */
+/* The life of a wire VC's state for one-sided operations. */
 #include "initiator.h"
 #include "rma.h"
-#include "rma_local.h"
 #include "target.h"
 
 /* Most VCs never need the other two lanes, and idle ones must be small. */
@@ -46,21 +45,4 @@ u32 weft_rma_bytes_moved(const struct weft_vc *vc)
 	 */
 	return data_race(rma->request.lane.expect + rma->response.lane.expect +
 			 rma->response.lane.end);
-}
-
-int weft_rma(struct weft_cdm *cdm, const struct weft_rma *rma)
-{
-	int err = weft_rma_check(rma);
-	struct weft_vc *vc;
-
-	if (err)
-		return err;
-	vc = weft_vc_get(cdm, rma->vc);
-	if (!vc)
-		return -EBADF;
-
-	err = vc->path == WEFT_PATH_LOCAL ? weft_rma_local(vc, rma) :
-					    weft_initiator_call(cdm, vc, rma);
-	weft_vc_put(vc);
-	return err;
 }

@@ -43,7 +43,6 @@ struct weft_rma_state {
 	struct weft_target target;
 };
 
-int weft_rma(struct weft_cdm *cdm, const struct weft_rma *rma);
 u32 weft_rma_bytes_moved(const struct weft_vc *vc);
 void weft_rma_release(struct weft_vc *vc);
 

@@ -191,7 +191,8 @@ static void batch_send(struct batch *batch, u64 now)
 		spin_lock(&chan->lock);
 		weft_chan_pump(chan, i ? weft_now() : now);
 		batch->crowded |= weft_chan_crowded(chan, WEFT_LANE_MESSAGE) ||
-				  (batch->vc[i]->wire.rma && weft_chan_crowded(chan, WEFT_LANE_REQUEST));
+				  (chan->arq.lane[WEFT_LANE_REQUEST] &&
+				   weft_chan_crowded(chan, WEFT_LANE_REQUEST));
 		spin_unlock(&chan->lock);
 		weft_chan_put(chan);
 	}

@@ -66,7 +66,7 @@ struct weft_chan {
 	struct list_head waiting;	/* for the window; under link->lock */
 	struct weft_timer timer;
 
-	/* What each packet changes is two cache lines, from the end of @arq to the start of @first. */
+	/* Each packet changes two cache lines, from the end of @arq to the start of @first. */
 	struct weft_arq arq;
 	spinlock_t lock;	/* guards all that is not constant, unless noted */
 	refcount_t ref;

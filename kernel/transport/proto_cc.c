@@ -102,7 +102,7 @@ u32 weft_cc_lull_after(const struct weft_cc *cc, u64 sent)
 {
 	if (cc->cwnd == CWND_INITIAL && cc->in_flight > CWND_INITIAL / 2 &&
 	    max(cc->heard, cc->ponged) <= sent)
-		return PEAK_MAX;
+		return max(PEAK_MAX, weft_cc_lull(cc));
 	return weft_cc_lull(cc);
 }
 

@@ -258,7 +258,8 @@ noinline bool weft_chan_follow(struct weft_chan *chan, u64 now)
 		return true;
 	/* Timeouts may be the peer's own delay, and less company is not worth sending again for. */
 	if (chan->arq.in_flight && chan->rail->grade &&
-	    (best->grade == chan->rail->grade || !weft_arq_overdue(&chan->arq, &chan->rail->cc, now)))
+	    (best->grade == chan->rail->grade ||
+	     !weft_arq_overdue(&chan->arq, &chan->rail->cc, now)))
 		return false;
 	move(chan, best, now);
 	return true;

@@ -34,7 +34,8 @@ static int domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 
 	if (flags & ~FI_REG_MR)
 		return -FI_EBADFLAGS;
-	err = wf_eq_bind(&domain->eq, other, flags && !domain->registers_at_once ? domain->weft : NULL,
+	err = wf_eq_bind(&domain->eq, other,
+			 flags && !domain->registers_at_once ? domain->weft : NULL,
 			 domain->flags);
 	if (!err && flags)
 		domain->mr_eq = domain->eq;

@@ -2,6 +2,7 @@
 /* Regions over pages that are missing, and page faults that do not end. */
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -158,6 +159,34 @@ TEST_F(paging, large_pieces_cross_pages_that_are_there_and_pages_that_are_not)
 	}
 }
 
+static void *discard_again_and_again(void *page)
+{
+	for (uint64_t random = test_seed(); ; usleep(test_below(&random, 500)))
+		madvise(page, getpagesize(), MADV_DONTNEED);
+	return NULL;
+}
+
+TEST_F(paging, a_long_atomic_is_whole_while_its_page_comes_and_goes)
+{
+	uint8_t *page = raw_pages(self->page, false), ones[WEFT_OPERANDS_MAX], old[sizeof(ones)];
+	struct weft_rma sum = {
+		.op = WEFT_RMA_FETCH, .atomic = WEFT_ATOMIC_SUM, .type = WEFT_TYPE_UINT8,
+		.len = sizeof(ones), .source = (uintptr_t)ones, .result = (uintptr_t)old,
+	};
+	pthread_t thread;
+
+	memset(ones, 1, sizeof(ones));
+	ASSERT_EQ(0, raw_register(&self->b, page, self->page, RW, &self->key));
+	sum.key = self->key;
+	ASSERT_EQ(0, pthread_create(&thread, NULL, discard_again_and_again, page));
+	for (unsigned long i = 0; i < test_count(100); i++) {
+		ASSERT_EQ(0, raw_rma(&self->near, sum));
+		ASSERT_EQ(0, memcmp(old, old + 1, sizeof(old) - 1));
+	}
+	pthread_cancel(thread);
+	pthread_join(thread, NULL);
+}
+
 /* Faults that wait for userfaultfd */
 
 /* A process whose region is one page, which comes only when @faults is answered */
@@ -168,19 +197,25 @@ struct stuck {
 	struct weft_addr addr;
 };
 
-static void serve_missing_page(struct stuck *stuck, int node)
+static void watch_page(struct stuck *stuck)
 {
 	struct uffdio_register range = {
 		.range = { (uintptr_t)stuck->page, getpagesize() },
 		.mode = UFFDIO_REGISTER_MODE_MISSING,
 	};
-	struct raw_cdm cdm;
-	uint64_t key = KEY;
 
 	stuck->faults = raw_must(syscall(SYS_userfaultfd, 0), "userfaultfd");
 	raw_must(raw_ioctl(stuck->faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }),
 		 "API");
 	raw_must(raw_ioctl(stuck->faults, UFFDIO_REGISTER, &range), "watch the page");
+}
+
+static void serve_missing_page(struct stuck *stuck, int node)
+{
+	struct raw_cdm cdm;
+	uint64_t key = KEY;
+
+	watch_page(stuck);
 	raw_open_at(&cdm, node, false, WEFT_ID_AUTO);
 	raw_must(raw_register(&cdm, stuck->page, getpagesize(), RW | WEFT_MR_KEY, &key), "region");
 	stuck->addr = cdm.addr;
@@ -253,6 +288,26 @@ TEST_F(paging, a_slow_fault_holds_up_nobody_else_and_then_ends_well)
 	ASSERT_EQ(0, raw_ioctl(stuck->faults, UFFDIO_COPY, &copy));
 	ASSERT_EQ(0, test_wait(getter));
 	test_kill(stuck->pid);
+}
+
+TEST_F(paging, a_process_can_get_while_a_peer_waits_for_its_page)
+{
+	struct stuck own = { .page = raw_pages(self->page, false) };
+	char *got = raw_pages(self->page, false);
+	uint64_t key = KEY;
+	pid_t getter;
+
+	watch_page(&own);
+	own.addr = self->a.addr;
+	ASSERT_EQ(0, raw_register(&self->a, own.page, self->page, RW | WEFT_MR_KEY, &key));
+	ASSERT_EQ(0, raw_register(&self->b, TEXT, sizeof(TEXT), WEFT_MR_READ, &self->key));
+	getter = start_getter(&own, variant->route.to);
+	await_fault(&own);
+	self->near.queued = self->near.path == WEFT_PATH_WIRE;
+	ASSERT_EQ(0, raw_get(&self->near, self->key, 0, got, sizeof(TEXT)));
+	ASSERT_EQ(0, raw_ioctl(own.faults, UFFDIO_COPY, &(struct uffdio_copy){
+		.dst = (uintptr_t)own.page, .src = (uintptr_t)got, .len = self->page }));
+	ASSERT_EQ(0, test_wait(getter));
 }
 
 static int64_t module_users(void)

@@ -417,8 +417,7 @@ RACE(munmap, .change = unmap, .replaces = true, .erases = true, .forbids = true)
 RACE(mremap, .change = move_away, .replaces = true, .erases = true, .forbids = true);
 RACE(a_fixed_mapping, .change = map_over, .replaces = true, .erases = true);
 RACE(discarding, .change = discard, .replaces = true, .erases = true);
-RACE(truncation, .prepare = in_memory_file, .change = truncate_file,
-     .replaces = true, .erases = true, .forbids = true);
+RACE(truncation, in_memory_file, truncate_file, true, true, true);
 RACE(a_fork, .change = fork_child, .replaces = true);
 RACE(mprotect, .change = protect, .forbids = true);
 RACE(swapping, .change = swap_out);

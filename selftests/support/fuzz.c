@@ -105,6 +105,9 @@ static uint32_t handle(const struct fuzz_client *c)
 	return c->vcs[fuzz_below(FUZZ_VCS)];
 }
 
+/* No ioctl has this number, so kicks are counted under it. */
+#define KICK_NUMBER	1
+
 static bool documented(int error)
 {
 	static const int errors[] = {
@@ -136,8 +139,7 @@ static int call(struct fuzz_client *c, unsigned long command, const void *arg)
 
 static void kick(struct fuzz_client *c, uint64_t flags)
 {
-	if (!documented(-sq_kick(&c->cdm.dev, flags)))
-		test_die("a kick failed in a way that the ABI does not have");
+	judge(c, KICK_NUMBER, sq_kick(&c->cdm.dev, flags));
 }
 
 /* For an argument with no pointer in it */
