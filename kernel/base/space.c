@@ -164,8 +164,12 @@ static int look_up(struct weft_space *space, unsigned long first, unsigned long 
 static unsigned long next_miss(struct weft_space *space, unsigned long page, unsigned long end,
 			       bool write)
 {
-	while (page < end && weft_space_page(space, (u64)page << PAGE_SHIFT, write))
+	struct xa_state walk = WEFT_SPACE_WALK(space);
+
+	rcu_read_lock();
+	while (page < end && weft_space_page(&walk, page, write))
 		page++;
+	rcu_read_unlock();
 	return page;
 }
 

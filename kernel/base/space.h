@@ -45,11 +45,13 @@ static inline void weft_space_enter(struct weft_space *space)
 		xa_unlock(&space->pages);
 	}
 	read_lock(&space->lock);
+	rcu_read_lock();
 }
 
 static inline void weft_space_leave(struct weft_space *space)
 	__releases(&space->lock)
 {
+	rcu_read_unlock();
 	read_unlock(&space->lock);
 }
 
@@ -76,19 +78,29 @@ static inline void weft_space_unlock(struct weft_space *space)
 	xa_unlock_bh(&space->pages);
 }
 
-/* Returns NULL for a miss. The page stays at @addr until the caller leaves the space. */
-static inline struct page *weft_space_page(struct weft_space *space, u64 addr, bool write)
-{
-	void *entry = xa_load(&space->pages, addr >> PAGE_SHIFT);
+/* A place in the cache, from which the next page is one step. Valid until the space is left. */
+#define WEFT_SPACE_WALK(space)	((struct xa_state)__XA_STATE(&(space)->pages, 0, 0, 0))
 
-	return write && xa_pointer_tag(entry) != WEFT_SPACE_WRITABLE ? NULL :
-	       xa_untag_pointer(entry);
+/* Under RCU. Returns NULL for a miss. The page stays there until the caller leaves the space. */
+static inline struct page *weft_space_page(struct xa_state *walk, unsigned long number, bool write)
+{
+	void *entry;
+
+	if (xas_valid(walk) && number == walk->xa_index + 1) {
+		entry = xas_next(walk);
+	} else {
+		xas_set(walk, number);
+		entry = xas_load(walk);
+	}
+	if (xa_is_internal(entry) || (write && xa_pointer_tag(entry) != WEFT_SPACE_WRITABLE))
+		return NULL;
+	return xa_untag_pointer(entry);
 }
 
 /* Maps the byte at @addr, for kunmap_local(), or returns NULL. Cuts *len to its page. */
-static inline void *weft_space_map(struct weft_space *space, u64 addr, u32 *len, bool write)
+static inline void *weft_space_map(struct xa_state *walk, u64 addr, u32 *len, bool write)
 {
-	struct page *page = weft_space_page(space, addr, write);
+	struct page *page = weft_space_page(walk, addr >> PAGE_SHIFT, write);
 
 	*len = min_t(u32, *len, PAGE_SIZE - offset_in_page(addr));
 	return page ? kmap_local_page(page) + offset_in_page(addr) : NULL;

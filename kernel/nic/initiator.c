@@ -125,7 +125,7 @@ static bool land_results(struct weft_vc *vc, const struct op *op, struct weft_sp
 {
 	struct weft_initiator *in = &vc->wire.rma->initiator;
 	struct weft_cursor cursor = {
-		.space = &vc->cdm->mrs->space,
+		.walk = WEFT_SPACE_WALK(&vc->cdm->mrs->space),
 		.at = op->result + in->done,
 		.left = op->len - in->done,
 		.write = true,

@@ -101,14 +101,12 @@ int weft_mr_find(struct weft_cdm *cdm, const struct weft_rma *rma, struct weft_c
 	start = rma->addr - mr->base;
 	if (rma->addr < mr->base || start > mr->len || rma->span > mr->len - start)
 		return -ERANGE;
-	*cursor = (struct weft_cursor){
-		.space = &cdm->mrs->space,
-		.mr = mr,
-		.at = start + rma->offset,
-		.ahead = rma->span - rma->offset - rma->len,
-		.left = rma->len,
-		.write = rights & WEFT_MR_WRITE,
-	};
+	cursor->walk = WEFT_SPACE_WALK(&cdm->mrs->space);
+	cursor->mr = mr;
+	cursor->at = start + rma->offset;
+	cursor->ahead = rma->span - rma->offset - rma->len;
+	cursor->left = rma->len;
+	cursor->write = rights & WEFT_MR_WRITE;
 	return 0;
 }
 
@@ -129,7 +127,7 @@ static struct weft_iov addresses(const struct weft_cursor *cursor)
  * Maps the byte at @cursor, for kunmap_local(), or returns NULL for a miss. Cuts *len, which
  * is not 0, to what is contiguous there.
  */
-void *weft_cursor_map(const struct weft_cursor *cursor, u32 *len)
+void *weft_cursor_map(struct weft_cursor *cursor, u32 *len)
 {
 	struct weft_iov iov;
 
@@ -137,7 +135,7 @@ void *weft_cursor_map(const struct weft_cursor *cursor, u32 *len)
 		return weft_pin_map(cursor->mr->pin, cursor->at, len);
 	iov = addresses(cursor);
 	*len = min_t(u64, *len, iov.len);
-	return weft_space_map(cursor->space, iov.base, len, cursor->write);
+	return weft_space_map(&cursor->walk, iov.base, len, cursor->write);
 }
 
 /* What to fault in, after a miss at @cursor */

@@ -22,7 +22,7 @@ struct weft_mrs {
 
 /* A byte of a region or, with no @mr, of the address space. Valid until the space is left. */
 struct weft_cursor {
-	struct weft_space *space;
+	struct xa_state walk;
 	const struct weft_mr *mr;
 	u64 at;			/* the offset in @mr, or the address */
 	u64 ahead;		/* bytes of the operation behind its piece */
@@ -41,7 +41,7 @@ int weft_mr_set_counter(struct weft_cdm *cdm, const struct weft_mr_counter *args
 
 /* For the rest, the caller has entered the CDM's space. */
 int weft_mr_find(struct weft_cdm *cdm, const struct weft_rma *rma, struct weft_cursor *cursor);
-void *weft_cursor_map(const struct weft_cursor *cursor, u32 *len);
+void *weft_cursor_map(struct weft_cursor *cursor, u32 *len);
 struct weft_miss weft_cursor_miss(const struct weft_cursor *cursor);
 int weft_mr_atomic(struct weft_cursor *cursor, const struct weft_rma *rma, void *operands);
 /* Returns the region's counter, for weft_rx_count(). */

@@ -223,7 +223,7 @@ static int take_payload(struct weft_vc *vc, struct weft_span *span)
 {
 	struct weft_target *t = &vc->wire.rma->target;
 	u32 payload = weft_rma_payload(&t->rma), n = min(span->len, payload - t->done);
-	struct weft_cursor cursor;
+	struct weft_cursor cursor __uninitialized;
 
 	if (!t->status)
 		t->status = weft_mr_find(vc->cdm, &t->rma, &cursor);
