@@ -426,9 +426,8 @@ TEST_F(args, one_sided_operations)
 
 	ASSERT_EQ(0, raw_register(&self->b, target, good.span, RW | WEFT_MR_KEY, &key));
 	ASSERT_EQ(0, raw_register(&self->remote, target, good.span, RW | WEFT_MR_KEY, &key));
-	/* A VC's first operation makes lanes that it keeps. */
-	ASSERT_EQ(0, raw_get(&self->wire, key, 0, NULL, 0));
-	ASSERT_TRUE(raw_eventually(!raw_waits(&net.node[0]) && !raw_waits(&net.node[1])));
+	/* A VC's first try makes lanes that it keeps. One that fails leaves no buffer to free. */
+	ASSERT_EQ(-EFAULT, raw_get(&self->wire, key, 0, (void *)RAW_UNMAPPED, 8));
 	observe(&self->before, &self->a);
 	good.source = (uintptr_t)&word;
 	good.result = (uintptr_t)&word;
