@@ -38,7 +38,7 @@ int weft_space_fault(struct weft_space *space, const struct weft_miss *miss);
 
 /* Softirqs must be off. Such readers would pass a waiting writer, so they queue behind it. */
 static inline void weft_space_enter(struct weft_space *space)
-	__acquires(&space->lock)
+	__acquires(&space->lock) __acquires(RCU)
 {
 	if (unlikely(READ_ONCE(space->wanted))) {
 		xa_lock(&space->pages);
@@ -49,7 +49,7 @@ static inline void weft_space_enter(struct weft_space *space)
 }
 
 static inline void weft_space_leave(struct weft_space *space)
-	__releases(&space->lock)
+	__releases(&space->lock) __releases(RCU)
 {
 	rcu_read_unlock();
 	read_unlock(&space->lock);

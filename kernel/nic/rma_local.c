@@ -26,7 +26,7 @@ struct attempt {
 };
 
 static void enter_space(struct weft_cdm *target, struct attempt *attempt)
-	__acquires(&target->mrs->space.lock)
+	__acquires(&target->mrs->space.lock) __acquires(RCU)
 {
 	attempt->miss.len = 0;
 	local_bh_disable();
@@ -35,7 +35,7 @@ static void enter_space(struct weft_cdm *target, struct attempt *attempt)
 
 /* Returns @err, or else how the fault went that the attempt needs. */
 static int leave_space(struct weft_cdm *target, const struct attempt *attempt, int err)
-	__releases(&target->mrs->space.lock)
+	__releases(&target->mrs->space.lock) __releases(RCU)
 {
 	weft_space_leave(&target->mrs->space);
 	local_bh_enable();
