@@ -27,4 +27,5 @@ weft-probe = $(shell grep -Eqs '$(3)' $(srctree)/include/$(2) && echo -DHAVE_$(1
 ccflags-y += $(call weft-probe,VM_FLAGS_SET,linux/mm.h,void vm_flags_set.struct)
 ccflags-y += $(call weft-probe,HRTIMER_SETUP,linux/hrtimer.h,void hrtimer_setup.struct)
 ccflags-y += $(call weft-probe,GUP_VMAS,linux/mm.h,struct vm_area_struct ..vmas. int .locked)
+ccflags-y += $(call weft-probe,SENDPAGE,linux/net.h,int kernel_sendpage_locked.struct)
 ccflags-y += $(call weft-probe,SOCKADDR_UNSIZED,linux/socket.h,struct sockaddr_unsized)

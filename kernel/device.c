@@ -51,7 +51,7 @@ enum need {
 	X(VC_SEND,      NEED_CDM,     weft_sq_send,          cdm,    weft_vc_send) \
 	X(VC_POLL,      NEED_CDM,     weft_busy_poll,        cdm,    weft_vc_poll) \
 	X(MR_REG,       NEED_CDM,     weft_mr_register,      cdm,    weft_mr_spec) \
-	X(MR_CLOSE,     NEED_CDM,     weft_mr_close,         cdm,    weft_mr_key) \
+	X(MR_CLOSE,     NEED_CDM,     weft_close_mr,         cdm,    weft_mr_key) \
 	X(MR_COUNT,     NEED_CDM,     weft_mr_set_counter,   cdm,    weft_mr_counter) \
 	X(RMA,          NEED_CDM,     weft_rma,              cdm,    weft_rma) \
 	X(NODE_INFO,    NEED_NOTHING, weft_admin_info,       node,   weft_node_info) \

@@ -14,6 +14,7 @@
 #include "nic/poller.h"
 #include "nic/vc.h"
 #include "transport/keys.h"
+#include "transport/port.h"
 
 #define CREATE_TRACE_POINTS
 #include "base/trace.h"
@@ -40,9 +41,12 @@ static int __init weft_init(void)
 	err = weft_poller_init();
 	if (err)
 		goto faults;
-	err = weft_nodes_init();
+	err = weft_ports_init();
 	if (err)
 		goto poller;
+	err = weft_nodes_init();
+	if (err)
+		goto ports;
 	err = weft_device_init();
 	if (err)
 		goto node;
@@ -52,6 +56,8 @@ node:
 	weft_nodes_exit();
 	rcu_barrier();
 	weft_timers_exit();
+ports:
+	weft_ports_exit();
 poller:
 	weft_poller_exit();
 faults:
@@ -68,6 +74,7 @@ static void __exit weft_exit(void)
 	weft_device_exit();
 	weft_faults_exit();
 	weft_nodes_exit();
+	weft_ports_exit();
 	weft_poller_exit();
 	rcu_barrier();
 	weft_timers_exit();

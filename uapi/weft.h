@@ -19,7 +19,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define WEFT_ABI_VERSION	5
+#define WEFT_ABI_VERSION	6
 #define WEFT_DEVICE		"/dev/weft"
 #define WEFT_IOC_TYPE		0xd7
 
@@ -308,16 +308,16 @@ struct weft_vc_send {
 #define WEFT_POLL_MAX_US	1000
 
 /*
- * For a caller with nothing to do but wait for bulk data. Takes in the packets
- * of the socket that a VC uses, on the caller's CPU. It returns when none is
- * waiting, if poll(2) would report something or WEFT_POLL_US have passed; and in
- * any case after WEFT_POLL_MAX_US, or when another task wants the CPU.
+ * For a caller with nothing to do but wait for moves. Serves the TCP connections
+ * to a VC's peer, on the caller's CPU. It returns when poll(2) would report
+ * something, or nothing has moved for WEFT_POLL_US; and in any case after
+ * WEFT_POLL_MAX_US, or when another task wants the CPU.
  * EINTR: a signal came. EPIPE and EOPNOTSUPP are as for VC_SEND.
  */
 struct weft_vc_poll {
 	__u32 vc;
 	__u32 flags;
-	__u32 moved;		/* out: one-sided bytes that it took in or answered meanwhile */
+	__u32 moved;		/* out: bytes that it sent or took in */
 	__u32 reserved;
 };
 
@@ -356,7 +356,10 @@ struct weft_mr_spec {
 	__aligned_u64 key;	/* out, unless WEFT_MR_KEY */
 };
 
-/* When this returns, nothing touches the region. ENOKEY: no such region. */
+/*
+ * When this returns, nothing touches the region. While a move is reading it, that takes
+ * a round trip, and at most 2 s. The same goes for VC_CLOSE. ENOKEY: no such region.
+ */
 struct weft_mr_key {
 	__aligned_u64 key;
 };
@@ -380,10 +383,13 @@ struct weft_mr_counter {
 
 #define WEFT_RMA_COUNT		(1U << 0)	/* advance the target id's counter */
 #define WEFT_RMA_NOTIFY		(1U << 1)	/* a put: raise WEFT_RX_WRITE at the target */
+#define WEFT_RMA_BULK		(1U << 2)	/* a put or a get on a wire VC: make it a move */
 
 #define WEFT_RMA_MAX		(256U << 10)	/* bytes in one put or get */
 #define WEFT_OPERANDS_MAX	1024U		/* bytes of operands in one atomic */
 #define WEFT_RMA_WINDOW		(2U << 20)	/* sum of @len unfinished on a wire VC */
+#define WEFT_MOVE_MAX		(4U << 20)	/* bytes in one move, */
+#define WEFT_MOVES_MAX		32U		/* and unfinished moves on a VC */
 
 #define WEFT_TYPE_INT32		0
 #define WEFT_TYPE_UINT32	1
@@ -432,6 +438,11 @@ struct weft_mr_counter {
  * On a wire VC the call first drains the send queue. If it succeeds, one
  * completion follows, once the target has done the work and @result is written;
  * EAGAIN is as for VC_SEND. Small pieces need no call: see WEFT_SQE_RMA.
+ *
+ * A move has at least one byte. Its bytes are not copied at their source, so @source must stay
+ * as it is until the completion. Moves keep no order with other pieces, nor with each other,
+ * except that puts to the same bytes land in order, and that WEFT_RMA_COUNT and
+ * WEFT_RMA_NOTIFY take effect after all earlier moves have ended.
  *
  * The target's refusals are ENOKEY, EACCES (rights), ERANGE (bounds), EINVAL
  * (an atomic that is not naturally aligned in memory) and EFAULT (a byte is not

@@ -36,7 +36,7 @@
 #define WEFT_STAT_PUTS		10	/* pieces that this node executed, as the target, */
 #define WEFT_STAT_GETS		11	/* on regions that are not windows */
 #define WEFT_STAT_ATOMICS	12
-#define WEFT_STAT_ATTENDED	13	/* packets and aggregates that VC_POLL took in */
+#define WEFT_STAT_ATTENDED	13	/* bytes that VC_POLL sent or took in */
 #define WEFT_STAT_UNQUEUED	14	/* small packets that passed through no socket queue */
 #define WEFT_STAT_DROP_MALFORMED 15
 #define WEFT_STAT_DROP_CHECKSUM	16
@@ -48,9 +48,14 @@
 #define WEFT_STAT_DROP_RATE	22	/* replies held back by the rate limit */
 #define WEFT_STAT_DROP_QUEUE	23	/* refused by this node's qdisc or firewall, so not sent */
 #define WEFT_STAT_DROP_GAPS	24	/* came early, with too many gaps before them to keep */
-#define WEFT_STAT_CONGESTED	25	/* packets and aggregates that came with an ECN mark */
-#define WEFT_STAT_FAULTS	26	/* times that a VC waited for a worker to find pages */
-#define WEFT_STATS		27
+#define WEFT_STAT_DROP_TICKET	25	/* TCP connections that were accepted, and not admitted */
+#define WEFT_STAT_CONGESTED	26	/* packets and aggregates that came with an ECN mark */
+#define WEFT_STAT_FAULTS	27	/* times that a VC waited for a worker to find pages */
+#define WEFT_STAT_BULK_TX_BYTES	28	/* of moves, by TCP */
+#define WEFT_STAT_BULK_RX_BYTES	29
+#define WEFT_STAT_BULK_UDP_BYTES 30	/* of moves, sent by UDP for want of a connection */
+#define WEFT_STAT_BULK_RESETS	31	/* TCP connections that ended with frames on their way */
+#define WEFT_STATS		32
 #define WEFT_STAT_SLOTS		32
 
 #define WEFT_IFACE_MAX		64
@@ -200,6 +205,7 @@ struct weft_vc_info {
 };
 
 #define WEFT_LINK_TRANSLATED	(1U << 0)	/* called through NAT or a user namespace */
+#define WEFT_LINK_NO_TCP	(1U << 1)	/* TCP has failed on its best rail, so moves go by UDP */
 
 /* What is known of the way between two addresses. MTUs count the IP header. */
 struct weft_rail_figures {

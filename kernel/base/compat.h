@@ -3,8 +3,10 @@
 #ifndef _WEFT_COMPAT_H
 #define _WEFT_COMPAT_H
 
+#include <linux/bvec.h>
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <net/sock.h>
 
 #ifndef HAVE_VM_FLAGS_SET
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
@@ -37,6 +39,31 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 #elif !defined(__uninitialized)
 #define __uninitialized
 #endif
+
+/* Sends the @len bytes of @vec by reference. Returns how many, as sendmsg() does. */
+static inline int weft_sock_splice(struct socket *sock, const struct bio_vec *vec,
+				   unsigned int count, u32 len, int flags)
+{
+#ifdef HAVE_SENDPAGE
+	int total = 0, sent = 0;
+
+	lock_sock(sock->sk);
+	for (; count--; vec++) {
+		sent = kernel_sendpage_locked(sock->sk, vec->bv_page, vec->bv_offset, vec->bv_len,
+					      flags | (count ? MSG_SENDPAGE_NOTLAST : 0));
+		total += max(sent, 0);
+		if (sent != vec->bv_len)
+			break;
+	}
+	release_sock(sock->sk);
+	return total ?: sent;
+#else
+	struct msghdr msg = { .msg_flags = flags | MSG_SPLICE_PAGES };
+
+	iov_iter_bvec(&msg.msg_iter, ITER_SOURCE, vec, count, len);
+	return sock_sendmsg(sock, &msg);
+#endif
+}
 
 /* The type that kernel_bind() takes its address as. */
 #ifndef HAVE_SOCKADDR_UNSIZED

@@ -37,8 +37,9 @@ struct weft_pin *weft_pin(struct weft_pinner *pinner, const struct weft_iov *iov
 void weft_unpin(struct weft_pinner *pinner, struct weft_pin *pin);
 void weft_unpin_later(struct weft_pinner *pinner, struct weft_pin *pin);
 
-/* Maps the byte at @offset, for kunmap_local(). Cuts *len to what is contiguous there. */
-static inline void *weft_pin_map(const struct weft_pin *pin, u64 offset, u32 *len)
+/* The page of the byte at @offset, which is at *@in_page there. Cuts *len to what is contiguous. */
+static inline struct page *weft_pin_page(const struct weft_pin *pin, u64 offset, u32 *in_page,
+					 u32 *len)
 {
 	const struct weft_piece *piece = pin->piece;
 	u64 at;
@@ -46,8 +47,9 @@ static inline void *weft_pin_map(const struct weft_pin *pin, u64 offset, u32 *le
 	while (offset >= piece->end)
 		piece++;
 	at = offset + piece->skew;
-	*len = min3((u64)*len, piece->end - offset, (u64)(PAGE_SIZE - offset_in_page(at)));
-	return kmap_local_page(pin->pages[at >> PAGE_SHIFT]) + offset_in_page(at);
+	*in_page = offset_in_page(at);
+	*len = min3((u64)*len, piece->end - offset, (u64)(PAGE_SIZE - *in_page));
+	return pin->pages[at >> PAGE_SHIFT];
 }
 
 #endif /* _WEFT_PIN_H */

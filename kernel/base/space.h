@@ -97,13 +97,4 @@ static inline struct page *weft_space_page(struct xa_state *walk, unsigned long 
 	return xa_untag_pointer(entry);
 }
 
-/* Maps the byte at @addr, for kunmap_local(), or returns NULL. Cuts *len to its page. */
-static inline void *weft_space_map(struct xa_state *walk, u64 addr, u32 *len, bool write)
-{
-	struct page *page = weft_space_page(walk, addr >> PAGE_SHIFT, write);
-
-	*len = min_t(u32, *len, PAGE_SIZE - offset_in_page(addr));
-	return page ? kmap_local_page(page) + offset_in_page(addr) : NULL;
-}
-
 #endif /* _WEFT_SPACE_H */

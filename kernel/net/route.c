@@ -14,7 +14,7 @@
 
 u16 weft_port __read_mostly = 919;
 module_param_named(port, weft_port, ushort, 0444);
-MODULE_PARM_DESC(port, "UDP port, below 1024 and the same on every node (default 919)");
+MODULE_PARM_DESC(port, "UDP and TCP port, below 1024 and the same on every node (default 919)");
 
 static bool is_v4(const struct weft_ends *ends)
 {

@@ -339,7 +339,7 @@ static void describe_lanes(struct weft_vc *vc, struct weft_vc_info *info)
 	}
 	if (!list_empty(&vc->chan.waiting))
 		info->waits |= WEFT_WAIT_WINDOW;
-	if (weft_rma_awaits_response(vc))
+	if (weft_rma_awaits_response(vc) || (vc->wire.rma && weft_moves_of(vc)->count[true]))
 		info->waits |= WEFT_WAIT_RESPONSE;
 }
 
@@ -422,7 +422,8 @@ static void list_link(struct listing *l, struct weft_link *link)
 	info->serial = link->serial;
 	info->users = link->callers;
 	info->silent_ms = div_u64(now - min(now, link->heard), USEC_PER_MSEC);
-	info->flags = link->translated ? WEFT_LINK_TRANSLATED : 0;
+	info->flags = (link->translated ? WEFT_LINK_TRANSLATED : 0) |
+		      (weft_bulk_is_blocked(link) ? WEFT_LINK_NO_TCP : 0);
 	info->rails = link->rail_count;
 	weft_for_each_rail(link, i, rail)
 		info->retransmits += rail->cc.retransmits;

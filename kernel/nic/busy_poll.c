@@ -1,39 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * A process that waits for bulk data lends its CPU to the socket where that comes in.
- * The CPU with the interrupt is then left with queueing packets, and the copy is made
- * where its result will be used. Nothing depends on it: when no process is here,
- * softirq does the same work.
+ * A process that waits for bulk data lends its CPU to the connections that carry that. Nothing
+ * depends on it: when no process is here, a worker does the same, for the price of waking it.
  */
 #include <linux/sched/signal.h>
 
+#include "../transport/bulk.h"
 #include "busy_poll.h"
+#include "mr.h"
 #include "poller.h"
-#include "rma.h"
 #include "rx.h"
 
-static int serve(struct weft_cdm *cdm, u16 socket)
+static u32 serve(struct weft_cdm *cdm, struct weft_link *link)
 {
-	struct weft_udp *udp = &cdm->node->transport.udp;
-	u64 start = weft_now(), now = start;
+	u64 start = weft_now(), now = start, worked = start;
+	u32 total = 0, moved;
 
-	preempt_disable();
 	while (weft_cpu_is_spare() && !signal_pending(current) && now < start + WEFT_POLL_MAX_US) {
-		if (!weft_udp_attend(udp, socket, now) &&
-		    (weft_rx_poll(cdm) || now >= start + WEFT_POLL_US))
+		moved = weft_bulk_attend(link, now);
+		total += moved;
+		now = weft_now();
+		worked = moved ? now : worked;
+		if (weft_rx_poll(cdm) || now >= worked + WEFT_POLL_US)
 			break;
 		cpu_relax();
-		now = weft_now();
 	}
-	weft_udp_leave(udp, socket);
-	preempt_enable();
-	return signal_pending(current) ? -EINTR : 0;
+	weft_bulk_leave(link);
+	weft_stat_add(cdm->node->transport.stats, WEFT_STAT_ATTENDED, total);
+	return total;
 }
 
 int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 {
 	struct weft_vc *vc;
-	u32 before;
 	int err;
 
 	if (args->flags || args->reserved)
@@ -42,14 +41,11 @@ int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 	if (!vc)
 		return -EBADF;
 
-	/* A VC that has just ended costs one idle wait. */
-	err = data_race(weft_vc_usable(vc));
-	if (!err) {
-		before = weft_rma_bytes_moved(vc);
-		/* Any socket is safe to serve, even one that the VC has just left. */
-		err = serve(cdm, data_race(vc->chan.socket));
-		args->moved = weft_rma_bytes_moved(vc) - before;
-	}
+	spin_lock_bh(&vc->chan.lock);
+	err = weft_vc_usable(vc);
+	spin_unlock_bh(&vc->chan.lock);
+	if (!err)
+		args->moved = serve(cdm, vc->chan.link);
 	weft_vc_put(vc);
-	return err;
+	return err ?: signal_pending(current) ? -EINTR : 0;
 }

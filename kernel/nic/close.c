@@ -1,16 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Closing a VC, a range of ids or a whole CDM. Each first drains the send queue, since
- * what a process has written there counts as sent.
+ * Closing a region, a VC, a range of ids or a whole CDM. The last three first drain the send
+ * queue, since what a process has written there counts as sent.
  */
 #include "close.h"
 #include "dgram.h"
 #include "job.h"
+#include "move_call.h"
 #include "mr.h"
 #include "sq.h"
 #include "vc.h"
 
 #define RELEASE_BUDGET	64
+
+int weft_close_mr(struct weft_cdm *cdm, const struct weft_mr_key *args)
+{
+	bool in_use = false;
+	int err = weft_mr_close(cdm, args->key, &in_use);
+
+	if (in_use)
+		weft_moves_withdraw_closed(cdm);
+	return err;
+}
 
 /* Returns what the peers are to hear: a close is not clean if entries are stuck in the queue. */
 static int finish_sends(struct weft_cdm *cdm)
@@ -26,6 +37,11 @@ int weft_close_vc(struct weft_cdm *cdm, const struct weft_vc_handle *args)
 	if (args->flags & ~WEFT_CLOSE_ABORT)
 		return -EINVAL;
 	farewell = finish_sends(cdm);
+	vc = weft_vc_get(cdm, args->vc);
+	if (vc) {
+		weft_moves_withdraw(vc);
+		weft_vc_put(vc);
+	}
 	err = weft_cdm_lock(cdm);
 	if (err)
 		return err;

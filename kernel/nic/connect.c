@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The two ends of a connect: a CDM's own addresses, and the path to its peer's. */
+#include "../transport/port.h"
 #include "connect.h"
 #include "local.h"
 #include "wire.h"
@@ -13,6 +14,8 @@ int weft_set_locals(struct weft_cdm *cdm, const struct weft_locals *locals)
 	err = weft_scope_make(&scope, udp->net, locals) ?: weft_udp_enter_vrf(udp, scope.vrf);
 	if (err)
 		return err;
+	if (scope.vrf)
+		weft_port_listen(&cdm->node->transport);
 	weft_node_lock(cdm->node);
 	cdm->scope = scope;
 	weft_node_unlock(cdm->node);

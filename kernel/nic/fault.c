@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * Page faults on behalf of softirq. A lane whose bytes miss the cache of the address space
- * refuses them, and a worker resumes the lane once it has faulted the pages in.
+ * refuses them, and a worker resumes the lane once it has faulted the pages in. Moves wait
+ * likewise.
  *
  * A fault may never end. So each CDM has workqueues of its own, which no other waits for,
  * and a fault holds the CDM and the module, but nothing that an exit waits for. Results have
@@ -19,7 +20,8 @@ struct fault {
 	struct weft_cdm *cdm;
 	struct weft_vc *vc;
 	enum weft_stall *stall;
-	unsigned int lane;
+	void (*resume)(struct weft_vc *vc, bool own);
+	bool own;
 	struct weft_miss miss;
 };
 
@@ -52,7 +54,7 @@ static void serve(struct work_struct *work)
 	local_bh_disable();
 	spin_lock(&chan->lock);
 	*fault->stall = err == -EFAULT ? WEFT_STALL_FAILED : WEFT_STALL_NONE;
-	weft_chan_resume(chan, fault->lane);
+	fault->resume(fault->vc, fault->own);
 	weft_chan_finish(chan, weft_now());
 	local_bh_enable();
 
@@ -60,26 +62,44 @@ static void serve(struct work_struct *work)
 	queue_work(leaving, work);
 }
 
-/* Under the lock of @vc, which has its CDM. With no memory, the peer's retry comes here again. */
-void weft_fault_start(struct weft_vc *vc, unsigned int lane, enum weft_stall *stall,
-		      struct weft_miss miss)
+/* Results come in one lane, and the peer's requests in the other. */
+void weft_fault_resume_lane(struct weft_vc *vc, bool own)
+{
+	weft_chan_resume(&vc->chan, own ? WEFT_LANE_RESPONSE : WEFT_LANE_REQUEST);
+}
+
+/*
+ * Under the lock of @vc, which has its CDM; @resume gets the lock, and perhaps no CDM. @own: the
+ * pages are for an operation of this end's. Returns false if there is no memory.
+ */
+bool weft_fault_start(struct weft_vc *vc, bool own, enum weft_stall *stall, struct weft_miss miss,
+		      void (*resume)(struct weft_vc *vc, bool own))
 {
 	struct weft_cdm *cdm = vc->cdm;
 	struct fault *fault = weft_payer_alloc(&cdm->payer, sizeof(*fault), WEFT_GFP_ATOMIC);
 
 	if (IS_ERR(fault))
-		return;
-	*fault = (struct fault){ .cdm = cdm, .vc = vc, .stall = stall, .lane = lane, .miss = miss };
+		return false;
+	*fault = (struct fault){
+		.cdm = cdm,
+		.vc = vc,
+		.stall = stall,
+		.resume = resume,
+		.own = own,
+		.miss = miss,
+	};
 	*stall = WEFT_STALL_WAITING;
 	__module_get(THIS_MODULE);
 	weft_cdm_get(cdm);
 	weft_chan_get(&vc->chan);
 	weft_stat(cdm->node->transport.stats, WEFT_STAT_FAULTS);
 	INIT_WORK(&fault->work, serve);
-	if (lane == WEFT_LANE_RESPONSE)
+	if (own)
 		queue_work(cdm->mrs->result_faults, &fault->work);
 	else
-		queue_work_node(READ_ONCE(cdm->mrs->numa_node), cdm->mrs->faults, &fault->work);
+		queue_work_node(cpu_to_node(READ_ONCE(cdm->mrs->cpu)), cdm->mrs->faults,
+				&fault->work);
+	return true;
 }
 
 int __init weft_faults_init(void)

@@ -5,16 +5,17 @@
 #include "mr.h"
 #include "vc.h"
 
-/* Whether a lane's input waits for pages. Under the VC's lock. */
+/* Whether a lane's input or a move waits for pages. Under the VC's lock. */
 enum weft_stall {
 	WEFT_STALL_NONE,
 	WEFT_STALL_WAITING,
-	WEFT_STALL_FAILED,	/* some byte that the lane waited for is not mapped */
+	WEFT_STALL_FAILED,	/* some byte that it waited for is not mapped */
 };
 
 int weft_faults_init(void);
 void weft_faults_exit(void);
-void weft_fault_start(struct weft_vc *vc, unsigned int lane, enum weft_stall *stall,
-		      struct weft_miss miss);
+bool weft_fault_start(struct weft_vc *vc, bool own, enum weft_stall *stall, struct weft_miss miss,
+		      void (*resume)(struct weft_vc *vc, bool own));
+void weft_fault_resume_lane(struct weft_vc *vc, bool own);
 
 #endif /* _WEFT_FAULT_H */

@@ -8,12 +8,20 @@
 #include "../transport/output.h"
 #include "cq.h"
 #include "initiator.h"
+#include "move_notes.h"
 #include "rma.h"
 #include "sq.h"
 
 #define BLOCK_OPS	20	/* so that a block has 512 bytes */
 
 static_assert(sizeof(struct weft_request) + WEFT_SQE_RMA_MAX <= WEFT_FLAT_MAX);
+
+/* An operation's place in the CQ */
+enum slot {
+	SLOT_NONE,
+	SLOT_NEW,
+	SLOT_RESERVED,
+};
 
 struct op {
 	u64 cookie;
@@ -62,21 +70,21 @@ void weft_initiator_release(struct weft_vc *vc)
 }
 
 /* Remembers @rma, whose request must follow. EAGAIN: the CQ is full. */
-static int push(struct weft_vc *vc, const struct weft_rma *rma, bool silent)
+static int push(struct weft_vc *vc, const struct weft_rma *rma, enum slot slot)
 {
 	struct weft_initiator *in = &vc->wire.rma->initiator;
 	struct block *block = last_block(vc);
 
 	if (IS_ERR(block))
 		return PTR_ERR(block);
-	if (!silent && !weft_cq_reserve(vc->cdm))
+	if (slot == SLOT_NEW && !weft_cq_reserve(vc->cdm))
 		return -EAGAIN;
 	block->ops[block->tail++] = (struct op){
 		.cookie = rma->cookie,
 		.result = rma->result,
 		.len = rma->len,
 		.fetches = weft_rma_fetches(rma),
-		.silent = silent,
+		.silent = slot == SLOT_NONE,
 	};
 	in->count++;
 	in->bytes += rma->len;
@@ -138,7 +146,8 @@ static bool land_results(struct weft_vc *vc, const struct op *op, struct weft_sp
 		taken = weft_span_land(span, &cursor, len);
 	in->done += taken;
 	if (unlikely(taken < len))
-		weft_fault_start(vc, WEFT_LANE_RESPONSE, &in->stall, weft_cursor_miss(&cursor));
+		weft_fault_start(vc, true, &in->stall, weft_cursor_miss(&cursor),
+				 weft_fault_resume_lane);
 	return taken == len;
 }
 
@@ -151,6 +160,12 @@ static void take_responses(struct weft_vc *vc, struct weft_span *span)
 		u32 len = be32_to_cpu(in->header.len);
 		const struct op *op = oldest(in);
 
+		if (unlikely(in->header.kind == WEFT_RESPONSE_NOTE)) {
+			if (!weft_moves_input(vc, len, span))
+				return;
+			in->have = 0;
+			continue;
+		}
 		if (!op || len != (op->fetches && !status ? op->len : 0)) {
 			weft_chan_fail(&vc->chan, -EPROTO);
 			return;
@@ -185,27 +200,28 @@ noinline __flatten void weft_initiator_input(struct weft_vc *vc, struct weft_spa
 
 /* Requests */
 
-static struct weft_request request_for(const struct weft_rma *rma)
-{
-	return (struct weft_request){
-		.op = rma->op,
-		.flags = rma->flags,
-		.atomic = rma->atomic,
-		.type = rma->type,
-		.len = cpu_to_be32(rma->len),
-		.key = cpu_to_be64(rma->key),
-		.addr = cpu_to_be64(rma->addr),
-		.span = cpu_to_be64(rma->span),
-		.offset = cpu_to_be64(rma->offset),
-		.data = cpu_to_be64(rma->data),
-	};
-}
-
 static int admit_piece(struct weft_vc *vc, u32 len, u32 window)
 {
 	int err = weft_vc_usable(vc) ?: likely(vc->wire.rma) ? 0 : weft_rma_widen(vc);
 
 	return !err && vc->wire.rma->initiator.bytes + len > window ? -ENOBUFS : err;
+}
+
+static int append(struct weft_vc *vc, const struct weft_rma *rma, const void *payload,
+		  enum slot slot)
+{
+	u32 len = weft_rma_payload(rma);
+	struct weft_request *request = weft_chan_reserve(&vc->chan, WEFT_LANE_REQUEST,
+							 sizeof(*request) + len);
+	int err = PTR_ERR_OR_ZERO(request) ?: push(vc, rma, slot);
+
+	if (err)
+		return err;
+	*request = weft_request_of(rma);
+	if (len)
+		memcpy(request + 1, payload, len);
+	weft_chan_commit(&vc->chan, WEFT_LANE_REQUEST, sizeof(*request) + len);
+	return 0;
 }
 
 /*
@@ -215,20 +231,14 @@ static int admit_piece(struct weft_vc *vc, u32 len, u32 window)
 int weft_initiator_queue(struct weft_vc *vc, const struct weft_rma *rma, const void *payload,
 			 bool silent)
 {
-	u32 len = weft_rma_payload(rma);
-	int err = admit_piece(vc, rma->len, 2 * WEFT_RMA_WINDOW);
-	struct weft_request *request;
+	return admit_piece(vc, rma->len, 2 * WEFT_RMA_WINDOW) ?:
+	       append(vc, rma, payload, silent ? SLOT_NONE : SLOT_NEW);
+}
 
-	if (err)
-		return err;
-	request = weft_chan_reserve(&vc->chan, WEFT_LANE_REQUEST, sizeof(*request) + len);
-	err = PTR_ERR_OR_ZERO(request) ?: push(vc, rma, silent);
-	if (err)
-		return err;
-	*request = request_for(rma);
-	memcpy(request + 1, payload, len);
-	weft_chan_commit(&vc->chan, WEFT_LANE_REQUEST, sizeof(*request) + len);
-	return 0;
+/* The same for a piece with no bytes, which takes over a move's slot in the CQ */
+int weft_initiator_conclude(struct weft_vc *vc, const struct weft_rma *rma)
+{
+	return append(vc, rma, NULL, SLOT_RESERVED);
 }
 
 static int submit_draft(struct weft_vc *vc, const struct weft_rma *rma, struct weft_draft *draft)
@@ -236,7 +246,7 @@ static int submit_draft(struct weft_vc *vc, const struct weft_rma *rma, struct w
 	int err;
 
 	spin_lock_bh(&vc->chan.lock);
-	err = admit_piece(vc, rma->len, WEFT_RMA_WINDOW) ?: push(vc, rma, false);
+	err = admit_piece(vc, rma->len, WEFT_RMA_WINDOW) ?: push(vc, rma, SLOT_NEW);
 	if (!err) {
 		weft_chan_splice(&vc->chan, WEFT_LANE_REQUEST, draft);
 		weft_chan_pump(&vc->chan, weft_now());
@@ -247,7 +257,7 @@ static int submit_draft(struct weft_vc *vc, const struct weft_rma *rma, struct w
 
 static int send_request(struct weft_vc *vc, const struct weft_rma *rma, struct weft_layout layout)
 {
-	struct weft_request request = request_for(rma);
+	struct weft_request request = weft_request_of(rma);
 	u32 payload = weft_rma_payload(rma);
 	struct weft_draft draft;
 	int err = weft_draft_alloc(&draft, &vc->chan.payer, sizeof(request) + payload, layout,

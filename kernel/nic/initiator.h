@@ -10,6 +10,7 @@ void weft_initiator_release(struct weft_vc *vc);
 /* These need the lock of @vc. */
 int weft_initiator_queue(struct weft_vc *vc, const struct weft_rma *rma, const void *payload,
 			 bool silent);
+int weft_initiator_conclude(struct weft_vc *vc, const struct weft_rma *rma);
 void weft_initiator_input(struct weft_vc *vc, struct weft_span *span);
 void weft_initiator_fail(struct weft_vc *vc, int error);
 

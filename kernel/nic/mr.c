@@ -22,6 +22,8 @@ struct weft_mr {
 	u64 len;
 	u32 flags;
 	u32 counter;
+	refcount_t ref;		/* the table's, and one for each move */
+	bool closed;
 	struct weft_pin *pin;	/* NULL unless it is a window */
 	struct weft_iov iov[];
 };
@@ -68,6 +70,18 @@ int weft_rma_check(const struct weft_rma *rma)
 	return rma->len % size ? -EINVAL : 0;
 }
 
+/* The same for a move, without its WEFT_RMA_BULK */
+int weft_move_check(const struct weft_rma *rma)
+{
+	struct weft_rma empty = *rma;
+
+	empty.len = 0;
+	if (weft_rma_is_atomic(rma) || weft_rma_check(&empty) || !rma->len ||
+	    rma->len > rma->span - rma->offset)
+		return -EINVAL;
+	return rma->len > WEFT_MOVE_MAX ? -EMSGSIZE : 0;
+}
+
 /* The bytes that go to the target with a request */
 u32 weft_rma_payload(const struct weft_rma *rma)
 {
@@ -89,7 +103,7 @@ static u32 rights_needed(const struct weft_rma *rma)
 /* Sets @cursor to the start of a well-formed piece, if that is allowed. */
 int weft_mr_find(struct weft_cdm *cdm, const struct weft_rma *rma, struct weft_cursor *cursor)
 {
-	const struct weft_mr *mr = mr_of(rb_find(&rma->key, &cdm->mrs->tree, cmp_key));
+	struct weft_mr *mr = mr_of(rb_find(&rma->key, &cdm->mrs->tree, cmp_key));
 	u32 rights = rights_needed(rma);
 	u64 start;
 
@@ -124,18 +138,19 @@ static struct weft_iov addresses(const struct weft_cursor *cursor)
 }
 
 /*
- * Maps the byte at @cursor, for kunmap_local(), or returns NULL for a miss. Cuts *len, which
- * is not 0, to what is contiguous there.
+ * The page of the byte at @cursor, which is at *@offset there, or NULL for a miss. Cuts *len,
+ * which is not 0, to what is contiguous.
  */
-void *weft_cursor_map(struct weft_cursor *cursor, u32 *len)
+struct page *weft_cursor_page(struct weft_cursor *cursor, u32 *offset, u32 *len)
 {
 	struct weft_iov iov;
 
 	if (cursor->mr && cursor->mr->pin)
-		return weft_pin_map(cursor->mr->pin, cursor->at, len);
+		return weft_pin_page(cursor->mr->pin, cursor->at, offset, len);
 	iov = addresses(cursor);
-	*len = min_t(u64, *len, iov.len);
-	return weft_space_map(&cursor->walk, iov.base, len, cursor->write);
+	*offset = offset_in_page(iov.base);
+	*len = min3((u64)*len, iov.len, (u64)(PAGE_SIZE - *offset));
+	return weft_space_page(&cursor->walk, iov.base >> PAGE_SHIFT, cursor->write);
 }
 
 /* What to fault in, after a miss at @cursor */
@@ -206,11 +221,29 @@ u32 weft_mr_count(struct weft_cdm *cdm, const struct weft_mr *mr, const struct w
 	return mr->counter;
 }
 
+struct weft_mr *weft_mr_get(struct weft_mr *mr)
+{
+	refcount_inc(&mr->ref);
+	return mr;
+}
+
+void weft_mr_put(struct weft_mr *mr)
+{
+	if (mr && refcount_dec_and_test(&mr->ref))
+		kfree(mr);
+}
+
+/* The answer holds for as long as the caller is in the space. */
+bool weft_mr_is_closed(const struct weft_mr *mr)
+{
+	return READ_ONCE(mr->closed);
+}
+
 static void mr_free(struct weft_cdm *cdm, struct weft_mr *mr)
 {
 	if (mr && mr->pin)
 		weft_unpin(&cdm->mrs->pinner, mr->pin);
-	kfree(mr);
+	weft_mr_put(mr);
 	weft_uncharge(cdm->payer.account, WEFT_QUOTA_MRS, 1);
 }
 
@@ -279,8 +312,10 @@ int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_spec *args)
 	if (err)
 		return err;
 
-	WRITE_ONCE(cdm->mrs->numa_node, numa_node_id());
+	weft_mrs_note_cpu(cdm->mrs);
 	mr = kzalloc(struct_size(mr, iov, args->iov_count), WEFT_GFP_USER);
+	if (mr)
+		refcount_set(&mr->ref, 1);
 	err = mr ? describe(mr, args) : -ENOMEM;
 	if (!err && (args->flags & WEFT_MR_WINDOW))
 		err = pin_window(cdm, mr, args->iov_count);
@@ -291,16 +326,18 @@ int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_spec *args)
 	return err;
 }
 
-/* The lock waits for whoever is touching the region. */
-int weft_mr_close(struct weft_cdm *cdm, const struct weft_mr_key *args)
+/* The lock waits for whoever is touching the region. *@in_use: moves have it still. */
+int weft_mr_close(struct weft_cdm *cdm, u64 key, bool *in_use)
 {
 	struct weft_mrs *mrs = cdm->mrs;
 	struct weft_mr *mr;
 
 	weft_space_lock(&mrs->space);
-	mr = mr_of(rb_find(&args->key, &mrs->tree, cmp_key));
+	mr = mr_of(rb_find(&key, &mrs->tree, cmp_key));
 	if (mr) {
 		rb_erase(&mr->tree, &mrs->tree);
+		WRITE_ONCE(mr->closed, true);
+		*in_use = refcount_read(&mr->ref) > 1;
 		mrs->count--;
 	}
 	weft_space_unlock(&mrs->space);
@@ -335,7 +372,7 @@ int weft_mrs_init(struct weft_cdm *cdm)
 	if (err)
 		return err;
 	weft_pinner_init(&mrs->pinner, cdm->payer.account);
-	mrs->numa_node = numa_node_id();
+	weft_mrs_note_cpu(mrs);
 	mrs->result_faults = alloc_ordered_workqueue("weft-result", 0);
 	if (mrs->result_faults) {
 		mrs->faults = alloc_workqueue("weft-fault", WQ_UNBOUND, FAULTS_MAX);

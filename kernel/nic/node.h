@@ -10,13 +10,16 @@
  *	sq->lock	draining one send queue
  *	chan->lock	the data of one VC, or of one link's own channel; never
  *			two at once
- *	link->lock	the rails that a link's channels share
  *	space->lock	a CDM's regions and cached pages; read-held while one is
  *			touched. The kernel's mm locks are outside it
+ *	link->lock	the rails and the bulk connections that a link's channels share
+ *	port->lock	a node's count of those connections
  *	rx->lock, cq->lock
  *			one ring each
  *	pool->lock	the chunks that a CDM keeps for its next sends
  *	keys_lock	the cluster keys
+ *
+ * A bulk connection's mutex, and then its socket's lock, are outside all of these.
  *
  * No lock is held across a user fault, so a CDM can be killed from wherever its
  * mapping is torn down. Code under a channel's lock that finds work for the control

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The life of a wire VC's state for one-sided operations. */
+#include "../transport/output.h"
 #include "initiator.h"
 #include "rma.h"
 #include "target.h"
@@ -16,9 +17,10 @@ noinline int weft_rma_widen(struct weft_vc *vc)
 		return PTR_ERR(state);
 
 	INIT_LIST_HEAD(&state->initiator.blocks);
+	weft_moves_init(vc, &state->moves);
 	weft_chan_add_lane(&vc->chan, WEFT_LANE_REQUEST, &state->request);
 	weft_chan_add_lane(&vc->chan, WEFT_LANE_RESPONSE, &state->response);
-	smp_store_release(&vc->wire.rma, state); /* pairs with weft_rma_bytes_moved() */
+	smp_store_release(&vc->wire.rma, state); /* pairs with has_moved() in move_call.c */
 	return 0;
 }
 
@@ -31,18 +33,15 @@ void weft_rma_release(struct weft_vc *vc)
 	weft_payer_free(&vc->chan.payer, vc->wire.rma, sizeof(*vc->wire.rma));
 }
 
-/* One-sided bytes so far */
-u32 weft_rma_bytes_moved(const struct weft_vc *vc)
+/* For the response lane. Its bytes cannot be cut to fit the quota, and only a backlog makes room. */
+int weft_rma_draft(struct weft_vc *vc, struct weft_draft *draft, u32 len)
 {
-	/* Pairs with weft_rma_widen(). */
-	const struct weft_rma_state *rma = smp_load_acquire(&vc->wire.rma);
+	int err;
 
-	if (!rma)
-		return 0;
-	/*
-	 * The sum is only a hint, and to wait for the lock would be to leave the next packet
-	 * to the CPU that is copying this one.
-	 */
-	return data_race(rma->request.lane.expect + rma->response.lane.expect +
-			 rma->response.lane.end);
+	if (!weft_chan_backlog(&vc->chan, WEFT_LANE_RESPONSE))
+		WRITE_ONCE(vc->chan.payer.overdraft, WEFT_RMA_OVERDRAFT);
+	err = weft_draft_alloc(draft, &vc->chan.payer, len,
+			       weft_chan_layout(&vc->chan, WEFT_LANE_RESPONSE), WEFT_GFP_ATOMIC);
+	WRITE_ONCE(vc->chan.payer.overdraft, 0);
+	return err;
 }

@@ -1,23 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The RMA ioctl, which hands a piece to its VC's path. */
 #include "initiator.h"
+#include "move_call.h"
 #include "mr.h"
 #include "rma_call.h"
 #include "rma_local.h"
 
-int weft_rma(struct weft_cdm *cdm, const struct weft_rma *rma)
+int weft_rma(struct weft_cdm *cdm, struct weft_rma *rma)
 {
-	int err = weft_rma_check(rma);
+	bool bulk = rma->flags & WEFT_RMA_BULK;
 	struct weft_vc *vc;
+	int err;
 
+	rma->flags &= ~WEFT_RMA_BULK;
+	err = bulk ? weft_move_check(rma) : weft_rma_check(rma);
 	if (err)
 		return err;
 	vc = weft_vc_get(cdm, rma->vc);
 	if (!vc)
 		return -EBADF;
 
-	err = vc->path == WEFT_PATH_LOCAL ? weft_rma_local(vc, rma) :
-					    weft_initiator_call(cdm, vc, rma);
+	if (bulk)
+		err = weft_move_call(cdm, vc, rma);
+	else if (vc->path == WEFT_PATH_LOCAL)
+		err = weft_rma_local(vc, rma);
+	else
+		err = weft_initiator_call(cdm, vc, rma);
 	weft_vc_put(vc);
 	return err;
 }

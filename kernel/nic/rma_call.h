@@ -4,6 +4,6 @@
 
 #include "cdm.h"
 
-int weft_rma(struct weft_cdm *cdm, const struct weft_rma *rma);
+int weft_rma(struct weft_cdm *cdm, struct weft_rma *rma);
 
 #endif /* _WEFT_RMA_CALL_H */

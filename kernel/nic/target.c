@@ -30,16 +30,7 @@ static int begin(struct weft_vc *vc)
 	struct weft_target *t = &vc->wire.rma->target;
 	void *operands;
 
-	t->rma.op = t->header.op;
-	t->rma.flags = t->header.flags & WEFT_RMA_FLAGS;
-	t->rma.atomic = t->header.atomic;
-	t->rma.type = t->header.type;
-	t->rma.len = be32_to_cpu(t->header.len);
-	t->rma.key = be64_to_cpu(t->header.key);
-	t->rma.addr = be64_to_cpu(t->header.addr);
-	t->rma.span = be64_to_cpu(t->header.span);
-	t->rma.offset = be64_to_cpu(t->header.offset);
-	t->rma.data = be64_to_cpu(t->header.data);
+	weft_request_read(&t->header, &t->rma);
 	t->status = 0;
 	if (weft_rma_check(&t->rma)) {
 		weft_chan_fail(&vc->chan, -EPROTO);
@@ -57,8 +48,8 @@ static int begin(struct weft_vc *vc)
 
 static noinline int missed(struct weft_vc *vc, const struct weft_cursor *cursor)
 {
-	weft_fault_start(vc, WEFT_LANE_REQUEST, &vc->wire.rma->target.stall,
-			 weft_cursor_miss(cursor));
+	weft_fault_start(vc, false, &vc->wire.rma->target.stall, weft_cursor_miss(cursor),
+			 weft_fault_resume_lane);
 	return -EAGAIN;
 }
 
@@ -81,28 +72,6 @@ static void commit_response(struct weft_vc *vc, struct weft_response *response, 
 	weft_chan_commit(&vc->chan, WEFT_LANE_RESPONSE, sizeof(*response) + len);
 }
 
-/* Copies the rest of the piece to @draft, or else to @flat. Returns false at a miss. */
-static bool read_piece(struct weft_cursor *cursor, struct weft_draft *draft, void *flat)
-{
-	u32 done, n;
-
-	for (done = 0; cursor->left; done += n) {
-		void *from;
-
-		n = cursor->left;
-		from = weft_cursor_map(cursor, &n);
-		if (unlikely(!from))
-			return false;
-		if (draft)
-			weft_draft_write(draft, from, n);
-		else
-			memcpy(flat + done, from, n);
-		kunmap_local(from);
-		weft_cursor_advance(cursor, n);
-	}
-	return true;
-}
-
 static int get_small(struct weft_vc *vc, struct weft_cursor *cursor)
 {
 	u32 len = cursor->left;
@@ -110,7 +79,7 @@ static int get_small(struct weft_vc *vc, struct weft_cursor *cursor)
 
 	if (IS_ERR(response))
 		return PTR_ERR(response);
-	if (!read_piece(cursor, NULL, response + 1))
+	if (!weft_cursor_read(cursor, NULL, response + 1))
 		return missed(vc, cursor);
 	commit_response(vc, response, 0, len);
 	return 0;
@@ -120,19 +89,13 @@ static noinline int get_large(struct weft_vc *vc, struct weft_cursor *cursor)
 {
 	struct weft_response response = { .len = cpu_to_be32(cursor->left) };
 	struct weft_draft draft;
-	int err;
+	int err = weft_rma_draft(vc, &draft, sizeof(response) + cursor->left);
 
-	/* A response cannot be cut to fit the quota, and only a backlog can make room. */
-	if (!weft_chan_backlog(&vc->chan, WEFT_LANE_RESPONSE))
-		WRITE_ONCE(vc->chan.payer.overdraft, 2 * WEFT_RMA_MAX);
-	err = weft_draft_alloc(&draft, &vc->chan.payer, sizeof(response) + cursor->left,
-			       weft_chan_layout(&vc->chan, WEFT_LANE_RESPONSE), WEFT_GFP_ATOMIC);
-	WRITE_ONCE(vc->chan.payer.overdraft, 0);
 	if (err)
 		return err;
 
 	weft_draft_write(&draft, &response, sizeof(response));
-	if (read_piece(cursor, &draft, NULL))
+	if (weft_cursor_read(cursor, &draft, NULL))
 		weft_chan_splice(&vc->chan, WEFT_LANE_RESPONSE, &draft);
 	else
 		err = missed(vc, cursor);

@@ -13,6 +13,7 @@
  */
 #include "../transport/control.h"
 #include "initiator.h"
+#include "move_data.h"
 #include "rma.h"
 #include "rx.h"
 #include "sq.h"
@@ -322,6 +323,7 @@ static void start_draining(struct weft_vc *vc, const struct weft_record *record)
 	for (n = 0; n < WEFT_LANES; n++)
 		vc->wire.end[n] = be32_to_cpu(record->close.end[n]);
 	weft_sends_acked(vc, be32_to_cpu(record->close.ack[WEFT_LANE_MESSAGE]));
+	weft_moves_disown(vc);
 	weft_chan_abandon(&vc->chan);
 	spin_unlock(&vc->chan.lock);
 	settle(vc);
@@ -413,6 +415,7 @@ static void wire_fail(struct weft_vc *vc, int error)
 {
 	weft_sends_fail(vc, error);
 	weft_initiator_fail(vc, error);
+	weft_moves_fail(vc, error);
 }
 
 static void wire_ended(struct weft_vc *vc)
@@ -450,8 +453,11 @@ static void wire_acked(struct weft_chan *chan)
 
 	if (!list_empty(&vc->wire.signals))
 		weft_sends_acked(vc, chan->first.lane.una);
-	if (vc->wire.rma)
-		weft_target_acked(vc);
+	if (!vc->wire.rma)
+		return;
+	weft_target_acked(vc);
+	if (unlikely(weft_moves_of(vc)->blocked))
+		weft_moves_resume(vc);
 }
 
 static int wire_widen(struct weft_chan *chan)
@@ -461,10 +467,17 @@ static int wire_widen(struct weft_chan *chan)
 
 static void wire_settle(struct weft_chan *chan)
 {
+	struct weft_vc *vc = weft_vc_of(chan);
+
 	spin_lock(&chan->transport->lock);
-	settle(weft_vc_of(chan));
+	settle(vc);
 	spin_unlock(&chan->transport->lock);
-	weft_sq_collect(weft_vc_of(chan));
+	weft_sq_collect(vc);
+
+	spin_lock(&chan->lock);
+	if (vc->wire.rma && weft_moves_of(vc)->blocked)
+		weft_moves_resume(vc);
+	spin_unlock(&chan->lock);
 }
 
 static void wire_release(struct weft_chan *chan)
@@ -479,6 +492,7 @@ static const struct weft_vc_ops wire_ops = {
 	.chan.widen = wire_widen,
 	.chan.settle = wire_settle,
 	.chan.release = wire_release,
+	.chan.bulk = &weft_move_bulk_ops,
 	.fail = wire_fail,
 	.hang_up = wire_hang_up,
 	.ended = wire_ended,

@@ -18,6 +18,7 @@
 #define WEFT_LANE_SHARE		64
 #define WEFT_MEMORY_DELAY	10000U	/* us before a failed allocation is tried again */
 
+struct weft_bulk_ops;
 struct weft_chan;
 struct weft_link;
 struct weft_rail;
@@ -37,6 +38,8 @@ struct weft_chan_ops {
 	void (*settle)(struct weft_chan *chan);
 	/* The last reference is gone; destroy its timer and free it after a grace period. */
 	void (*release)(struct weft_chan *chan);
+	/* NULL if the channel has no use for the bulk path */
+	const struct weft_bulk_ops *bulk;
 };
 
 /* Bytes that have arrived out of order, or that the owner was not ready for */
@@ -71,7 +74,6 @@ struct weft_chan {
 	spinlock_t lock;	/* guards all that is not constant, unless noted */
 	refcount_t ref;
 	s16 error;		/* it cannot go on; settle() is to end it */
-	u16 socket;		/* at which its latest packet came in */
 	u16 locals;		/* of the link's, that it may use; under link->lock */
 	u8 flow;		/* that it has been given; under link->lock too */
 	u8 dscp;		/* as in struct weft_id_enable */

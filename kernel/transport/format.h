@@ -8,8 +8,8 @@
 
 #include <linux/types.h>
 
-#define WEFT_WIRE_VERSION	4
-#define WEFT_WIRE_OLDEST	4
+#define WEFT_WIRE_VERSION	5
+#define WEFT_WIRE_OLDEST	5
 
 #define WEFT_LANE_MESSAGE	0
 #define WEFT_LANE_REQUEST	1
@@ -230,11 +230,63 @@ struct weft_request {
 	__be64 data;
 } __packed;
 
+#define WEFT_RESPONSE_NOTE	1	/* it answers no request, and a struct weft_note follows */
+
 /* The response lane answers each request in turn, with @len bytes of results. */
 struct weft_response {
 	u8 reason;
-	u8 reserved[3];
+	u8 kind;
+	u8 reserved[2];
 	__be32 len;
+} __packed;
+
+#define WEFT_FRAME_MAX		(128U << 10)	/* every frame of a move but its last has this size */
+
+/* A tag has the serial of a move in its high half. */
+#define WEFT_TAG_FRAME		0x0ff	/* the number of a frame in the move */
+#define WEFT_TAG_OPENER		0x100	/* the tag's sender opened the move */
+
+#define WEFT_NOTE_OPEN		0	/* has @request, a put or a get */
+#define WEFT_NOTE_WANT		1	/* has @frames, a bit for each */
+#define WEFT_NOTE_ASK		2	/* for a WANT */
+#define WEFT_NOTE_END		3	/* has @reason */
+#define WEFT_NOTE_FRAME		4	/* its bytes follow */
+
+struct weft_note {
+	u8 type;
+	u8 reason;
+	u8 reserved[2];
+	__be32 frames;
+	__be64 tag;
+	struct weft_request request;
+} __packed;
+
+struct weft_lane_note {
+	struct weft_response response;
+	struct weft_note note;
+} __packed;
+
+/* TCP. No packet has these types, so none has the keyed hash of a ticket. */
+#define WEFT_TCP_TICKET		0x40	/* what the dialing end sends first, */
+#define WEFT_TCP_ADMIT		0x41	/* and the other end */
+
+struct weft_ticket {
+	u8 type;
+	u8 tos;			/* the IP header's traffic class, both ways */
+	u8 reserved[6];
+	__be64 token;		/* the receiver's name for the link */
+	__be64 serial;		/* rises with each ticket of the link; ADMIT repeats it */
+	__be64 mac;
+} __packed;
+
+#define WEFT_SEAL		0x776566747365616cULL	/* "weftseal" */
+
+/* Then each end sends these, each followed by its @len bytes, and by WEFT_SEAL as a __be64. */
+struct weft_frame {
+	__be64 token;		/* the receiver's name for the channel */
+	__be64 tag;
+	__be32 len;
+	__be32 reserved;
 } __packed;
 
 #endif /* _WEFT_FORMAT_H */

@@ -15,7 +15,10 @@ static_assert(WEFT_MAC_SIZE <= WEFT_TAILROOM);
  */
 #define WEFT_LINKS_MAX	65536
 
+#define WEFT_CONNS_MAX	16	/* of the bulk path, in a link */
+
 struct weft_caller;
+struct weft_conn;
 struct weft_search;
 
 /* Where a packet came from, and where it came in */
@@ -40,6 +43,19 @@ struct weft_caller {
 	struct weft_search *search;	/* while it has no link yet; see call.c */
 	const struct weft_caller_ops *ops;
 	u16 locals;		/* the link's local addresses that it offers */
+};
+
+/* A link's part in the bulk path; see bulk.c. Each connection holds the link. */
+struct weft_conns {
+	struct weft_conn __rcu *at[WEFT_CONNS_MAX];
+	unsigned int count;
+	int cpu;		/* for their workers */
+	u32 attended;		/* when a process last looked at them, or 0; needs no lock */
+	struct list_head ready;	/* shippers with a frame that one of them can take, */
+	struct list_head resting;	/* and the others */
+	u64 issued;		/* the serial of this end's last ticket */
+	u64 newest;		/* of the peer's, */
+	u64 spent;		/* and a bit for each that was shown, from that one backwards */
 };
 
 /*
@@ -68,6 +84,7 @@ struct weft_link {
 	struct weft_rail *rail[WEFT_RAILS_MAX];
 	u64 asked;		/* when the peer last reported a doubt */
 	struct weft_timer timer;
+	struct weft_conns conns;
 
 	/* Under the control lock. */
 	struct rb_node tree;	/* by @behind and the first rail's addresses */

@@ -29,6 +29,13 @@ struct weft_rail {
 		u64 checked;	/* when it was, or 0 if it may not be used unchecked */
 	} way[WEFT_FLOW_PORTS];	/* for each own flow, and the reverse one beside it */
 
+	struct {
+		u64 redial;	/* no connection is dialed before then, */
+		u64 shunned;	/* and none is sent on before then */
+		u8 failures;	/* in a row */
+		bool blocked;	/* the last one failed, and there is no other */
+	} tcp;			/* see bulk.c */
+
 	/* Constant. */
 	u8 local;		/* the places of its addresses in struct weft_pairing */
 	u8 remote;

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Starting, tuning and stopping the transport of one namespace. */
 #include <linux/random.h>
+#include <linux/slab.h>
 #include <linux/user_namespace.h>
 #include <linux/wait_bit.h>
 #include <net/net_namespace.h>
 
 #include "input.h"
 #include "link.h"
+#include "port.h"
 #include "setup.h"
 
 /* A user who owns a namespace can be any number of peers in it, and so pays for its links. */
@@ -31,6 +33,7 @@ static void release(struct weft_transport *t)
 {
 	weft_payer_release(&t->payer);
 	free_percpu(t->stats);
+	kfree(t->tcp);
 }
 
 /* @t is zeroed, but for take_record. */
@@ -47,6 +50,11 @@ int weft_transport_start(struct weft_transport *t, struct net *net, gfp_t gfp)
 	t->udp = (struct weft_udp){ .ops = &weft_input_ops, .net = net, .stats = t->stats };
 
 	err = t->stats ? find_owner(t, net) ?: weft_udp_open(&t->udp) : -ENOMEM;
+	if (!err) {
+		err = weft_port_open(t, gfp);
+		if (err)
+			weft_udp_close(&t->udp);
+	}
 	if (err) {
 		release(t);
 		return err;
@@ -66,6 +74,7 @@ void weft_transport_stop(struct weft_transport *t)
 	weft_links_end(t);
 	spin_unlock_bh(&t->lock);
 
+	weft_port_close(t);
 	wait_var_event(&t->links_unfreed, !atomic_read(&t->links_unfreed));
 	weft_udp_close(&t->udp);
 	release(t);

@@ -12,6 +12,7 @@
 struct weft_letter;
 struct weft_link;
 struct weft_record;
+struct weft_tcp_port;
 
 struct weft_key {
 	u8 psk[WEFT_NOISE_KEY];
@@ -25,12 +26,13 @@ struct weft_keyring {
 
 /*
  * One node's end of all its links. The transport calls the layer above through
- * @take_record, struct weft_caller_ops and struct weft_chan_ops.
+ * @take_record, struct weft_caller_ops, struct weft_chan_ops and struct weft_bulk_ops.
  */
 struct weft_transport {
 	/* Under the control lock, with a letter on loan: a record has come by @link. */
 	void (*take_record)(struct weft_link *link, const struct weft_record *record);
 	struct weft_udp udp;
+	struct weft_tcp_port *tcp;
 	struct weft_stats __percpu *stats;
 	struct weft_payer payer;	/* for links, in a user's own namespace */
 	u64 id;			/* the node's random identity */

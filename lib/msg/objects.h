@@ -228,6 +228,8 @@ struct conn {
 	struct list waiting;	/* for the peer, or for pieces to end */
 	struct list unconfirmed;	/* for the path to say that the peer has them */
 	uint32_t started;	/* the caller's operations that have left @queue but not ended */
+	uint32_t rma_pieces;	/* of the caller's one-sided operations, in flight */
+	uint8_t rma_moves;	/* WEFT_RMA_PUT or _GET if those are moves, or else 0 */
 	bool partial;		/* the first of @queue has written part of a frame */
 
 	/* recv.c: the frame that is coming in */

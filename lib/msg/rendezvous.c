@@ -210,9 +210,9 @@ static size_t get_end(const struct op *op)
 }
 
 /* The sender may be at work from the start of its share on, so that is read in steps. */
-static size_t piece_max(const struct op *op)
+static size_t piece_max(const struct op *op, bool bulk)
 {
-	size_t left = min_size(get_end(op) - op->moved, WEFT_RMA_MAX);
+	size_t left = min_size(get_end(op) - op->moved, bulk ? WEFT_MOVE_MAX : WEFT_RMA_MAX);
 
 	if (!op->share.len)
 		return left;
@@ -234,10 +234,13 @@ static int step_get(struct op *op)
 		share_open(op, window_end(op));
 	while (op->moved < get_end(op) && !op->result.status) {
 		struct iovec part = wl_iov_at(op->iov, op->moved);
+		bool bulk = !op->window.rdma &&
+			    wl_path_moves(&op->conn->vc, min_size(part.iov_len, get_end(op) - op->moved));
 		int err;
 
+		piece.flags = bulk ? WEFT_RMA_BULK : 0;
 		piece.offset = op->moved - op->window.addr;
-		piece.len = min_size(part.iov_len, piece_max(op));
+		piece.len = min_size(part.iov_len, piece_max(op, bulk));
 		piece.result = (uintptr_t)part.iov_base;
 		err = wl_op_piece(op, &piece, &op->window);
 		if (wl_waits(err))

@@ -7,12 +7,16 @@
 
 #define RMA_FLAGS	(OP_COMMON_FLAGS | WEFT_OP_FENCE | WEFT_OP_TRANSMITTED | OP_SYNC_FLAGS)
 
+/* A move costs a put or a get more round trips than it does a message. */
+#define MOVE_MIN	(256U << 10)
+
 /* In op->extra. The buffers in op->iov are a put's source, or where results go. */
 struct rma {
 	struct weft_span spans[WEFT_VECTOR_MAX];
 	uint8_t op;		/* WEFT_RMA_* */
 	uint8_t atomic;
 	uint8_t type;
+	bool bulk;		/* its pieces are moves */
 	uint64_t copy[];	/* what was injected, or operands and then values to compare */
 };
 
@@ -36,6 +40,7 @@ wl_hot void wl_piece_done(struct vc *vc, uint64_t cookie, int status)
 	if (!op)
 		return;
 	op->pieces--;
+	conn->rma_pieces -= op->state == OP_RMA;
 	op->result.status = op->result.status ?: status == -EPIPE ? -ECONNRESET : status;
 	conn->lost_write |= op->result.event == WEFT_EV_WRITE && !is_answer(status);
 	if (conn->queue.first || conn->bulk.first)
@@ -68,8 +73,8 @@ static void cut_piece(struct op *op, struct weft_rma *piece)
 
 	for (; op->len && offset >= span->len; span++)
 		offset -= span->len;
-	len = min_size(span->len - offset, WEFT_RMA_MAX);
-	if (!(op->flags & WEFT_OP_INJECT))
+	len = min_size(span->len - offset, rma->bulk ? WEFT_MOVE_MAX : WEFT_RMA_MAX);
+	if (!(op->flags & WEFT_OP_INJECT) && !rma->bulk)
 		len = wl_path_ration(&op->conn->vc, len);
 	if (len && rma->op != WEFT_RMA_ATOMIC) {
 		part = wl_iov_at(op->iov, op->moved);
@@ -78,6 +83,7 @@ static void cut_piece(struct op *op, struct weft_rma *piece)
 
 	*piece = (struct weft_rma){
 		.op = rma->op,
+		.flags = rma->bulk ? WEFT_RMA_BULK : 0,
 		.atomic = rma->atomic,
 		.type = rma->type,
 		.key = span->key,
@@ -94,22 +100,45 @@ static void cut_piece(struct op *op, struct weft_rma *piece)
 		piece->result = (uintptr_t)part.iov_base;
 	}
 	if (op->moved + len == op->len) {
-		piece->flags = WEFT_RMA_COUNT | (op->flags & WEFT_OP_DATA ? WEFT_RMA_NOTIFY : 0);
+		piece->flags |= WEFT_RMA_COUNT | (op->flags & WEFT_OP_DATA ? WEFT_RMA_NOTIFY : 0);
 		piece->data = op->result.data;
 	}
 }
 
+/* Moves keep their order only among puts. So a piece waits while another kind is in flight. */
+static int start_piece(struct op *op)
+{
+	uint8_t moves = rma_of(op)->bulk ? rma_of(op)->op : 0;
+	struct conn *conn = op->conn;
+	uint32_t before = op->pieces;
+	struct weft_rma piece;
+	int err;
+
+	if (unlikely(conn->rma_moves != moves) && conn->rma_pieces)
+		return WAIT_EVENT;
+	conn->rma_moves = moves;
+	cut_piece(op, &piece);
+	err = wl_op_piece(op, &piece, NULL);
+	conn->rma_pieces += op->pieces - before;
+	return err;
+}
+
 static wl_hot int step_rma(struct op *op)
 {
-	struct weft_rma piece;
+	if (unlikely(op->len >= MOVE_MIN) && !op->moved)
+		rma_of(op)->bulk = !(op->flags & WEFT_OP_INJECT) &&
+				   wl_path_moves(&op->conn->vc, op->len);
 
 	while (!op->result.status) {
-		int err;
+		int err = start_piece(op);
 
-		cut_piece(op, &piece);
-		err = wl_op_piece(op, &piece, NULL);
 		if (wl_waits(err))
 			return err;
+		/* The module cannot lend every buffer that it can copy. */
+		if (err == -EFAULT && rma_of(op)->bulk) {
+			rma_of(op)->bulk = false;
+			continue;
+		}
 		if (err == -EDQUOT)
 			wl_log_quota(&op->ep->domain->paths.device);
 		op->result.status = err;
@@ -180,6 +209,7 @@ static int new_rma(struct weft_peer *peer, const struct weft_op *from, uint8_t k
 	rma_of(op)->op = kind;
 	rma_of(op)->atomic = 0;
 	rma_of(op)->type = 0;
+	rma_of(op)->bulk = false;
 	rma_of(op)->spans[0] = spans[0];
 	if (unlikely(count > 1))
 		memcpy(rma_of(op)->spans, spans, count * sizeof(*spans));

@@ -7,7 +7,6 @@
 #include "path/wire/wire.h"
 
 #define TIGHT_MAX	3968U	/* bytes of payload in one call, while memory is scarce */
-#define AWAIT_MIN	(32U << 10)
 #define AWAITS_MAX	16
 
 /* Sending */
@@ -137,8 +136,7 @@ void wl_path_expect(struct vc *vc, size_t len)
 {
 	struct paths *paths = vc->paths;
 
-	if (len >= AWAIT_MIN && vc->via == WEFT_VIA_WIRE && !paths->local.hot_count &&
-	    !paths->nics) {
+	if (wl_path_moves(vc, len) && !paths->local.hot_count && !paths->nics) {
 		store_relaxed(&paths->wire.awaited, vc->handle);
 		store_relaxed(&paths->wire.awaits, AWAITS_MAX);
 	}
@@ -156,7 +154,7 @@ int wl_paths_await(struct paths *paths)
 	uint32_t left = load_relaxed(&paths->wire.awaits);
 
 	if (left && !err)
-		left = args.moved >= AWAIT_MIN ? AWAITS_MAX : left - 1;
+		left = args.moved ? AWAITS_MAX : left - 1;
 	store_relaxed(&paths->wire.awaits, err ? 0 : left);
 	return err == -EINTR ? err : 0;
 }
@@ -166,7 +164,7 @@ int wl_paths_await(struct paths *paths)
 static int piece_by_module(struct vc *vc, struct weft_rma *piece, const struct window *window,
 			   uint32_t flags)
 {
-	int err = vc->via == WEFT_VIA_LOCAL || window ?
+	int err = vc->via == WEFT_VIA_LOCAL || window || (piece->flags & WEFT_RMA_BULK) ?
 		  wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece) :
 		  wl_wire_piece(vc, piece, flags);
 
@@ -187,7 +185,7 @@ int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *wi
 		return WAIT_EVENT;
 
 	piece->vc = vc->handle;
-	if (has_qp(vc))
+	if (has_qp(vc) && !(piece->flags & WEFT_RMA_BULK))
 		err = wl_verbs_piece(vc, piece, window, transfer);
 	if (err == VERBS_PASS)
 		err = window && window->rdma ? -ENOMEM : piece_by_module(vc, piece, window, flags);
@@ -196,7 +194,7 @@ int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *wi
 	if (err)
 		return err == -EPIPE ? WAIT_EVENT : err;
 
-	if (piece->op == WEFT_RMA_GET)
+	if (piece->flags & WEFT_RMA_BULK)
 		wl_path_expect(vc, piece->len);
 	paths->worked = true;
 	vc->pieces += !vc->path->immediate;

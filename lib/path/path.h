@@ -78,6 +78,12 @@ void wl_path_expect(struct vc *vc, size_t len);
 
 /* One-sided operations */
 
+/* Whether @len bytes should go in pieces with WEFT_RMA_BULK */
+static inline bool wl_path_moves(const struct vc *vc, size_t len)
+{
+	return vc->path->move_min && len >= vc->path->move_min;
+}
+
 /*
  * Starts @piece, on a region or else on the peer's @window. Unless the path is immediate,
  * 0 is followed by the upcall "piece_done". ENOMEM: @window is of no use; write the bytes.

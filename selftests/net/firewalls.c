@@ -4,7 +4,7 @@
  *
  * For stock kernels only: the debug kernel has no netfilter.
  */
-#include "support/raw_harness.h"
+#include "support/moves.h"
 
 #define LARGE	MIB
 #define PORTS	16
@@ -99,6 +99,36 @@ TEST_F(network, a_stateless_rule_for_wefts_port_is_enough_on_both_sides)
 	ASSERT_TRUE(raw_eventually(raw_link(self->there, self->a.dev.node).best.flows >= 4));
 }
 
+TEST_F(network, moves_go_by_udp_while_tcp_is_blocked_and_doctor_says_so)
+{
+	struct mover m;
+
+	add_rules(self->here, ONLY("udp dport 919"));
+	add_rules(self->there, ONLY("udp dport 919"));
+	mover_join(&m, &self->a, &self->b);
+	ASSERT_TRUE(raw_eventually(!mover_uses_tcp(&m) && outward(self).flags & WEFT_LINK_NO_TCP));
+	ASSERT_EQ(0, mover_sum(&m, WEFT_STAT_BULK_TX_BYTES));
+	ASSERT_TRUE(weftctl_says(self->here, "doctor --json", "no-tcp.*TCP port 919 of 10.88.0.2"));
+
+	ASSERT_EQ(0, test_node_run(self->here, "nft flush ruleset"));
+	ASSERT_EQ(0, test_node_run(self->there, "nft flush ruleset"));
+	ASSERT_TRUE(raw_eventually(mover_uses_tcp(&m)));
+	ASSERT_TRUE(weftctl_says(self->here, "doctor", "^ok +tcp "));
+
+	add_rules(self->there, ONLY("udp dport 919"));
+	ASSERT_FALSE(mover_uses_tcp(&m));
+}
+
+TEST_F(network, moves_go_both_ways_on_a_connection_that_only_one_end_can_make)
+{
+	struct mover m;
+
+	add_rules(self->here, ONLY("ct state established,related"));
+	add_rules(self->there, ONLY("meta l4proto { udp, tcp } th dport 919"));
+	mover_join(&m, &self->a, &self->b);
+	ASSERT_TRUE(raw_eventually(mover_uses_tcp(&m)));
+}
+
 /* Node 2 becomes a container on @here, with a CDM that has the same id as its host's. */
 static void make_container(FIXTURE_DATA(network) * self, struct raw_cdm *cdm)
 {
@@ -148,6 +178,16 @@ TEST_F(network, a_masqueraded_container_may_call_before_its_host)
 	share_an_address(_metadata, self, true);
 	ASSERT_TRUE(raw_eventually(!raw_link(self->there, self->a.dev.node).best.dead_flows));
 	ASSERT_TRUE(weftctl_says(self->there, "doctor", "^warning flows .* NAT at 10.88.0.1 "));
+}
+
+TEST_F(network, a_masqueraded_container_has_its_moves_go_by_tcp)
+{
+	struct raw_cdm container;
+	struct mover m;
+
+	make_container(self, &container);
+	mover_join(&m, &container, &self->b);
+	ASSERT_TRUE(raw_eventually(mover_uses_tcp(&m)));
 }
 
 /* Silently drops all that comes from the first DEAD ports that @node hears from. */

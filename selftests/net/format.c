@@ -24,8 +24,8 @@
 #define NODE_ID		0x1111111111111111
 #define LINK_TOKEN	0x2222222233333333
 /* From version to attempt, in a greeting: before the first JOIN, and from then on */
-#define SPEAKS		" 04 04 00 0000 0000 "
-#define ATTEMPT		" 04 04 00 0000 0001 "
+#define SPEAKS		" 05 05 00 0000 0000 "
+#define ATTEMPT		" 05 05 00 0000 0001 "
 /* The two nodes' addresses */
 #define MODULE_IP	" *10 ffff 0a580001 "
 #define OWN_IP		" *10 ffff 0a580002 "

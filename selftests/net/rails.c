@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Two equal links between two nodes: both are used, and either may fail. */
+#include "support/moves.h"
 #include "support/two_lans.h"
 
 /* With no delay a VC's bytes are acknowledged before the next VC has any. */
@@ -100,6 +101,31 @@ TEST_F(rails, either_link_may_go_silent_and_is_used_when_it_returns)
 TEST_F(rails, either_link_may_go_silent_one_way_and_is_used_when_it_returns)
 {
 	pull_each(_metadata, &self->lans, lose_one_way);
+}
+
+/* Whether one move leaves by both interfaces, and by TCP */
+static bool one_move_uses_both(struct two_lans *lans, struct mover *m)
+{
+	uint64_t before[] = { test_sent(lans->here, "eth0"), test_sent(lans->here, "eth1") };
+
+	return mover_uses_tcp(m) && test_sent(lans->here, "eth0") - before[0] >= MOVE_LEN / 8 &&
+	       test_sent(lans->here, "eth1") - before[1] >= MOVE_LEN / 8;
+}
+
+TEST_F(rails, one_move_spreads_over_both_and_outlives_either)
+{
+	struct two_lans *lans = &self->lans;
+	struct mover m;
+
+	mover_join(&m, &lans->a, &lans->b);
+	for (int nic = 0; nic < 2; nic++) {
+		ASSERT_TRUE(two_lans_soon(lans, one_move_uses_both(lans, &m)));
+		mover_begin_on_tcp(&m, nic ? WEFT_RMA_PUT : WEFT_RMA_GET);
+		lose_all(lans, nic, true);
+		ASSERT_TRUE(mover_ends(&m, WEFT_MOVE_MAX));
+		ASSERT_TRUE(two_lans_soon(lans, mover_uses_tcp(&m)));
+		lose_all(lans, nic, false);
+	}
 }
 
 TEST_F(rails, when_both_have_failed_the_first_to_return_finishes_the_transfer)

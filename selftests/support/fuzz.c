@@ -316,6 +316,8 @@ static void one_sided(struct fuzz_client *c)
 		arg.len = 8 * fuzz_size(7);
 	}
 	arg.flags = fuzz_below(arg.op == WEFT_RMA_PUT ? 4 : 2);
+	if (arg.op < WEFT_RMA_ATOMIC && fuzz_one_in(2))
+		arg.flags |= WEFT_RMA_BULK;
 	arg.key = KEY + fuzz_size(2);
 	arg.addr = fuzz_one_in(8) ? REGION - arg.len + fuzz_below(2) : 8 * fuzz_size(12);
 	arg.offset = fuzz_one_in(4) ? 8 * fuzz_size(10) : 0;

@@ -257,6 +257,14 @@ void test_fill_at(void *buf, size_t len, uint64_t seed, uint64_t offset)
 	}
 }
 
+static void show_bytes(const char *what, const uint8_t *bytes, size_t len)
+{
+	fprintf(stderr, "# %s", what);
+	for (size_t i = 0; i < len && i < 64; i++)
+		fprintf(stderr, "%s%02x", i % 8 ? "" : " ", bytes[i]);
+	fputc('\n', stderr);
+}
+
 bool test_matches_at(const void *buf, size_t len, uint64_t seed, uint64_t offset)
 {
 	uint64_t words[PATTERN_WORDS] = {};
@@ -273,6 +281,8 @@ bool test_matches_at(const void *buf, size_t len, uint64_t seed, uint64_t offset
 			i++;
 		fprintf(stderr, "# byte %zu of %zu is %#x, not %#x\n", done + i, len, got[i],
 			want[i]);
+		show_bytes("got ", got + i, n - i);
+		show_bytes("want", want + i, n - i);
 		return false;
 	}
 	return true;

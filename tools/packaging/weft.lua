@@ -9,7 +9,7 @@
 local weft = Proto("weft", "weft software NIC")
 
 local HEADER, GREETING, SACK, RECORD, MAC = 40, 56, 12, 176, 8
-local VERSION, HANDSHAKE, PING_SIZE = 4, 160, 112
+local VERSION, HANDSHAKE, PING_SIZE = 5, 160, 112
 local ACK, PING, PONG, HELLO, JOIN, WELCOME, REJECT = 0x08, 0x0b, 0x0c, 0x80, 0x82, 0x83, 0x84
 local CLOSE, ADDRESS = 6, 7
 

@@ -168,6 +168,16 @@ static void check_flows(const struct device *dev, const struct host *host)
 		report_ok("flows", "no running job has met a source port that fails");
 }
 
+static void check_tcp(const struct device *dev, const struct host *host)
+{
+	struct problem problem;
+
+	if (find_link(dev, host, has_no_tcp, &problem))
+		report("tcp", WARNING, &problem);
+	else
+		report_ok("tcp", "no running job has had to send its large transfers by UDP");
+}
+
 /* A few refusals are how a full queue slows a sender. */
 static void check_queue(const struct device *dev)
 {
@@ -246,6 +256,7 @@ static int doctor(const struct args *args)
 		check_iface(&dev);
 		check_rails(&dev, args->count ? &host : NULL);
 		check_flows(&dev, args->count ? &host : NULL);
+		check_tcp(&dev, args->count ? &host : NULL);
 		check_queue(&dev);
 	}
 	check_memlock();

@@ -109,6 +109,20 @@ bool has_dead_flows(const struct link *link, struct problem *problem)
 	return false;
 }
 
+bool has_no_tcp(const struct link *link, struct problem *problem)
+{
+	char peer[INET6_ADDRSTRLEN];
+
+	if (!(link->info->flags & WEFT_LINK_NO_TCP))
+		return false;
+	format_address(peer, link->info->remote);
+	problem_cause(problem, "no-tcp", "TCP port %u of %s cannot be used, %s", link->port, peer,
+		      "so large transfers go by UDP, which is slower");
+	problem_remedy(problem, "let TCP to port %u through, and see the kernel's log on both nodes",
+		       link->port);
+	return true;
+}
+
 static int by_serial(const void *a, const void *b)
 {
 	const struct weft_link_info *x = a, *y = b;

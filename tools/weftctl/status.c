@@ -38,8 +38,13 @@ static const char *const stat_names[WEFT_STATS] = {
 	[WEFT_STAT_DROP_RATE] = "rate",
 	[WEFT_STAT_DROP_QUEUE] = "queue",
 	[WEFT_STAT_DROP_GAPS] = "gaps",
+	[WEFT_STAT_DROP_TICKET] = "ticket",
 	[WEFT_STAT_CONGESTED] = "congested",
 	[WEFT_STAT_FAULTS] = "faults",
+	[WEFT_STAT_BULK_TX_BYTES] = "bulk_tx_bytes",
+	[WEFT_STAT_BULK_RX_BYTES] = "bulk_rx_bytes",
+	[WEFT_STAT_BULK_UDP_BYTES] = "bulk_udp_bytes",
+	[WEFT_STAT_BULK_RESETS] = "bulk_resets",
 };
 
 /* A newer module may have values that this program has no name for. */
@@ -78,7 +83,7 @@ static void show_stats(const struct weft_node_info *info)
 	out_record_end();
 
 	out_record("drops");
-	out_stats(info, WEFT_STAT_DROP_MALFORMED, WEFT_STAT_DROP_GAPS);
+	out_stats(info, WEFT_STAT_DROP_MALFORMED, WEFT_STAT_DROP_TICKET);
 	/* Nothing is dropped for its port, but scripts may ask. */
 	if (json)
 		out_number("port", 0);

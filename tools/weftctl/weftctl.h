@@ -170,6 +170,7 @@ typedef bool (*link_test)(const struct link *link, struct problem *problem);
 
 bool has_no_rail(const struct link *link, struct problem *problem);
 bool has_dead_rail(const struct link *link, struct problem *problem);
+bool has_no_tcp(const struct link *link, struct problem *problem);
 bool has_dead_flows(const struct link *link, struct problem *problem);
 /* Whether @test holds for a link that is in use, and leads to @host unless that is NULL */
 bool find_link(const struct device *dev, const struct host *host, link_test test,

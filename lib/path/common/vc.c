@@ -18,6 +18,7 @@ static const struct path limits[] = {
 		.write_max = 64U << 10,
 		.eager_max = 64U << 10,
 		.window_min = 64U << 10,
+		.move_min = 32U << 10,
 	},
 	[WEFT_VIA_VERBS] = {
 		.small_max = SMALL_MAX,

@@ -40,6 +40,7 @@ struct path {
 	uint32_t write_max;	/* bytes of payload for wl_path_write() */
 	uint32_t eager_max;	/* longer messages should go by rendezvous */
 	uint32_t window_min;	/* shorter buffers are not worth a window */
+	uint32_t move_min;	/* longer pieces should be moves; 0 if the path has none */
 	bool immediate;		/* writes and pieces have reached the peer when the call returns */
 	bool keeps_input;	/* bytes that are refused stay where they are, at no cost */
 	bool needs_sender;	/* bytes that are not confirmed die with this process */

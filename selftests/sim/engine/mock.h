@@ -38,6 +38,7 @@ void sim_fail(const char *format, ...) __attribute__((noreturn, format(printf, 1
 #define __init
 #define __user
 #define __percpu
+#define __rcu
 #define this_cpu_add(x, amount)	((x) += (amount))
 #define __flatten
 #define __uninitialized

@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * TCP sockets on weft_port, which send pages by reference.
+ *
+ * Each ends in a reset. That drops what it has yet to send, and leaves no orphan to outlive
+ * the namespace, which a kernel socket does not hold.
+ */
+#include <linux/sizes.h>
+#include <net/ip.h>
+#include <net/ipv6.h>
+#include <net/tcp.h>
+
+#include "../base/compat.h"
+#include "tcp.h"
+
+#define BACKLOG		128
+#define UNSENT_MIN	SZ_128K
+#define UNSENT_MAX	SZ_4M
+
+union address {
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+/* Callbacks */
+
+static void on_news(struct sock *sk)
+{
+	struct weft_tcp *tcp;
+
+	read_lock_bh(&sk->sk_callback_lock);
+	tcp = __locked_read_sk_user_data_with_flags(sk, SK_USER_DATA_NOCOPY);
+	if (tcp)
+		tcp->ready(tcp);
+	read_unlock_bh(&sk->sk_callback_lock);
+}
+
+static void on_room(struct sock *sk)
+{
+	if (!sk->sk_socket || !__sk_stream_is_writeable(sk, 1))
+		return;
+	clear_bit(SOCK_NOSPACE, &sk->sk_socket->flags);
+	on_news(sk);
+}
+
+/* Has ready() called from now on. A listener's children inherit all but the pointer. */
+void weft_tcp_watch(struct weft_tcp *tcp)
+{
+	struct sock *sk = tcp->sock->sk;
+
+	lock_sock(sk);
+	write_lock_bh(&sk->sk_callback_lock);
+	__rcu_assign_sk_user_data_with_flags(sk, tcp, SK_USER_DATA_NOCOPY);
+	sk->sk_data_ready = on_news;
+	sk->sk_write_space = on_room;
+	sk->sk_state_change = on_news;
+	write_unlock_bh(&sk->sk_callback_lock);
+	release_sock(sk);
+}
+
+/* When this returns, ready() is not running and will not be called. */
+void weft_tcp_close(struct weft_tcp *tcp)
+{
+	struct sock *sk;
+
+	if (!tcp->sock)
+		return;
+	sk = tcp->sock->sk;
+	lock_sock(sk);
+	write_lock_bh(&sk->sk_callback_lock);
+	rcu_assign_sk_user_data(sk, NULL);
+	sk->sk_data_ready = tcp->stock.data_ready;
+	sk->sk_write_space = tcp->stock.write_space;
+	sk->sk_state_change = tcp->stock.state_change;
+	write_unlock_bh(&sk->sk_callback_lock);
+	release_sock(sk);
+	sock_release(tcp->sock);
+	tcp->sock = NULL;
+}
+
+/* Opening */
+
+static int create(struct weft_tcp *tcp, struct net *net, bool ipv6)
+{
+	int err = sock_create_kern(net, ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM, IPPROTO_TCP,
+				   &tcp->sock);
+
+	if (err) {
+		tcp->sock = NULL;
+		return err;
+	}
+	tcp->stock.data_ready = tcp->sock->sk->sk_data_ready;
+	tcp->stock.write_space = tcp->sock->sk->sk_write_space;
+	tcp->stock.state_change = tcp->sock->sk->sk_state_change;
+	sock_no_linger(tcp->sock->sk);
+	tcp_sock_set_nodelay(tcp->sock->sk);
+	weft_tcp_watch(tcp);
+	return 0;
+}
+
+static struct sockaddr_unsized *address(union address *to, bool ipv6, const struct in6_addr *ip,
+					u16 port)
+{
+	memset(to, 0, sizeof(*to));
+	if (ipv6) {
+		to->v6.sin6_family = AF_INET6;
+		to->v6.sin6_port = htons(port);
+		to->v6.sin6_addr = *ip;
+	} else {
+		to->v4.sin_family = AF_INET;
+		to->v4.sin_port = htons(port);
+		to->v4.sin_addr.s_addr = ip->s6_addr32[3];
+	}
+	return (struct sockaddr_unsized *)to;
+}
+
+static int set_option(struct weft_tcp *tcp, int level, int option, int value)
+{
+	return tcp->sock->ops->setsockopt(tcp->sock, level, option, KERNEL_SOCKPTR(&value),
+					  sizeof(value));
+}
+
+/* Each VRF has a listener of its own, so they share the port. */
+int weft_tcp_listen(struct weft_tcp *tcp, struct net *net, bool ipv6, u32 vrf)
+{
+	int err = create(tcp, net, ipv6);
+	union address any;
+
+	if (err)
+		return err;
+	sock_set_reuseport(tcp->sock->sk);
+	return sock_bindtoindex(tcp->sock->sk, vrf, true) ?:
+	       (ipv6 ? set_option(tcp, SOL_IPV6, IPV6_V6ONLY, 1) : 0) ?:
+	       kernel_bind(tcp->sock, address(&any, ipv6, &in6addr_any, weft_port), sizeof(any)) ?:
+	       kernel_listen(tcp->sock, BACKLOG);
+}
+
+/* Keeps the socket to an interface or a VRF, unless @ifindex is 0. */
+int weft_tcp_steer(struct weft_tcp *tcp, int ifindex, u8 tos)
+{
+	struct sock *sk = tcp->sock->sk;
+
+	return (ifindex ? sock_bindtoindex(sk, ifindex, true) : 0) ?:
+	       (sk->sk_family == AF_INET6 ? set_option(tcp, SOL_IPV6, IPV6_TCLASS, tos) :
+					    set_option(tcp, SOL_IP, IP_TOS, tos));
+}
+
+int weft_tcp_connect(struct weft_tcp *tcp, struct net *net, const struct weft_ends *ends,
+		     int ifindex, u8 tos)
+{
+	bool ipv6 = !ipv6_addr_v4mapped(&ends->remote);
+	union address at;
+	int err = create(tcp, net, ipv6) ?: weft_tcp_steer(tcp, ifindex, tos) ?:
+		  set_option(tcp, SOL_IP, IP_BIND_ADDRESS_NO_PORT, 1) ?:
+		  kernel_bind(tcp->sock, address(&at, ipv6, &ends->local, 0), sizeof(at)) ?:
+		  kernel_connect(tcp->sock, address(&at, ipv6, &ends->remote, weft_port),
+				 sizeof(at), O_NONBLOCK);
+
+	return err == -EINPROGRESS ? 0 : err;
+}
+
+/* Fills in the two addresses of @ends. Nothing watches @tcp yet. EAGAIN: nobody is waiting. */
+int weft_tcp_accept(struct weft_tcp *listener, struct weft_tcp *tcp, struct weft_ends *ends)
+{
+	int err = kernel_accept(listener->sock, &tcp->sock, O_NONBLOCK);
+	const struct sock *sk;
+
+	if (err)
+		return err;
+	tcp->stock = listener->stock;
+	sk = tcp->sock->sk;
+	ipv6_addr_set_v4mapped(sk->sk_rcv_saddr, &ends->local);
+	ipv6_addr_set_v4mapped(sk->sk_daddr, &ends->remote);
+#if IS_ENABLED(CONFIG_IPV6)
+	if (sk->sk_family == AF_INET6) {
+		ends->local = sk->sk_v6_rcv_saddr;
+		ends->remote = sk->sk_v6_daddr;
+	}
+#endif
+	return 0;
+}
+
+enum weft_tcp_state weft_tcp_state(const struct weft_tcp *tcp)
+{
+	int state = inet_sk_state_load(tcp->sock->sk);
+
+	if (state == TCP_ESTABLISHED)
+		return WEFT_TCP_OPEN;
+	return state == TCP_SYN_SENT || state == TCP_SYN_RECV ? WEFT_TCP_CONNECTING :
+								WEFT_TCP_BROKEN;
+}
+
+struct weft_tcp_progress weft_tcp_progress(const struct weft_tcp *tcp)
+{
+	struct sock *sk = tcp->sock->sk;
+	struct weft_tcp_progress progress;
+
+	lock_sock(sk);
+	progress.acked = tcp_sk(sk)->bytes_acked;
+	progress.waiting = tcp_sk(sk)->write_seq != tcp_sk(sk)->snd_una;
+	progress.timed_out = inet_csk(sk)->icsk_retransmits;
+	release_sock(sk);
+	return progress;
+}
+
+/* Data. Those that return an int give the bytes that they moved, perhaps none, or an error. */
+
+static int none_if_again(int result)
+{
+	return result == -EAGAIN ? 0 : result;
+}
+
+int weft_tcp_write(struct weft_tcp *tcp, void *bytes, u32 len)
+{
+	struct msghdr msg = { .msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL };
+
+	return none_if_again(kernel_sendmsg(tcp->sock, &msg, &(struct kvec){ bytes, len }, 1, len));
+}
+
+int weft_tcp_read(struct weft_tcp *tcp, void *bytes, u32 len)
+{
+	struct msghdr msg = {};
+
+	return none_if_again(kernel_recvmsg(tcp->sock, &msg, &(struct kvec){ bytes, len }, 1, len,
+					    MSG_DONTWAIT));
+}
+
+/*
+ * A socket is given only what it will send in about a millisecond. So the rest can still go to
+ * a faster one, and jobs take turns. If there is no room, ready() is called when there is.
+ */
+bool weft_tcp_has_room(struct weft_tcp *tcp)
+{
+	struct sock *sk = tcp->sock->sk;
+	unsigned long rate = READ_ONCE(sk->sk_pacing_rate) / MSEC_PER_SEC;
+
+	WRITE_ONCE(tcp_sk(sk)->notsent_lowat, clamp_t(unsigned long, rate, UNSENT_MIN, UNSENT_MAX));
+	if (sk_stream_is_writeable(sk))
+		return true;
+	set_bit(SOCK_NOSPACE, &tcp->sock->flags);
+	smp_mb__after_atomic(); /* pairs with tcp_check_space() */
+	return sk_stream_is_writeable(sk);
+}
+
+/* The socket takes references of its own to the pages. After @more, splice or push again. */
+int weft_tcp_splice(struct weft_tcp *tcp, const struct bio_vec *vec, unsigned int count, u32 len,
+		    bool more)
+{
+	return none_if_again(weft_sock_splice(tcp->sock, vec, count, len,
+					      MSG_DONTWAIT | MSG_NOSIGNAL | (more ? MSG_MORE : 0)));
+}
+
+void weft_tcp_push(struct weft_tcp *tcp)
+{
+	tcp_sock_set_nodelay(tcp->sock->sk);
+}
+
+/* Shows @actor what has come, where it lies, until that has set desc->count to 0. */
+int weft_tcp_consume(struct weft_tcp *tcp, read_descriptor_t *desc, sk_read_actor_t actor)
+{
+	struct sock *sk = tcp->sock->sk;
+	int result;
+
+	if (skb_queue_empty_lockless(&sk->sk_receive_queue))
+		return 0;
+	lock_sock(sk);
+	result = sk->sk_state == TCP_ESTABLISHED ? tcp_read_sock(sk, desc, actor) : -ECONNRESET;
+	release_sock(sk);
+	return result;
+}
