@@ -314,11 +314,16 @@ static u32 drain_one(struct weft_cdm *cdm, struct batch *batch, u32 ready, u64 n
 	return taken ? step : 0;
 }
 
-static u32 backlog(struct weft_cdm *cdm)
+static u32 backlog_from(struct weft_cdm *cdm, u32 head)
 {
 	u32 tail = smp_load_acquire(&cdm->ctl->sq_tail); /* C, pairs with B */
 
-	return ALIGN_DOWN(tail - READ_ONCE(cdm->sq->head), WEFT_SQE_ALIGN);
+	return ALIGN_DOWN(tail - head, WEFT_SQE_ALIGN);
+}
+
+static u32 backlog(struct weft_cdm *cdm)
+{
+	return backlog_from(cdm, READ_ONCE(cdm->sq->head));
 }
 
 /* A queue can be left stuck for ever, and nobody is charged for its timer. */
@@ -403,7 +408,8 @@ static __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 static noinline int flush(struct weft_cdm *cdm, u32 overdraft)
 {
 	struct weft_sq *sq = cdm->sq;
-	u32 start = READ_ONCE(sq->head), goal = min(backlog(cdm), sq->size);
+	/* Another CPU may be draining, so both must come from one reading of the head. */
+	u32 start = READ_ONCE(sq->head), goal = min(backlog_from(cdm, start), sq->size);
 
 	while (READ_ONCE(sq->head) - start < goal) {
 		int err = 0;
