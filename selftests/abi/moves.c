@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Moves: what they carry, their order, and what becomes of their pages when they are cut short. */
 #include "support/moves.h"
+#include "support/raw_harness.h"
 
 #define FRAME		(128 * KIB)
 #define SECRET		0xee

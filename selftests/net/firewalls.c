@@ -5,6 +5,7 @@
  * For stock kernels only: the debug kernel has no netfilter.
  */
 #include "support/moves.h"
+#include "support/raw_harness.h"
 
 #define LARGE	MIB
 #define PORTS	16

@@ -9,6 +9,7 @@
 
 #include "support/fuzz.h"
 #include "support/moves.h"
+#include "support/raw_harness.h"
 #include "support/wire_peer.h"
 
 #define STRANGERS	200

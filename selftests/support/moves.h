@@ -3,9 +3,10 @@
 #ifndef SELFTESTS_MOVES_H
 #define SELFTESTS_MOVES_H
 
+#include <stdio.h>
 #include <sys/mman.h>
 
-#include "raw_harness.h"
+#include "raw.h"
 
 #define MOVE_LEN	MIB
 #define MOVE_ROOM	(2 * (size_t)WEFT_MOVE_MAX)
@@ -25,7 +26,8 @@ static inline void mover_join(struct mover *m, struct raw_cdm *from, struct raw_
 	};
 	raw_take_id(from, from->addr.ip, WEFT_ID_AUTO);
 	raw_join(&m->near, from, &m->far, to);
-	raw_must(raw_register(to, m->region, MOVE_ROOM, RW, &m->key), "register");
+	raw_must(raw_register(to, m->region, MOVE_ROOM, WEFT_MR_READ | WEFT_MR_WRITE, &m->key),
+		 "register");
 }
 
 /* Starts a move between the same @offset of the two. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* What MPI jobs spend their time in. Rank 0 prints a name and a figure for each argument. */
 #include <mpi.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,12 +9,15 @@
 #define WORLD		MPI_COMM_WORLD
 #define RANKS_MAX	64
 #define HALO		8192
+#define EDGE		96	/* of a rank's cube of doubles, whose faces are then 72 KiB */
 #define LARGE		(4 << 20)
 #define SECONDS		0.3
 #define BATCHES		9
 
-static char out[LARGE], in[LARGE];
+static char out[2 * LARGE], in[2 * LARGE];
 static int rank, ranks;
+static int bytes;	/* for each rank of a collective */
+static MPI_Comm torus;
 
 static void pingpong(void)
 {
@@ -27,16 +31,16 @@ static void pingpong(void)
 
 static void allreduce(void)
 {
-	double one = 1, sum;
+	int count = bytes / (int)sizeof(int64_t);
 
-	MPI_Allreduce(&one, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
-	if ((int)sum != ranks)
+	MPI_Allreduce(out, in, count, MPI_INT64_T, MPI_SUM, WORLD);
+	if (in[bytes - 1] != ranks)
 		MPI_Abort(WORLD, 1);
 }
 
 static void alltoall(void)
 {
-	MPI_Alltoall(out, 1024, MPI_BYTE, in, 1024, MPI_BYTE, WORLD);
+	MPI_Alltoall(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, WORLD);
 }
 
 static void halo(void)
@@ -49,6 +53,24 @@ static void halo(void)
 	MPI_Isend(out, HALO, MPI_BYTE, right, 0, WORLD, &requests[2]);
 	MPI_Isend(out + HALO, HALO, MPI_BYTE, left, 1, WORLD, &requests[3]);
 	MPI_Waitall(4, requests, MPI_STATUSES_IGNORE);
+}
+
+/* Each rank has a cube of a periodic grid, and gives each of its six neighbours a face. */
+static void halo3d(void)
+{
+	const int face = EDGE * EDGE * sizeof(double);
+	MPI_Request requests[12];
+
+	for (int side = 0; side < 6; side++) {
+		int from, to;
+
+		MPI_Cart_shift(torus, side / 2, side % 2 ? 1 : -1, &from, &to);
+		MPI_Irecv(in + (size_t)side * face, face, MPI_BYTE, from, side, torus,
+			  &requests[side]);
+		MPI_Isend(out + (size_t)side * face, face, MPI_BYTE, to, side, torus,
+			  &requests[6 + side]);
+	}
+	MPI_Waitall(12, requests, MPI_STATUSES_IGNORE);
 }
 
 static int compare(const void *a, const void *b)
@@ -123,16 +145,27 @@ static double overlap(void)
 	return rank || median(beside) > time ? 0 : 100 * (1 - median(beside) / time);
 }
 
+/* Whether @name is @prefix and a number of bytes, which fit the buffers @copies times */
+static bool is_sized(const char *name, const char *prefix, int copies)
+{
+	if (strncmp(name, prefix, strlen(prefix)) != 0)
+		return false;
+	bytes = (int)strtol(name + strlen(prefix), NULL, 10);
+	return bytes > 0 && bytes % 8 == 0 && bytes <= (int)sizeof(out) / copies;
+}
+
 static double measure(const char *name)
 {
 	if (!strcmp(name, "latency"))
 		return microseconds(pingpong) / 2;
-	if (!strcmp(name, "allreduce"))
+	if (is_sized(name, "allreduce:", 1))
 		return microseconds(allreduce);
-	if (!strcmp(name, "alltoall"))
+	if (is_sized(name, "alltoall:", ranks))
 		return microseconds(alltoall);
 	if (!strcmp(name, "halo"))
 		return microseconds(halo);
+	if (!strcmp(name, "halo3d"))
+		return microseconds(halo3d);
 	if (strcmp(name, "overlap") != 0)
 		MPI_Abort(WORLD, 2);
 	return overlap();
@@ -140,12 +173,16 @@ static double measure(const char *name)
 
 int main(int argc, char **argv)
 {
+	int shape[3] = {};
+
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(WORLD, &rank);
 	MPI_Comm_size(WORLD, &ranks);
 	if (ranks < 2 || ranks > RANKS_MAX)
 		MPI_Abort(WORLD, 2);
 	memset(out, 1, sizeof(out));
+	MPI_Dims_create(ranks, 3, shape);
+	MPI_Cart_create(WORLD, 3, shape, (int[]){ 1, 1, 1 }, 0, &torus);
 
 	for (int i = 1; i < argc; i++) {
 		double figure = measure(argv[i]);

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "selftests/support/raw.h"
+#include "selftests/support/moves.h"
 
 #define SENDERS		8
 #define FRAME		1514
@@ -21,6 +21,7 @@ struct link {
 	unsigned int delay_us;	/* added to the round trip */
 	unsigned int frames;	/* in its queue, or on their way */
 	unsigned int ms;	/* to measure for, after a third as long to settle */
+	bool moves;		/* weft's flow is of moves, and not of messages */
 };
 
 struct flow {
@@ -28,6 +29,8 @@ struct flow {
 	int out_socket, in_socket;
 	struct raw_cdm from, to;
 	struct raw_vc out, in;
+	struct mover mover;
+	uint64_t landed;
 	double share;		/* of the link, in percent */
 };
 
@@ -50,6 +53,30 @@ static uint64_t weft_run(struct flow *flow)
 	if (!raw_read(&flow->in))
 		test_die("the stream is corrupt");
 	return flow->in.received - before;
+}
+
+static void moves_open(struct flow *flow, const struct test_node *node)
+{
+	raw_open(&flow->from, node, WEFT_PTAG_DEFAULT);
+	raw_open(&flow->to, &net.node[0], WEFT_PTAG_DEFAULT);
+	mover_join(&flow->mover, &flow->to, &flow->from);
+	/* Small ones, until a connection has been made */
+	if (!raw_eventually(mover_carries(&flow->mover, WEFT_RMA_GET, 8) &&
+			    mover_sum(&flow->mover, WEFT_STAT_BULK_RX_BYTES)))
+		test_die("moves do not go by TCP");
+	for (int i = 0; i < 2; i++)
+		raw_must(mover_start(&flow->mover, WEFT_RMA_GET, 0, MOVE_LEN, 0), "start a get");
+}
+
+static uint64_t moves_run(struct flow *flow)
+{
+	uint64_t before = flow->landed;
+	struct weft_cqe cqe;
+
+	while (raw_cq_pop(&flow->to, &cqe))
+		raw_must(cqe.status ?: mover_start(&flow->mover, WEFT_RMA_GET, 0, MOVE_LEN, 0), "get");
+	flow->landed = mover_stat(&flow->mover.near, WEFT_STAT_BULK_RX_BYTES);
+	return flow->landed - before;
 }
 
 static void tcp_open(struct flow *flow, const struct test_node *node)
@@ -93,12 +120,14 @@ static void run(const struct link *link, struct flow *flows, int count, unsigned
 	do {
 		test_sleep_ms(10);
 		for (int i = 0; i < count; i++)
-			bytes[i] += flows[i].tcp ? tcp_run(&flows[i]) : weft_run(&flows[i]);
+			bytes[i] += flows[i].tcp ? tcp_run(&flows[i]) :
+				    link->moves ? moves_run(&flows[i]) : weft_run(&flows[i]);
 		took = test_now_ms() - start;
 	} while (took < ms);
 
 	for (int i = 0; i < count; i++) {
-		double frames = (double)bytes[i] / (flows[i].tcp ? TCP_PAYLOAD : WEFT_PAYLOAD);
+		double frames = (double)bytes[i] /
+				(flows[i].tcp || link->moves ? TCP_PAYLOAD : WEFT_PAYLOAD);
 
 		flows[i].share = 100 * frames * FRAME * 8 / took / link->kilobits;
 	}
@@ -128,7 +157,8 @@ static void race(const struct link *link, int weft_flows, int tcp_flows,
 	for (int i = 0; i < count; i++) {
 		test_node_offloads_off(&net.node[1 + i]);
 		flows[i].tcp = i >= weft_flows;
-		(flows[i].tcp ? tcp_open : weft_open)(&flows[i], &net.node[1 + i]);
+		(flows[i].tcp ? tcp_open : link->moves ? moves_open : weft_open)(&flows[i],
+										 &net.node[1 + i]);
 	}
 	run(link, flows, count, link->ms / 3);
 	run(link, flows, count, link->ms);
@@ -163,12 +193,14 @@ static void report_pair(const struct link *link, const struct flow *flows)
 
 int main(void)
 {
-	static const struct link incast = { "incast of 8", 12000, 0, 80, 3000 };
+	static const struct link incast = { "incast of 8", 12000, 0, 80, 3000, false };
 	static const struct link pairs[] = {
-		{ "side by side at 0.1 ms", 12000, 100, 32, 9000 },
-		{ "side by side at 2 ms", 12000, 2000, 34, 9000 },
-		{ "side by side at 20 ms", 12000, 20000, 52, 15000 },
-		{ "side by side, 320 ms of queue", 600, 0, 16, 15000 },
+		{ "side by side at 0.1 ms", 12000, 100, 32, 9000, false },
+		{ "side by side at 2 ms", 12000, 2000, 34, 9000, false },
+		{ "side by side at 20 ms", 12000, 20000, 52, 15000, false },
+		{ "side by side, 320 ms of queue", 600, 0, 16, 15000, false },
+		{ "moves side by side at 0.1 ms", 12000, 100, 32, 9000, true },
+		{ "moves side by side at 20 ms", 12000, 20000, 52, 15000, true },
 	};
 
 	race(&incast, SENDERS, 0, report_incast);

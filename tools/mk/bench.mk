@@ -4,7 +4,7 @@
 
 bench_programs := $(patsubst tools/%.c,$(B)/%,$(wildcard tools/bench/*.c))
 bench_mpi := $(B)/bench/mpi
-bench_raw := $(B)/bench/rails $(B)/bench/sharing
+bench_raw := $(B)/bench/bulk $(B)/bench/rails $(B)/bench/sharing
 
 .PHONY: bench bench-programs check-conda conda-programs
 bench-programs: $(bench_programs) $(B)/selftests/progs/bypass
