@@ -104,7 +104,8 @@ struct weft_locals {
  * automatic range is free.
  *
  * ID_FREE returns them, all of which must be this CDM's (ENOENT). Their
- * datagrams end as terminated. Their VCs are closed as by VC_CLOSE.
+ * datagrams end as terminated. Their VCs are closed as by VC_CLOSE, but with no
+ * wait for moves.
  */
 struct weft_id_range {
 	__u32 base;
@@ -307,17 +308,20 @@ struct weft_vc_send {
 #define WEFT_POLL_US		100
 #define WEFT_POLL_MAX_US	1000
 
+#define WEFT_POLL_MOVES		(1U << 0)	/* the data is expected by moves */
+
 /*
- * For a caller with nothing to do but wait for moves. Serves the TCP connections
- * to a VC's peer, on the caller's CPU. It returns when poll(2) would report
- * something, or nothing has moved for WEFT_POLL_US; and in any case after
+ * For a caller with nothing to do but wait for bulk data. On the caller's CPU, it
+ * takes in the packets of the socket that a VC uses or, for moves, serves the TCP
+ * connections to its peer if there are any. It returns when poll(2) would report
+ * something, or nothing has come for WEFT_POLL_US; and in any case after
  * WEFT_POLL_MAX_US, or when another task wants the CPU.
  * EINTR: a signal came. EPIPE and EOPNOTSUPP are as for VC_SEND.
  */
 struct weft_vc_poll {
 	__u32 vc;
 	__u32 flags;
-	__u32 moved;		/* out: bytes that it sent or took in */
+	__u32 moved;		/* out: one-sided bytes that came or went meanwhile */
 	__u32 reserved;
 };
 
@@ -358,7 +362,7 @@ struct weft_mr_spec {
 
 /*
  * When this returns, nothing touches the region. While a move is reading it, that takes
- * a round trip, and at most 2 s. The same goes for VC_CLOSE. ENOKEY: no such region.
+ * a round trip, and at most 2.25 s. The same goes for VC_CLOSE. ENOKEY: no such region.
  */
 struct weft_mr_key {
 	__aligned_u64 key;
@@ -440,9 +444,9 @@ struct weft_mr_counter {
  * EAGAIN is as for VC_SEND. Small pieces need no call: see WEFT_SQE_RMA.
  *
  * A move has at least one byte. Its bytes are not copied at their source, so @source must stay
- * as it is until the completion. Moves keep no order with other pieces, nor with each other,
- * except that puts to the same bytes land in order, and that WEFT_RMA_COUNT and
- * WEFT_RMA_NOTIFY take effect after all earlier moves have ended.
+ * as it is until the completion, and they travel in no particular order. Moves keep no order
+ * with other pieces. Among themselves, puts land in order, as do gets to the same bytes, and
+ * WEFT_RMA_COUNT and WEFT_RMA_NOTIFY take effect after all earlier ones have ended.
  *
  * The target's refusals are ENOKEY, EACCES (rights), ERANGE (bounds), EINVAL
  * (an atomic that is not naturally aligned in memory) and EFAULT (a byte is not

@@ -36,7 +36,7 @@
 #define WEFT_STAT_PUTS		10	/* pieces that this node executed, as the target, */
 #define WEFT_STAT_GETS		11	/* on regions that are not windows */
 #define WEFT_STAT_ATOMICS	12
-#define WEFT_STAT_ATTENDED	13	/* bytes that VC_POLL sent or took in */
+#define WEFT_STAT_ATTENDED	13	/* packets and aggregates that VC_POLL took in */
 #define WEFT_STAT_UNQUEUED	14	/* small packets that passed through no socket queue */
 #define WEFT_STAT_DROP_MALFORMED 15
 #define WEFT_STAT_DROP_CHECKSUM	16

@@ -20,13 +20,14 @@
 #include <net/ipv6.h>
 #include <net/udp.h>
 
-#include "../base/compat.h"
+#include "../base/timer.h"
 #include "udp.h"
 
 #define GROUP_MAX	16U
 #define SET_MAX		(2 * (WEFT_OWN_PORTS + GROUP_MAX))
 #define RCVBUF		SZ_16M
 #define SOCKET_BUDGET	64
+#define ATTEND_US	200
 #define HOOK_STREAK	256		/* small packets in a row pay for splitting one aggregate */
 #define HOOK_PAUSE	(2 * HZ)	/* after an ICMP error; longer than any backoff */
 
@@ -35,6 +36,7 @@ struct weft_socket {
 	struct socket *sock;
 	struct work_struct work;	/* continues when the budget is spent */
 	unsigned long draining;
+	u32 attended;		/* when a busy poll last looked, or 0 */
 	u32 streak;		/* of small packets; the drainer's */
 	unsigned long errored;	/* in jiffies */
 	u16 index;		/* SET_MAX for each earlier set, plus its place in its own */
@@ -43,6 +45,11 @@ struct weft_socket {
 /* Some tc actions deliver a packet from within its transmission, under the sender's locks. */
 static DEFINE_PER_CPU(unsigned int, xmit_depth);
 static DEFINE_PER_CPU(u16, next_ip_id);
+
+static struct weft_socket *socket_at(struct weft_udp *udp, u16 index)
+{
+	return &udp->set[index / SET_MAX].at[index % SET_MAX];
+}
 
 u32 weft_udp_vrf(const struct weft_udp *udp, u16 socket)
 {
@@ -182,7 +189,7 @@ static bool is_clear(struct weft_socket *s, struct sock *sk)
 {
 	if (pending(sk))
 		return false;
-	/* Pairs with test_and_set_bit() in drain_socket(). */
+	/* Pairs with test_and_set_bit() in drain_socket() and weft_udp_attend(). */
 	smp_rmb();
 	return !test_bit(0, &s->draining);
 }
@@ -192,7 +199,8 @@ static __flatten int socket_hook(struct sock *sk, struct sk_buff *skb)
 {
 	struct weft_socket *s = rcu_dereference_sk_user_data(sk);
 
-	if (unlikely(!s || !is_small(skb) || __this_cpu_read(xmit_depth) || !is_clear(s, sk)))
+	if (unlikely(!s || !is_small(skb) || __this_cpu_read(xmit_depth) ||
+		     READ_ONCE(s->attended) || !is_clear(s, sk)))
 		return 1;
 
 	__skb_pull(skb, sizeof(struct udphdr));
@@ -255,20 +263,27 @@ static void take_one(struct weft_socket *s, struct sock *sk)
 	consume_skb(skb);
 }
 
+/* Whether a task is about to come for what is queued. One that is held up loses its claim. */
+static bool attended(const struct weft_socket *s)
+{
+	u32 when = READ_ONCE(s->attended);
+
+	return unlikely(when) && (u32)weft_now() - when < ATTEND_US;
+}
+
 /* One CPU at a time drains a socket, which keeps its packets in order. Softirqs are off. */
-static __flatten void drain_socket(struct weft_socket *s)
+static __flatten void drain_socket(struct weft_socket *s, int budget)
 {
 	struct sock *sk = s->sock->sk;
-	int budget = SOCKET_BUDGET;
 
 	while (!test_and_set_bit(0, &s->draining)) {
-		for (; budget && pending(sk); budget--)
+		for (; budget && pending(sk) && !attended(s); budget--)
 			take_one(s, sk);
 
 		clear_bit_unlock(0, &s->draining);
 		/* Pairs with test_and_set_bit() in whoever queued a packet and found us here. */
 		smp_mb__after_atomic();
-		if (!pending(sk))
+		if (!pending(sk) || attended(s))
 			break;
 		if (!budget) {
 			queue_work(system_highpri_wq, &s->work);
@@ -277,13 +292,55 @@ static __flatten void drain_socket(struct weft_socket *s)
 	}
 }
 
-static void drain_work(struct work_struct *work)
+static void drain_from_task(struct weft_socket *s, int budget)
 {
 	local_bh_disable();
 	rcu_read_lock();
-	drain_socket(container_of(work, struct weft_socket, work));
+	drain_socket(s, budget);
 	rcu_read_unlock();
 	local_bh_enable();
+}
+
+static void drain_work(struct work_struct *work)
+{
+	drain_from_task(container_of(work, struct weft_socket, work), SOCKET_BUDGET);
+}
+
+/*
+ * Takes a packet, if there is one, and has softirq leave those of the next ATTEND_US
+ * for the next call. Preemption stays off until weft_udp_leave().
+ */
+bool weft_udp_attend(struct weft_udp *udp, u16 socket, u64 now)
+{
+	struct weft_socket *s = socket_at(udp, socket);
+	struct sock *sk = s->sock->sk;
+
+	WRITE_ONCE(s->attended, (u32)now ?: 1);
+	if (!pending(sk))
+		return false;
+
+	local_bh_disable();
+	rcu_read_lock();
+	if (!test_and_set_bit(0, &s->draining)) {
+		take_one(s, sk);
+		/* Answering a get can take longer than the claim lasts. */
+		WRITE_ONCE(s->attended, (u32)weft_now() ?: 1);
+		clear_bit_unlock(0, &s->draining);
+		weft_stat(udp->stats, WEFT_STAT_ATTENDED);
+	}
+	rcu_read_unlock();
+	local_bh_enable();
+	return true;
+}
+
+void weft_udp_leave(struct weft_udp *udp, u16 socket)
+{
+	struct weft_socket *s = socket_at(udp, socket);
+
+	WRITE_ONCE(s->attended, 0);
+	smp_mb(); /* pairs with the barrier in drain_socket() */
+	if (pending(s->sock->sk))
+		drain_from_task(s, 1);
 }
 
 /* UDP queues a packet from its receive handler: in softirq, and under RCU. */
@@ -294,7 +351,7 @@ static void socket_ready(struct sock *sk)
 	if (s && unlikely(__this_cpu_read(xmit_depth)))
 		queue_work(system_highpri_wq, &s->work);
 	else if (s)
-		drain_socket(s);
+		drain_socket(s, SOCKET_BUDGET);
 }
 
 static void socket_error(struct sock *sk)
@@ -494,7 +551,7 @@ static struct weft_sockets *set_for(struct weft_udp *udp, u32 vrf)
 	return free;
 }
 
-/* A set whose VRF has gone is bound anew, so no socket is closed before the end. */
+/* Busy polls may name any socket that has taken a packet, so none is closed before the end. */
 int weft_udp_enter_vrf(struct weft_udp *udp, u32 vrf)
 {
 	struct weft_sockets *set;

@@ -52,6 +52,8 @@ int weft_udp_enter_vrf(struct weft_udp *udp, u32 vrf);
 u32 weft_udp_vrf(const struct weft_udp *udp, u16 socket);
 bool weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk_buff *skb,
 		   struct weft_ports ports, u32 segment, u8 tos);
+bool weft_udp_attend(struct weft_udp *udp, u16 socket, u64 now);
+void weft_udp_leave(struct weft_udp *udp, u16 socket);
 
 static inline const u16 *weft_udp_own_ports(const struct weft_udp *udp,
 					    const struct weft_ends *ends)

@@ -1,23 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * A process that waits for bulk data lends its CPU to the connections that carry that. Nothing
- * depends on it: when no process is here, a worker does the same, for the price of waking it.
+ * A process that waits for bulk data lends its CPU to the sockets that carry that, so that the
+ * copy is made where its result will be used. Nothing depends on it: when no process is here,
+ * a worker or softirq does the same work.
  */
 #include <linux/sched/signal.h>
 
-#include "../transport/bulk.h"
 #include "busy_poll.h"
-#include "mr.h"
 #include "poller.h"
+#include "rma.h"
 #include "rx.h"
 
-static u32 serve(struct weft_cdm *cdm, struct weft_link *link)
+static bool may_stay(u64 start, u64 now)
+{
+	return weft_cpu_is_spare() && !signal_pending(current) && now < start + WEFT_POLL_MAX_US;
+}
+
+/* These two return the bytes that have moved. */
+static u32 serve_frames(struct weft_cdm *cdm, struct weft_vc *vc)
 {
 	u64 start = weft_now(), now = start, worked = start;
 	u32 total = 0, moved;
 
-	while (weft_cpu_is_spare() && !signal_pending(current) && now < start + WEFT_POLL_MAX_US) {
-		moved = weft_bulk_attend(link, now);
+	while (may_stay(start, now) && weft_bulk_may_attend(&vc->chan, now)) {
+		moved = weft_bulk_attend(vc->chan.link, now);
 		total += moved;
 		now = weft_now();
 		worked = moved ? now : worked;
@@ -25,9 +31,29 @@ static u32 serve(struct weft_cdm *cdm, struct weft_link *link)
 			break;
 		cpu_relax();
 	}
-	weft_bulk_leave(link);
-	weft_stat_add(cdm->node->transport.stats, WEFT_STAT_ATTENDED, total);
+	weft_bulk_leave(vc->chan.link);
 	return total;
+}
+
+/* Any socket is safe to serve, even one that the VC has just left. */
+static u32 serve_packets(struct weft_cdm *cdm, struct weft_vc *vc)
+{
+	struct weft_udp *udp = &cdm->node->transport.udp;
+	u16 socket = data_race(vc->chan.socket);
+	u32 before = weft_rma_bytes_moved(vc);
+	u64 start = weft_now(), now = start;
+
+	preempt_disable();
+	while (may_stay(start, now)) {
+		if (!weft_udp_attend(udp, socket, now) &&
+		    (weft_rx_poll(cdm) || now >= start + WEFT_POLL_US))
+			break;
+		cpu_relax();
+		now = weft_now();
+	}
+	weft_udp_leave(udp, socket);
+	preempt_enable();
+	return weft_rma_bytes_moved(vc) - before;
 }
 
 int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
@@ -35,17 +61,18 @@ int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 	struct weft_vc *vc;
 	int err;
 
-	if (args->flags || args->reserved)
+	if ((args->flags & ~WEFT_POLL_MOVES) || args->reserved)
 		return -EINVAL;
 	vc = weft_vc_get(cdm, args->vc);
 	if (!vc)
 		return -EBADF;
 
-	spin_lock_bh(&vc->chan.lock);
-	err = weft_vc_usable(vc);
-	spin_unlock_bh(&vc->chan.lock);
-	if (!err)
-		args->moved = serve(cdm, vc->chan.link);
+	/* A VC that has just ended costs one idle wait. */
+	err = data_race(weft_vc_usable(vc));
+	if (!err && args->flags && weft_rma_state(vc) && weft_bulk_is_open(vc->chan.link))
+		args->moved = serve_frames(cdm, vc);
+	else if (!err)
+		args->moved = serve_packets(cdm, vc);
 	weft_vc_put(vc);
 	return err ?: signal_pending(current) ? -EINTR : 0;
 }

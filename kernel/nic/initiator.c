@@ -151,7 +151,7 @@ static bool land_results(struct weft_vc *vc, const struct op *op, struct weft_sp
 	return taken == len;
 }
 
-static void take_responses(struct weft_vc *vc, struct weft_span *span)
+static void take_responses(struct weft_vc *vc, struct weft_span *span, bool *completed)
 {
 	struct weft_initiator *in = &vc->wire.rma->initiator;
 
@@ -175,6 +175,7 @@ static void take_responses(struct weft_vc *vc, struct weft_span *span)
 			return;
 
 		complete_oldest(vc, in->stall == WEFT_STALL_FAILED ? -EFAULT : status);
+		*completed = true;
 		in->have = 0;
 		in->done = 0;
 		in->stall = WEFT_STALL_NONE;
@@ -187,14 +188,14 @@ static void take_responses(struct weft_vc *vc, struct weft_span *span)
 noinline __flatten void weft_initiator_input(struct weft_vc *vc, struct weft_span *span)
 {
 	struct weft_initiator *in = &vc->wire.rma->initiator;
-	u32 before = in->count;
+	bool completed = false;
 
 	if (in->stall == WEFT_STALL_WAITING)
 		return;
 	weft_space_enter(&vc->cdm->mrs->space);
-	take_responses(vc, span);
+	take_responses(vc, span, &completed);
 	weft_space_leave(&vc->cdm->mrs->space);
-	if (in->count != before)
+	if (completed)
 		weft_cdm_wake(vc->cdm);
 }
 

@@ -14,6 +14,7 @@ void weft_moves_init(struct weft_vc *vc, struct weft_moves *moves)
 {
 	INIT_LIST_HEAD(&moves->all);
 	INIT_LIST_HEAD(&moves->shipper.list);
+	INIT_LIST_HEAD(&moves->shipper.turn);
 	moves->shipper.chan = &vc->chan;
 }
 
@@ -116,21 +117,23 @@ static void await_pages(struct weft_vc *vc, struct weft_move *move)
 
 /* Running */
 
-/* Two keys may name the same memory. */
-static bool may_overlap(const struct weft_move *a, const struct weft_move *b)
+static bool must_follow(const struct weft_move *move, const struct weft_move *other)
 {
-	return a->mr != b->mr || (a->at < b->at + b->rma.len && b->at < a->at + a->rma.len);
+	if (other->own != move->own || other->source || other->over)
+		return false;
+	return !move->own ||
+	       (move->at < other->at + other->rma.len && other->at < move->at + move->rma.len);
 }
 
-/* Puts to the same bytes land in the order in which they were opened. */
-static bool follows_put(struct weft_moves *moves, const struct weft_move *move)
+/* The nearest earlier sink that has to be complete before a byte of @move lands, or NULL */
+struct weft_move *weft_move_ahead(struct weft_vc *vc, struct weft_move *move)
 {
-	const struct weft_move *other = move;
+	struct weft_move *other = move;
 
-	list_for_each_entry_continue_reverse(other, &moves->all, list)
-		if (!other->own && !other->source && !other->over && may_overlap(other, move))
-			return true;
-	return false;
+	list_for_each_entry_continue_reverse(other, &weft_moves_of(vc)->all, list)
+		if (must_follow(move, other))
+			return other;
+	return NULL;
 }
 
 /*
@@ -175,7 +178,7 @@ void weft_moves_run(struct weft_vc *vc)
 	ship(vc);
 
 	list_for_each_entry_safe(move, next, &moves->all, list) {
-		if (move->held && !follows_put(moves, move))
+		if (move->held && !weft_move_ahead(vc, move))
 			weft_move_release(vc, move);
 		if (move->miss.len)
 			await_pages(vc, move);

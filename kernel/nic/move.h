@@ -38,10 +38,10 @@ struct weft_move {
 	u8 owed;		/* a bit for each type of note */
 	bool own;		/* this end opened it */
 	bool source;
-	bool held;		/* a put's sink that has wanted nothing yet */
+	bool held;		/* a sink that takes no frames until those ahead of it are over */
 	bool lent;		/* a frame has gone by the bulk path, and may be on its way */
 	bool over;
-	u32 landed[WEFT_MOVE_FRAMES];	/* bytes of each; none is written twice */
+	u32 landed[WEFT_MOVE_FRAMES];	/* bytes of each; none of a put is written twice */
 };
 
 /* A VC's moves, under its lock. Arrays are indexed by weft_move.own. */
@@ -97,6 +97,7 @@ void weft_moves_review(struct weft_vc *vc, bool lost);
 struct weft_move *weft_move_create(struct weft_vc *vc, const struct weft_rma *rma, bool own);
 void weft_move_free(struct weft_vc *vc, struct weft_move *move);
 struct weft_move *weft_move_find(struct weft_vc *vc, u64 tag);
+struct weft_move *weft_move_ahead(struct weft_vc *vc, struct weft_move *move);
 void weft_move_stop(struct weft_move *move, int status);
 /* and this its CDM's space too. */
 void weft_moves_run(struct weft_vc *vc);

@@ -72,7 +72,7 @@ static void stop(struct weft_vc *vc, bool all)
 	struct weft_move *move;
 
 	spin_lock_bh(&vc->chan.lock);
-	if (!weft_vc_usable(vc) && vc->wire.rma) {
+	if (vc->cdm) {
 		list_for_each_entry(move, &weft_moves_of(vc)->all, list)
 			if (is_withdrawn(move, all))
 				weft_move_stop(move, !all ? -ENOKEY :
@@ -100,12 +100,6 @@ static bool has_loans(struct weft_vc *vc, bool recall)
 	return lent;
 }
 
-static bool has_moved(const struct weft_vc *vc)
-{
-	/* Pairs with weft_rma_widen(). */
-	return vc->path == WEFT_PATH_WIRE && smp_load_acquire(&vc->wire.rma);
-}
-
 static void await_loans(struct weft_vc *vc, u64 since)
 {
 	u64 rtt = data_race(vc->chan.rail->cc.srtt);
@@ -114,13 +108,13 @@ static void await_loans(struct weft_vc *vc, u64 since)
 
 	wait_var_event_timeout(weft_moves_of(vc), !has_loans(vc, false), usecs_to_jiffies(left));
 	has_loans(vc, true);
-	weft_bulk_await_resets(vc->chan.link);
+	weft_bulk_await_resets(vc->chan.link, usecs_to_jiffies(PATIENCE_MIN));
 }
 
 /* Before the VC is closed */
 void weft_moves_withdraw(struct weft_vc *vc)
 {
-	if (!has_moved(vc))
+	if (!weft_rma_state(vc))
 		return;
 	stop(vc, true);
 	await_loans(vc, weft_now());
@@ -138,7 +132,7 @@ void weft_moves_withdraw_closed(struct weft_cdm *cdm)
 	for (pass = 0; pass < 2; pass++) {
 		rcu_read_lock();
 		xa_for_each(&cdm->vcs, index, vc) {
-			if (!has_moved(vc) || !refcount_inc_not_zero(&vc->chan.ref))
+			if (!weft_rma_state(vc) || !refcount_inc_not_zero(&vc->chan.ref))
 				continue;
 			rcu_read_unlock();
 			if (pass)

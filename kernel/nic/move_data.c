@@ -140,7 +140,7 @@ void weft_moves_ship_by_lane(struct weft_vc *vc)
 
 /* Sinks */
 
-/* Has a put's sink want its frames, as soon as it has pages for them. */
+/* Has a sink want its frames, as soon as it has pages for them. */
 void weft_move_release(struct weft_vc *vc, struct weft_move *move)
 {
 	struct weft_cursor cursor;
@@ -183,7 +183,13 @@ void weft_move_land(struct weft_vc *vc, u64 tag, u32 len, u32 at, struct weft_sp
 		weft_chan_fail(&vc->chan, -EPROTO);
 		return;
 	}
+	move->held = weft_move_ahead(vc, move);
+	if (move->held)
+		return;
 	landed = &move->landed[frame];
+	/* A get's seal vouches only for its own copy of the frame. Nobody reads a result yet. */
+	if (move->own && !at)
+		*landed = 0;
 	if (at > *landed || at + span->len <= *landed)
 		return;
 

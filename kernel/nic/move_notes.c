@@ -48,6 +48,20 @@ bool weft_move_tell(struct weft_vc *vc, struct weft_move *move)
 
 /* In */
 
+/*
+ * On one rail a put's frames come behind those of the put before it, so it can want them at once.
+ * Where they might overtake, and be dropped for that, it waits for its turn.
+ */
+static void start_sink(struct weft_vc *vc, struct weft_move *move)
+{
+	const struct weft_move *ahead = weft_move_ahead(vc, move);
+
+	move->held = ahead && (ahead->held || ahead->miss.len ||
+			       data_race(vc->chan.link->conns.senders) > 1);
+	if (!move->held)
+		weft_move_release(vc, move);
+}
+
 static int take_open(struct weft_vc *vc, const struct weft_note *note)
 {
 	u64 tag = be64_to_cpu(note->tag);
@@ -56,9 +70,11 @@ static int take_open(struct weft_vc *vc, const struct weft_note *note)
 	struct weft_rma rma = {};
 
 	weft_request_read(&note->request, &rma);
-	if (weft_move_check(&rma) || !(tag & WEFT_TAG_OPENER) ||
-	    weft_moves_of(vc)->count[false] == WEFT_MOVES_MAX)
+	if (weft_move_check(&rma) || !(tag & WEFT_TAG_OPENER))
 		return -EPROTO;
+	/* One that has ended may be waiting for memory to say so. */
+	if (weft_moves_of(vc)->count[false] == WEFT_MOVES_MAX)
+		return -EAGAIN;
 	move = weft_move_create(vc, &rma, false);
 	if (IS_ERR(move))
 		return -EAGAIN;
@@ -72,7 +88,8 @@ static int take_open(struct weft_vc *vc, const struct weft_note *note)
 	} else {
 		move->mr = weft_mr_get(cursor.mr);
 		move->at = cursor.at;
-		move->held = !move->source;
+		if (!move->source)
+			start_sink(vc, move);
 	}
 	return 0;
 }

@@ -20,7 +20,7 @@ noinline int weft_rma_widen(struct weft_vc *vc)
 	weft_moves_init(vc, &state->moves);
 	weft_chan_add_lane(&vc->chan, WEFT_LANE_REQUEST, &state->request);
 	weft_chan_add_lane(&vc->chan, WEFT_LANE_RESPONSE, &state->response);
-	smp_store_release(&vc->wire.rma, state); /* pairs with has_moved() in move_call.c */
+	smp_store_release(&vc->wire.rma, state); /* pairs with weft_rma_state() */
 	return 0;
 }
 
@@ -44,4 +44,19 @@ int weft_rma_draft(struct weft_vc *vc, struct weft_draft *draft, u32 len)
 			       weft_chan_layout(&vc->chan, WEFT_LANE_RESPONSE), WEFT_GFP_ATOMIC);
 	WRITE_ONCE(vc->chan.payer.overdraft, 0);
 	return err;
+}
+
+/* One-sided bytes in the lanes so far */
+u32 weft_rma_bytes_moved(const struct weft_vc *vc)
+{
+	const struct weft_rma_state *rma = weft_rma_state(vc);
+
+	if (!rma)
+		return 0;
+	/*
+	 * The sum is only a hint, and to wait for the lock would be to leave the next packet
+	 * to the CPU that is copying this one.
+	 */
+	return data_race(rma->request.lane.expect + rma->response.lane.expect +
+			 rma->response.lane.end);
 }

@@ -46,6 +46,14 @@ struct weft_rma_state {
 	struct weft_moves moves;
 };
 
+/* For a caller without the lock. Returns NULL if there is none. */
+static inline struct weft_rma_state *weft_rma_state(const struct weft_vc *vc)
+{
+	/* Pairs with weft_rma_widen(). */
+	return vc->path == WEFT_PATH_WIRE ? smp_load_acquire(&vc->wire.rma) : NULL;
+}
+
+u32 weft_rma_bytes_moved(const struct weft_vc *vc);
 void weft_rma_release(struct weft_vc *vc);
 
 /* These need the lock of @vc, which is on the wire. */

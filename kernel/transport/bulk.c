@@ -17,6 +17,7 @@
 #define BACKOFF_MIN	(125 * USEC_PER_MSEC)
 #define BACKOFF_STEPS	9
 #define ATTEND_US	200
+#define SHARED_US	(10 * USEC_PER_SEC)
 
 /* Under link->lock: the first connection from place *@i on, or NULL */
 static struct weft_conn *next_conn(struct weft_link *link, unsigned int *i)
@@ -48,7 +49,7 @@ static int way_out(struct weft_chan *chan, struct weft_rail *rail)
 	const struct weft_route *route = &rail->way[flow % WEFT_FLOW_PORTS].route;
 	const struct dst_entry *dst = weft_rail_route(chan, rail, flow);
 
-	if (!dst || route->strays || chan->link->tunnelled)
+	if (!dst || route->strays || dst_xfrm(dst) || chan->link->tunnelled)
 		return -ENETUNREACH;
 	return route->detour ? dst->dev->ifindex : rail->ends.vrf;
 }
@@ -181,8 +182,11 @@ int weft_conns_admit(struct weft_link *link, struct weft_conn *conn, u64 serial,
 /* Of two that crossed, each end sends on one. A rail that has stalled is left alone for a while. */
 static void appoint(struct weft_conn *conn, u64 now)
 {
-	if (!conn->sends && now >= conn->rail->tcp.shunned)
-		conn->sends = !has_conn(conn->link, conn->rail, conn->tos, true);
+	if (conn->sends || now < conn->rail->tcp.shunned ||
+	    has_conn(conn->link, conn->rail, conn->tos, true))
+		return;
+	conn->sends = true;
+	WRITE_ONCE(conn->link->conns.senders, conn->link->conns.senders + 1);
 }
 
 void weft_conns_opened(struct weft_conn *conn)
@@ -208,7 +212,7 @@ bool weft_conns_watch(struct weft_conn *conn, bool timed_out, u64 now)
 	return works;
 }
 
-/* @failed: the network is to blame. @proven: the connection had worked well before. */
+/* @failed: the network is to blame. @proven: the connection had shown that TCP gets through. */
 void weft_conns_remove(struct weft_conn *conn, bool failed, bool proven)
 {
 	struct weft_link *link = conn->link;
@@ -220,6 +224,7 @@ void weft_conns_remove(struct weft_conn *conn, bool failed, bool proven)
 		i++;
 	RCU_INIT_POINTER(link->conns.at[i], NULL);
 	link->conns.count--;
+	WRITE_ONCE(link->conns.senders, link->conns.senders - conn->sends);
 
 	if (proven)
 		rail->tcp.failures = 0;
@@ -239,13 +244,31 @@ bool weft_bulk_is_blocked(struct weft_link *link)
 	return weft_rails_best(link)->tcp.blocked;
 }
 
+bool weft_bulk_is_open(const struct weft_link *link)
+{
+	return READ_ONCE(link->conns.senders);
+}
+
 /* Channels */
+
+static bool is_user(const struct weft_chan *chan)
+{
+	return READ_ONCE(chan->link->conns.user[0]) == chan->payer.account &&
+	       READ_ONCE(chan->link->conns.user[1]) == chan->payer.memcg;
+}
 
 /* Frames are about to come or go, for a process that last ran on @cpu. */
 void weft_bulk_prepare(struct weft_chan *chan, int cpu)
 {
+	struct weft_conns *conns = &chan->link->conns;
+
 	spin_lock(&chan->link->lock);
-	WRITE_ONCE(chan->link->conns.cpu, cpu);
+	WRITE_ONCE(conns->cpu, cpu);
+	if (!is_user(chan)) {
+		WRITE_ONCE(conns->shared, conns->count ? weft_now() + SHARED_US : 0);
+		WRITE_ONCE(conns->user[0], chan->payer.account);
+		WRITE_ONCE(conns->user[1], chan->payer.memcg);
+	}
 	dial_missing(chan);
 	spin_unlock(&chan->link->lock);
 }
@@ -261,13 +284,19 @@ bool weft_bulk_offer(struct weft_shipper *shipper)
 
 	spin_lock(&link->lock);
 	dial_missing(chan);
+	if (list_empty(&shipper->list))
+		list_add_tail(&shipper->list, &link->conns.shippers);
+	/* Before the kick, since a connection looks for turns without the lock. */
+	if (list_empty(&shipper->turn))
+		list_add_tail(&shipper->turn, &link->conns.turns);
 	for_each_conn(link, i, conn) {
 		if (carries(conn, chan)) {
 			weft_conn_kick(conn);
 			carried = true;
 		}
 	}
-	list_move_tail(&shipper->list, carried ? &link->conns.ready : &link->conns.resting);
+	if (!carried)
+		list_del_init(&shipper->turn);
 	spin_unlock(&link->lock);
 	return carried;
 }
@@ -277,6 +306,8 @@ void weft_bulk_retire(struct weft_shipper *shipper)
 {
 	spin_lock(&shipper->chan->link->lock);
 	list_del_init(&shipper->list);
+	list_del_init(&shipper->turn);
+	shipper->lost = false;
 	spin_unlock(&shipper->chan->link->lock);
 }
 
@@ -288,9 +319,9 @@ struct weft_chan *weft_conns_next_chan(struct weft_conn *conn)
 	struct weft_shipper *shipper;
 
 	spin_lock_bh(&link->lock);
-	list_for_each_entry(shipper, &link->conns.ready, list) {
+	list_for_each_entry(shipper, &link->conns.turns, turn) {
 		if (carries(conn, shipper->chan)) {
-			list_move_tail(&shipper->list, &link->conns.resting);
+			list_del_init(&shipper->turn);
 			chan = shipper->chan;
 			weft_chan_get(chan);
 			conn->used = true;
@@ -302,12 +333,13 @@ struct weft_chan *weft_conns_next_chan(struct weft_conn *conn)
 }
 
 /* Under link->lock, which it drops meanwhile */
-static void review_first(struct weft_link *link, struct list_head *list, bool lost)
+static void review(struct weft_link *link, struct weft_shipper *shipper)
 {
-	struct weft_shipper *shipper = list_first_entry(list, struct weft_shipper, list);
 	struct weft_chan *chan = shipper->chan;
+	bool lost = shipper->lost;
 
-	list_move_tail(&shipper->list, &link->conns.resting);
+	shipper->lost = false;
+	list_move_tail(&shipper->list, &link->conns.shippers);
 	weft_chan_get(chan);
 	spin_unlock(&link->lock);
 
@@ -324,17 +356,20 @@ static void review_first(struct weft_link *link, struct list_head *list, bool lo
 /* Tells those channels that no connection will come for or, if frames were @lost, all. */
 void weft_conns_review(struct weft_link *link, bool lost)
 {
-	struct weft_shipper *shipper, *next;
-	LIST_HEAD(concerned);
+	struct list_head *unreviewed = &link->conns.unreviewed;
+	struct weft_shipper *shipper;
 
 	spin_lock_bh(&link->lock);
-	list_for_each_entry_safe(shipper, next, &link->conns.ready, list)
-		if (lost || !has_carrier(shipper->chan))
-			list_move_tail(&shipper->list, &concerned);
-	if (lost)
-		list_splice_tail_init(&link->conns.resting, &concerned);
-	while (!list_empty(&concerned))
-		review_first(link, &concerned, lost);
+	list_for_each_entry(shipper, &link->conns.turns, turn)
+		if (!has_carrier(shipper->chan))
+			list_move_tail(&shipper->list, unreviewed);
+	if (lost) {
+		list_splice_tail_init(&link->conns.shippers, unreviewed);
+		list_for_each_entry(shipper, unreviewed, list)
+			shipper->lost = true;
+	}
+	while (!list_empty(unreviewed))
+		review(link, list_first_entry(unreviewed, struct weft_shipper, list));
 	spin_unlock_bh(&link->lock);
 }
 
@@ -368,12 +403,18 @@ static bool has_doomed(struct weft_link *link)
 }
 
 /* After this, TCP sends nothing more from pages that were recalled. */
-void weft_bulk_await_resets(struct weft_link *link)
+void weft_bulk_await_resets(struct weft_link *link, unsigned long timeout)
 {
-	wait_var_event(&link->conns, !has_doomed(link));
+	wait_var_event_timeout(&link->conns, !has_doomed(link), timeout);
 }
 
 /* Processes that serve connections */
+
+/* A process can lose its CPU while it has a connection, so it gets none that another job needs. */
+bool weft_bulk_may_attend(const struct weft_chan *chan, u64 now)
+{
+	return is_user(chan) && now >= READ_ONCE(chan->link->conns.shared);
+}
 
 /* Whether a process is about to come. One that is held up loses its claim. */
 bool weft_conns_is_attended(const struct weft_link *link)

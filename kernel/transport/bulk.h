@@ -38,8 +38,10 @@ struct weft_bulk_ops {
 
 /* A channel's place among those that have frames to send, or out. It does not hold @chan. */
 struct weft_shipper {
-	struct list_head list;	/* under link->lock */
 	struct weft_chan *chan;
+	struct list_head list;	/* this and the rest are under link->lock */
+	struct list_head turn;	/* while a connection is to come for a frame */
+	bool lost;		/* it has yet to be told of that */
 };
 
 static inline void weft_load_add(struct weft_load *load, struct page *page, u32 offset, u32 len)
@@ -61,8 +63,11 @@ void weft_bulk_recall(struct weft_chan *chan);
 /* these that the caller can sleep, */
 u32 weft_bulk_attend(struct weft_link *link, u64 now);
 void weft_bulk_leave(struct weft_link *link);
-void weft_bulk_await_resets(struct weft_link *link);
-/* and this link->lock. */
+void weft_bulk_await_resets(struct weft_link *link, unsigned long timeout);
+/* this link->lock, */
 bool weft_bulk_is_blocked(struct weft_link *link);
+/* and these nothing. */
+bool weft_bulk_is_open(const struct weft_link *link);
+bool weft_bulk_may_attend(const struct weft_chan *chan, u64 now);
 
 #endif /* _WEFT_BULK_H */

@@ -74,6 +74,7 @@ struct weft_chan {
 	spinlock_t lock;	/* guards all that is not constant, unless noted */
 	refcount_t ref;
 	s16 error;		/* it cannot go on; settle() is to end it */
+	u16 socket;		/* at which its latest packet came in */
 	u16 locals;		/* of the link's, that it may use; under link->lock */
 	u8 flow;		/* that it has been given; under link->lock too */
 	u8 dscp;		/* as in struct weft_id_enable */

@@ -162,7 +162,7 @@ void weft_conn_kick(struct weft_conn *conn)
 	set_bit(WEFT_CONN_PENDING, &conn->flags);
 	smp_mb__after_atomic(); /* pairs with unlock(), weft_conn_serve() and weft_bulk_leave() */
 	if (mutex_is_locked(&conn->mutex) ||
-	    (READ_ONCE(conn->state) == WEFT_CONN_OPEN && weft_conns_is_attended(link)))
+	    (link && READ_ONCE(conn->state) == WEFT_CONN_OPEN && weft_conns_is_attended(link)))
 		return;
 	queue_work_on(cpu_online(cpu) ? cpu : WORK_CPU_UNBOUND, weft_bulk_wq, &conn->work);
 }
@@ -224,10 +224,10 @@ static int inspect(struct weft_conn *conn, u64 now)
 /* The peer resets a connection too when that is idle, or has pages to recall. */
 static void leave_pool(struct weft_conn *conn, struct weft_tcp_progress last)
 {
-	bool open = conn->state == WEFT_CONN_OPEN;
-	bool worked = open && (!last.waiting || last.acked >= PROOF);
+	bool open = conn->state == WEFT_CONN_OPEN, stalled = conn->error == -ETIMEDOUT;
 
-	weft_conns_remove(conn, conn->error == -ETIMEDOUT || (conn->error && !worked), worked);
+	weft_conns_remove(conn, conn->error && (!open || last.waiting),
+			  open && (!stalled || last.acked >= PROOF));
 	if (conn->used && (last.waiting || !conn->error))
 		weft_stat(conn->transport->stats, WEFT_STAT_BULK_RESETS);
 	weft_conns_review(conn->link, conn->used);

@@ -64,7 +64,7 @@ static bool reload(struct weft_conn *conn)
 	struct weft_frame *frame;
 	struct weft_chan *chan;
 
-	if (list_empty_careful(&conn->link->conns.ready) || !weft_tcp_has_room(&conn->tcp))
+	if (list_empty_careful(&conn->link->conns.turns) || !weft_tcp_has_room(&conn->tcp))
 		return false;
 	frame = netdev_alloc_frag(HEAD);
 	if (!frame)

@@ -262,6 +262,7 @@ static void take_run(struct weft_chan *chan, struct run *run)
 	} else if (unlikely(!weft_arq_input(&chan->arq, &run->header, &newest, now))) {
 		weft_stat(chan->transport->stats, WEFT_STAT_DROP_STALE);
 	} else {
+		chan->socket = run->socket;
 		if (unlikely(run->marked))
 			weft_arq_marked(&chan->arq);
 		/* A message has a reader waiting. A request may need the room that ACKs make. */

@@ -412,8 +412,9 @@ struct weft_link *weft_link_create(struct weft_transport *t, const struct weft_e
 	INIT_LIST_HEAD(&link->lingering);
 	INIT_LIST_HEAD(&link->inbox);
 	INIT_LIST_HEAD(&link->outbox);
-	INIT_LIST_HEAD(&link->conns.ready);
-	INIT_LIST_HEAD(&link->conns.resting);
+	INIT_LIST_HEAD(&link->conns.shippers);
+	INIT_LIST_HEAD(&link->conns.unreviewed);
+	INIT_LIST_HEAD(&link->conns.turns);
 	if (weft_chan_hash(&link->chan)) {
 		weft_chan_put(&link->chan);
 		return NULL;

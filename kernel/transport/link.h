@@ -49,10 +49,14 @@ struct weft_caller {
 struct weft_conns {
 	struct weft_conn __rcu *at[WEFT_CONNS_MAX];
 	unsigned int count;
+	unsigned int senders;	/* among those */
 	int cpu;		/* for their workers */
 	u32 attended;		/* when a process last looked at them, or 0; needs no lock */
-	struct list_head ready;	/* shippers with a frame that one of them can take, */
-	struct list_head resting;	/* and the others */
+	const void *user[2];	/* the account and cgroup that last had use for them; not held */
+	u64 shared;		/* until then, they count as having several users */
+	struct list_head shippers;
+	struct list_head unreviewed;	/* shippers that are about to be told of a change */
+	struct list_head turns;
 	u64 issued;		/* the serial of this end's last ticket */
 	u64 newest;		/* of the peer's, */
 	u64 spent;		/* and a bit for each that was shown, from that one backwards */

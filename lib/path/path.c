@@ -7,6 +7,7 @@
 #include "path/wire/wire.h"
 
 #define TIGHT_MAX	3968U	/* bytes of payload in one call, while memory is scarce */
+#define AWAIT_MIN	(32U << 10)
 #define AWAITS_MAX	16
 
 /* Sending */
@@ -110,7 +111,7 @@ void wl_window_open(struct vc *vc, struct window *window, const struct iovec *io
 		    &window->key))
 		window->len = len;
 	vc->paths->window_bytes += window->len;
-	wl_path_expect(vc, window->len);
+	wl_path_expect(vc, window->len, true);
 }
 
 void wl_window_close(struct vc *vc, struct window *window)
@@ -126,17 +127,19 @@ void wl_window_close(struct vc *vc, struct window *window)
 	paths->window_bytes -= window->len;
 	*window = (struct window){};
 	/* The peer is at work on any other windows. */
-	wl_path_expect(vc, paths->window_bytes);
+	wl_path_expect(vc, paths->window_bytes, true);
 	if (!paths->window_bytes && !paths->pieces)
 		store_relaxed(&paths->wire.awaits, 0);
 }
 
 /* The module cannot see mailboxes or a device's queues, so their messages would have to wait. */
-void wl_path_expect(struct vc *vc, size_t len)
+void wl_path_expect(struct vc *vc, size_t len, bool moves)
 {
 	struct paths *paths = vc->paths;
 
-	if (wl_path_moves(vc, len) && !paths->local.hot_count && !paths->nics) {
+	if (len >= AWAIT_MIN && vc->via == WEFT_VIA_WIRE && !paths->local.hot_count &&
+	    !paths->nics) {
+		store_relaxed(&paths->wire.await_flags, moves ? WEFT_POLL_MOVES : 0);
 		store_relaxed(&paths->wire.awaited, vc->handle);
 		store_relaxed(&paths->wire.awaits, AWAITS_MAX);
 	}
@@ -149,12 +152,15 @@ bool wl_paths_expecting(const struct paths *paths)
 
 int wl_paths_await(struct paths *paths)
 {
-	struct weft_vc_poll args = { .vc = load_relaxed(&paths->wire.awaited) };
+	struct weft_vc_poll args = {
+		.vc = load_relaxed(&paths->wire.awaited),
+		.flags = load_relaxed(&paths->wire.await_flags),
+	};
 	int err = wl_ioctl(&paths->device, WEFT_IOC_VC_POLL, &args);
 	uint32_t left = load_relaxed(&paths->wire.awaits);
 
 	if (left && !err)
-		left = args.moved ? AWAITS_MAX : left - 1;
+		left = args.moved >= AWAIT_MIN ? AWAITS_MAX : left - 1;
 	store_relaxed(&paths->wire.awaits, err ? 0 : left);
 	return err == -EINTR ? err : 0;
 }
@@ -194,8 +200,8 @@ int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *wi
 	if (err)
 		return err == -EPIPE ? WAIT_EVENT : err;
 
-	if (piece->flags & WEFT_RMA_BULK)
-		wl_path_expect(vc, piece->len);
+	if (piece->op == WEFT_RMA_GET || (piece->flags & WEFT_RMA_BULK))
+		wl_path_expect(vc, piece->len, piece->flags & WEFT_RMA_BULK);
 	paths->worked = true;
 	vc->pieces += !vc->path->immediate;
 	paths->pieces += !vc->path->immediate;

@@ -73,8 +73,8 @@ int wl_path_fence(struct vc *vc, const struct mark *mark);
 void wl_window_open(struct vc *vc, struct window *window, const struct iovec *iov, size_t offset,
 		    size_t len);
 void wl_window_close(struct vc *vc, struct window *window);
-/* Says that about @len bytes are likely to come or go soon, in pieces. */
-void wl_path_expect(struct vc *vc, size_t len);
+/* Says that about @len bytes are likely to come or go soon, in pieces that may be @moves. */
+void wl_path_expect(struct vc *vc, size_t len, bool moves);
 
 /* One-sided operations */
 

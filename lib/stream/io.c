@@ -103,7 +103,7 @@ void wl_stream_take_put(struct weft_stream *stream, const struct weft_rx_write *
 	if (!stream->pinned || write->key != stream->key)
 		return;
 	/* One large write is seldom alone. */
-	wl_path_expect(&stream->peer->conn->vc, write->span);
+	wl_path_expect(&stream->peer->conn->vc, write->span, false);
 	landed(stream, write->data, write->span);
 }
 

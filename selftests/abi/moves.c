@@ -285,7 +285,7 @@ static pid_t start_neighbour(FIXTURE_DATA(moves) * self)
 		raw_must(mover_start(&m, WEFT_RMA_GET, WEFT_MOVE_MAX, WEFT_MOVE_MAX, 0), "get");
 		while (cq_filled(&a.dev) < 2)
 			raw_ioctl(a.dev.fd, WEFT_IOC_VC_POLL,
-				  &(struct weft_vc_poll){ .vc = m.near.handle });
+				  &(struct weft_vc_poll){ m.near.handle, WEFT_POLL_MOVES });
 		raw_must(mover_await(&m) ?: mover_await(&m), "complete");
 	}
 }
@@ -325,7 +325,7 @@ TEST_F(moves, a_busy_poll_lands_frames_and_a_worker_does_again_after_it)
 	while (!moved) {
 		mover_begin(m, WEFT_RMA_GET, MOVE_LEN);
 		while (!cq_filled(&self->a.dev)) {
-			struct weft_vc_poll poll = { .vc = m->near.handle };
+			struct weft_vc_poll poll = { m->near.handle, WEFT_POLL_MOVES };
 
 			ASSERT_FALSE(test_expired(deadline));
 			ASSERT_EQ(0, raw_ioctl(self->a.dev.fd, WEFT_IOC_VC_POLL, &poll));
@@ -333,7 +333,6 @@ TEST_F(moves, a_busy_poll_lands_frames_and_a_worker_does_again_after_it)
 		}
 		ASSERT_TRUE(mover_ends(m, MOVE_LEN));
 	}
-	EXPECT_EQ(moved, mover_stat(&m->near, WEFT_STAT_ATTENDED));
 	ASSERT_TRUE(raw_eventually(mover_uses_tcp(m)));
 }
 

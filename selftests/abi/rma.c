@@ -512,6 +512,129 @@ TEST_F(region, the_window_bounds_what_is_unfinished)
 	ASSERT_TRUE(test_matches(result, WEFT_RMA_MAX, 1));
 }
 
+struct lender {
+	const struct raw_vc *vc;
+	uint64_t moved;
+	__u32 polls;
+	bool stop;
+};
+
+static void run_on(int cpu)
+{
+	cpu_set_t set = {};
+
+	CPU_SET(cpu, &set);
+	if (sched_setaffinity(0, sizeof(set), &set))
+		test_die("run on CPU %d", cpu);
+}
+
+/* Returns the bytes that moved meanwhile. */
+static uint32_t busy_poll(const struct raw_vc *vc)
+{
+	struct weft_vc_poll poll = { .vc = vc->handle };
+
+	raw_must(raw_ioctl(vc->cdm->dev.fd, WEFT_IOC_VC_POLL, &poll), "VC_POLL");
+	return poll.moved;
+}
+
+static void *lend_cpu(void *arg)
+{
+	struct lender *lender = arg;
+
+	run_on(1);
+	while (!__atomic_load_n(&lender->stop, __ATOMIC_RELAXED)) {
+		lender->moved += busy_poll(lender->vc);
+		__atomic_fetch_add(&lender->polls, 1, __ATOMIC_RELAXED);
+	}
+	return NULL;
+}
+
+/* Whether a put and a get of a new pattern both carry it */
+static bool there_and_back(const struct raw_vc *vc, uint64_t key, uint8_t *buf)
+{
+	static uint64_t seed;
+
+	test_fill(buf, WEFT_RMA_MAX, ++seed);
+	raw_must(raw_put(vc, key, 0, buf, WEFT_RMA_MAX), "put");
+	memset(buf, 0, WEFT_RMA_MAX);
+	raw_must(raw_get(vc, key, 0, buf, WEFT_RMA_MAX), "get");
+	return test_matches(buf, WEFT_RMA_MAX, seed);
+}
+
+/*
+ * A poll keeps its claim to a socket only briefly. One on another CPU has it if the host runs
+ * both CPUs at once. One on the CPU to which the link's delay brings the packets has it if the
+ * kernel is quick. So both poll, and either is enough.
+ */
+TEST_F(region, a_busy_poll_takes_in_packets_and_softirq_does_again_after_it)
+{
+	uint8_t *target = raw_pages(WEFT_RMA_MAX, false), *buf = raw_pages(WEFT_RMA_MAX, false);
+	struct weft_rma put = { .op = WEFT_RMA_PUT, .span = 8192, .len = 8192 };
+	uint64_t deadline, sent = 0, moved = 0;
+	struct lender lender = { .vc = &self->far };
+	struct test_net own;
+	struct weft_cqe cqe;
+	pthread_t thread;
+
+	run_on(0);
+	raw_open_own(&own, &self->a, &self->b);
+	raw_join(&self->near, &self->a, &self->far, &self->b);
+	test_node_netem(&own.node[1], &(struct test_netem){ .delay_us = test_ms(2) * 1000 });
+	ASSERT_EQ(0, raw_register(&self->b, target, WEFT_RMA_MAX, RW, &self->key));
+	put.vc = self->near.handle;
+	put.key = self->key;
+	put.source = (uintptr_t)buf;
+
+	ASSERT_EQ(0, pthread_create(&thread, NULL, lend_cpu, &lender));
+	deadline = test_deadline(RAW_PATIENCE_MS);
+	for (uint64_t attended = 0, before; attended < 40;) {
+		test_fill(buf, put.len, sent);
+		ASSERT_EQ(0, raw_ioctl(self->a.dev.fd, WEFT_IOC_RMA, &put));
+		do {
+			ASSERT_FALSE(test_expired(deadline));
+			moved += busy_poll(&self->far);
+		} while (!raw_cq_pop(&self->a, &cqe));
+		ASSERT_EQ(0, cqe.status);
+		ASSERT_TRUE(test_matches(target, put.len, sent));
+		sent += put.len + 128;
+
+		before = attended;
+		attended = test_node_stat(&own.node[1], WEFT_STAT_ATTENDED);
+		if (attended > before)
+			deadline = test_deadline(RAW_PATIENCE_MS);
+	}
+	__atomic_store_n(&lender.stop, true, __ATOMIC_RELAXED);
+	pthread_join(thread, NULL);
+
+	EXPECT_LT(0, moved + lender.moved);
+	EXPECT_GE(sent, moved);
+	EXPECT_GE(sent, lender.moved);
+	EXPECT_TRUE(there_and_back(&self->near, self->key, buf));
+}
+
+/* Which of the two takes a packet is chance, and must make no difference. */
+TEST_F(region, a_busy_poll_and_another_cpus_softirq_share_a_socket)
+{
+	uint8_t *target = raw_pages(WEFT_RMA_MAX, false), *buf = raw_pages(WEFT_RMA_MAX, false);
+	struct lender lender = { .vc = &self->far };
+	uint64_t sent = 0;
+	pthread_t thread;
+
+	run_on(0);
+	ASSERT_EQ(0, raw_register(&self->b, target, WEFT_RMA_MAX, RW, &self->key));
+	ASSERT_EQ(0, pthread_create(&thread, NULL, lend_cpu, &lender));
+	ASSERT_TRUE(raw_eventually(load_acquire(&lender.polls)));
+	for (unsigned long i = 0; i < 4 + test_count(30); i++) {
+		ASSERT_TRUE(there_and_back(&self->near, self->key, buf));
+		sent += 2 * (WEFT_RMA_MAX + 64);
+	}
+	__atomic_store_n(&lender.stop, true, __ATOMIC_RELAXED);
+	pthread_join(thread, NULL);
+
+	EXPECT_GE(sent, lender.moved);
+	EXPECT_TRUE(there_and_back(&self->near, self->key, buf));
+}
+
 int main(int argc, char **argv)
 {
 	return raw_main(argc, argv, 4);

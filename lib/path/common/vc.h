@@ -146,6 +146,7 @@ struct paths {
 		uint8_t kick;		/* enum kick, of path/wire/wire.c */
 		uint32_t burst;		/* sends since the last poll that needed a kick */
 		uint32_t awaited;	/* the VC on which bulk data is expected, */
+		uint32_t await_flags;	/* in which way, as WEFT_POLL_*, */
 		uint32_t awaits;	/* and how often that may yet be waited for in vain */
 	} wire;
 	struct nics *nics;	/* NULL if there is no RDMA device */
