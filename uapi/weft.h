@@ -322,7 +322,7 @@ struct weft_vc_poll {
 	__u32 vc;
 	__u32 flags;
 	__u32 moved;		/* out: one-sided bytes that came or went meanwhile */
-	__u32 reserved;
+	__u32 crowded;		/* out: 1 if another task is waiting for this CPU */
 };
 
 /*
@@ -362,7 +362,9 @@ struct weft_mr_spec {
 
 /*
  * When this returns, nothing touches the region. While a move is reading it, that takes
- * a round trip, and at most 2.25 s. The same goes for VC_CLOSE. ENOKEY: no such region.
+ * a round trip, and at most 2.25 s. The same goes for VC_CLOSE. But a window is not
+ * waited for: close it when the peer says that it has finished, or after the VC.
+ * ENOKEY: no such region.
  */
 struct weft_mr_key {
 	__aligned_u64 key;

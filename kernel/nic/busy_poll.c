@@ -11,9 +11,10 @@
 #include "rma.h"
 #include "rx.h"
 
-static bool may_stay(u64 start, u64 now)
+static bool may_stay(u64 start, u64 now, bool busy)
 {
-	return weft_cpu_is_spare() && !signal_pending(current) && now < start + WEFT_POLL_MAX_US;
+	return (busy ? !need_resched() : weft_cpu_is_spare()) && !signal_pending(current) &&
+	       now < start + WEFT_POLL_MAX_US;
 }
 
 /* These two return the bytes that have moved. */
@@ -22,12 +23,13 @@ static u32 serve_frames(struct weft_cdm *cdm, struct weft_vc *vc)
 	u64 start = weft_now(), now = start, worked = start;
 	u32 total = 0, moved;
 
-	while (may_stay(start, now) && weft_bulk_may_attend(&vc->chan, now)) {
+	/* The task that wants the CPU is often the worker, which was woken for this very work. */
+	while (weft_bulk_may_attend(&vc->chan, now)) {
 		moved = weft_bulk_attend(vc->chan.link, now);
 		total += moved;
 		now = weft_now();
 		worked = moved ? now : worked;
-		if (weft_rx_poll(cdm) || now >= worked + WEFT_POLL_US)
+		if (weft_rx_poll(cdm) || now >= worked + WEFT_POLL_US || !may_stay(start, now, moved))
 			break;
 		cpu_relax();
 	}
@@ -44,7 +46,7 @@ static u32 serve_packets(struct weft_cdm *cdm, struct weft_vc *vc)
 	u64 start = weft_now(), now = start;
 
 	preempt_disable();
-	while (may_stay(start, now)) {
+	while (may_stay(start, now, false)) {
 		if (!weft_udp_attend(udp, socket, now) &&
 		    (weft_rx_poll(cdm) || now >= start + WEFT_POLL_US))
 			break;
@@ -61,7 +63,7 @@ int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 	struct weft_vc *vc;
 	int err;
 
-	if ((args->flags & ~WEFT_POLL_MOVES) || args->reserved)
+	if (args->flags & ~WEFT_POLL_MOVES)
 		return -EINVAL;
 	vc = weft_vc_get(cdm, args->vc);
 	if (!vc)
@@ -74,5 +76,6 @@ int weft_busy_poll(struct weft_cdm *cdm, struct weft_vc_poll *args)
 	else if (!err)
 		args->moved = serve_packets(cdm, vc);
 	weft_vc_put(vc);
+	args->crowded = !weft_cpu_is_spare();
 	return err ?: signal_pending(current) ? -EINTR : 0;
 }

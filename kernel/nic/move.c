@@ -79,12 +79,18 @@ void weft_move_stop(struct weft_move *move, int status)
 	move->owed = move->owed & BIT(WEFT_NOTE_OPEN) ? 0 : BIT(WEFT_NOTE_END);
 }
 
-/* There is no memory for what is due, so the VC's timer is to have the moves run again. */
+/* Has the VC's timer resume the moves. */
+static void come_back(struct weft_vc *vc, u32 delay)
+{
+	vc->chan.resettle = true;
+	weft_timer_arm(&vc->chan.timer, weft_now() + delay);
+}
+
+/* There is no memory for something that is due. */
 void weft_moves_starve(struct weft_vc *vc)
 {
 	weft_moves_of(vc)->blocked = true;
-	vc->chan.resettle = true;
-	weft_timer_arm(&vc->chan.timer, weft_now() + WEFT_MEMORY_DELAY);
+	come_back(vc, WEFT_MEMORY_DELAY);
 }
 
 /* Faults. This end's moves and the peer's each have one at a time. */
@@ -140,21 +146,38 @@ struct weft_move *weft_move_ahead(struct weft_vc *vc, struct weft_move *move)
  * The target counts an operation, and tells its process, at an ordinary piece with no bytes.
  * That follows all the moves before it, and completes in the move's stead.
  */
-static bool report(struct weft_vc *vc, struct weft_move *move, bool first)
+static void report(struct weft_vc *vc, struct weft_move *move, bool first)
 {
 	struct weft_rma last = move->rma;
 
 	if (move->status || !last.flags) {
 		weft_cq_complete(vc->cdm, vc->handle, last.cookie, move->status);
-		return true;
+		move->reported = true;
+	} else if (first && !move->owed) {
+		last.offset += last.len;
+		last.len = 0;
+		move->reported = !weft_initiator_conclude(vc, &last);
+		if (!move->reported)
+			weft_moves_starve(vc);
 	}
-	if (!first)
-		return false;
-	last.offset += last.len;
-	last.len = 0;
-	if (!weft_initiator_conclude(vc, &last))
-		return true;
-	weft_moves_starve(vc);
+}
+
+/*
+ * A window's owner hears from the reader's library, so the END of a plain get can wait for the next
+ * note, and share its packet. Without this short cut a 256 KiB message takes 10% longer.
+ */
+static bool may_dawdle(const struct weft_move *move)
+{
+	return move->own && move->over && !move->source && !move->status && !move->rma.flags;
+}
+
+static bool has_urgent_note(struct weft_moves *moves)
+{
+	struct weft_move *move;
+
+	list_for_each_entry(move, &moves->all, list)
+		if (move->owed && !may_dawdle(move))
+			return true;
 	return false;
 }
 
@@ -166,42 +189,54 @@ static void ship(struct weft_vc *vc)
 		weft_moves_ship_by_lane(vc);
 }
 
-void weft_moves_run(struct weft_vc *vc)
+static void run(struct weft_vc *vc, bool overdue)
 {
 	struct weft_moves *moves = weft_moves_of(vc);
-	bool telling = true, first = true, sources = false;
+	bool telling, first = true, sources = false;
 	struct weft_move *move, *next;
 
 	if (weft_vc_usable(vc))
 		return;
 	moves->blocked = false;
 	ship(vc);
-
-	list_for_each_entry_safe(move, next, &moves->all, list) {
+	list_for_each_entry(move, &moves->all, list) {
 		if (move->held && !weft_move_ahead(vc, move))
 			weft_move_release(vc, move);
 		if (move->miss.len)
 			await_pages(vc, move);
+	}
+
+	telling = overdue || has_urgent_note(moves);
+	list_for_each_entry_safe(move, next, &moves->all, list) {
 		/* Notes keep their order, so that the peer never has more moves than this end. */
 		telling = telling && weft_move_tell(vc, move);
-		if (move->over && !move->owed && (!move->own || report(vc, move, first))) {
+		if (move->own && move->over && !move->reported)
+			report(vc, move, first);
+		if (move->over && !move->owed && move->reported == move->own) {
 			weft_move_free(vc, move);
 			continue;
 		}
-		first &= !move->own;
+		if (move->owed && !moves->blocked)
+			come_back(vc, WEFT_ACK_DELAY + WEFT_ACK_SLACK);
+		first &= move->reported == move->own;
 		sources |= move->source;
 	}
 	if (!sources && !list_empty_careful(&moves->shipper.list))
 		weft_bulk_retire(&moves->shipper);
 }
 
-/* As weft_moves_run(), for a caller that has not entered the space */
+void weft_moves_run(struct weft_vc *vc)
+{
+	run(vc, false);
+}
+
+/* As weft_moves_run(), for a caller that has not entered the space. No note is left to wait. */
 noinline void weft_moves_resume(struct weft_vc *vc)
 {
 	if (weft_vc_usable(vc))
 		return;
 	weft_space_enter(&vc->cdm->mrs->space);
-	weft_moves_run(vc);
+	run(vc, true);
 	weft_space_leave(&vc->cdm->mrs->space);
 }
 
@@ -241,7 +276,7 @@ noinline void weft_moves_fail(struct weft_vc *vc, int error)
 	if (lent)
 		weft_bulk_recall(&vc->chan);
 	list_for_each_entry_safe(move, next, &weft_moves_of(vc)->all, list) {
-		if (move->own)
+		if (move->own && !move->reported)
 			weft_cq_complete(vc->cdm, vc->handle, move->rma.cookie, error);
 		weft_move_free(vc, move);
 	}

@@ -41,6 +41,7 @@ struct weft_move {
 	bool held;		/* a sink that takes no frames until those ahead of it are over */
 	bool lent;		/* a frame has gone by the bulk path, and may be on its way */
 	bool over;
+	bool reported;		/* one of this end's own has given up its slot in the CQ */
 	u32 landed[WEFT_MOVE_FRAMES];	/* bytes of each; none of a put is written twice */
 };
 

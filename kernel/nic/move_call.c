@@ -11,8 +11,13 @@
 
 static int admit(struct weft_vc *vc)
 {
-	return weft_vc_usable(vc) ?: weft_rma_widen(vc) ?:
-	       weft_moves_of(vc)->count[true] == WEFT_MOVES_MAX ? -EAGAIN : 0;
+	int err = weft_vc_usable(vc) ?: weft_rma_widen(vc);
+
+	if (err || weft_moves_of(vc)->count[true] < WEFT_MOVES_MAX)
+		return err;
+	/* Some may have completed, and have only their END left to send. */
+	weft_moves_resume(vc);
+	return weft_moves_of(vc)->count[true] < WEFT_MOVES_MAX ? 0 : -EAGAIN;
 }
 
 static int open_move(struct weft_vc *vc, const struct weft_rma *rma, u64 at)
@@ -33,7 +38,6 @@ static int open_move(struct weft_vc *vc, const struct weft_rma *rma, u64 at)
 	move->at = at;
 	move->owed = BIT(WEFT_NOTE_OPEN);
 	weft_moves_resume(vc);
-	weft_chan_pump(&vc->chan, weft_now());
 	return 0;
 }
 
@@ -52,6 +56,7 @@ int weft_move_call(struct weft_cdm *cdm, struct weft_vc *vc, const struct weft_r
 	weft_mrs_note_cpu(cdm->mrs);
 	spin_lock_bh(&vc->chan.lock);
 	err = open_move(vc, rma, buffer.addr);
+	weft_chan_pump(&vc->chan, weft_now());
 	spin_unlock_bh(&vc->chan.lock);
 	return weft_cdm_blame(cdm, WEFT_QUOTA_BYTES, err);
 }

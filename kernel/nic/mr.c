@@ -326,7 +326,7 @@ int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_spec *args)
 	return err;
 }
 
-/* The lock waits for whoever is touching the region. *@in_use: moves have it still. */
+/* The lock waits for whoever is touching the region. *@in_use: it is no window, and moves have it. */
 int weft_mr_close(struct weft_cdm *cdm, u64 key, bool *in_use)
 {
 	struct weft_mrs *mrs = cdm->mrs;
@@ -337,7 +337,7 @@ int weft_mr_close(struct weft_cdm *cdm, u64 key, bool *in_use)
 	if (mr) {
 		rb_erase(&mr->tree, &mrs->tree);
 		WRITE_ONCE(mr->closed, true);
-		*in_use = refcount_read(&mr->ref) > 1;
+		*in_use = !mr->pin && refcount_read(&mr->ref) > 1;
 		mrs->count--;
 	}
 	weft_space_unlock(&mrs->space);

@@ -475,7 +475,7 @@ static void wire_settle(struct weft_chan *chan)
 	weft_sq_collect(vc);
 
 	spin_lock(&chan->lock);
-	if (vc->wire.rma && weft_moves_of(vc)->blocked)
+	if (vc->wire.rma && !list_empty(&weft_moves_of(vc)->all))
 		weft_moves_resume(vc);
 	spin_unlock(&chan->lock);
 }

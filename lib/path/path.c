@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Handing each transfer to the VC's path. */
+#include <sched.h>
+
 #include "base/iov.h"
 #include "path/local/local.h"
 #include "path/path.h"
@@ -159,6 +161,9 @@ int wl_paths_await(struct paths *paths)
 	int err = wl_ioctl(&paths->device, WEFT_IOC_VC_POLL, &args);
 	uint32_t left = load_relaxed(&paths->wire.awaits);
 
+	/* It may be the module's worker, which a spinning task would keep waiting. */
+	if (args.crowded)
+		sched_yield();
 	if (left && !err)
 		left = args.moved >= AWAIT_MIN ? AWAITS_MAX : left - 1;
 	store_relaxed(&paths->wire.awaits, err ? 0 : left);

@@ -365,7 +365,6 @@ TEST_F(args, polling)
 
 	EXPECT_EQ(-EBADF, spoilt(fd, VC_POLL, good, bad.vc = 0));
 	EXPECT_EQ(-EINVAL, spoilt(fd, VC_POLL, good, bad.flags = 2));
-	EXPECT_EQ(-EINVAL, spoilt(fd, VC_POLL, good, bad.reserved = 1));
 	EXPECT_EQ(-EOPNOTSUPP, spoilt(fd, VC_POLL, good, bad.vc = self->local.handle));
 	EXPECT_EQ(0, raw_ioctl(fd, WEFT_IOC_VC_POLL, &good));
 	EXPECT_EQ(0, good.moved);

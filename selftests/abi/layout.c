@@ -122,7 +122,7 @@ static const struct pin {
 	FIELD(vc_poll, vc, 0, 4),
 	FIELD(vc_poll, flags, 4, 4),
 	FIELD(vc_poll, moved, 8, 4),
-	FIELD(vc_poll, reserved, 12, 4),
+	FIELD(vc_poll, crowded, 12, 4),
 
 	SIZE(mr_spec, 32),
 	FIELD(mr_spec, iov, 0, 8),
