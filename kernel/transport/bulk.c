@@ -424,6 +424,15 @@ bool weft_conns_is_attended(const struct weft_link *link)
 	return when && (u32)weft_now() - when < ATTEND_US;
 }
 
+/* Seldom, since the cache line is one that packets need. */
+static void claim(struct weft_link *link, u64 now)
+{
+	u32 when = READ_ONCE(link->conns.attended);
+
+	if (!when || (u32)now - when > ATTEND_US / 4)
+		WRITE_ONCE(link->conns.attended, (u32)now ?: 1);
+}
+
 /*
  * Serves each connection that needs it, once, and has the workers leave what comes in the next
  * ATTEND_US for the next call. Returns the bytes that it moved. End with weft_bulk_leave().
@@ -433,7 +442,7 @@ u32 weft_bulk_attend(struct weft_link *link, u64 now)
 	unsigned int i;
 	u32 moved = 0;
 
-	WRITE_ONCE(link->conns.attended, (u32)now ?: 1);
+	claim(link, now);
 	rcu_read_lock();
 	for (i = 0; i < WEFT_CONNS_MAX; i++) {
 		struct weft_conn *conn = rcu_dereference(link->conns.at[i]);
@@ -446,7 +455,7 @@ u32 weft_bulk_attend(struct weft_link *link, u64 now)
 		if (conn->tcp.sock) {
 			rcu_read_unlock();
 			moved += weft_conn_serve(conn);
-			WRITE_ONCE(link->conns.attended, (u32)weft_now() ?: 1);
+			claim(link, weft_now());
 			rcu_read_lock();
 		}
 		mutex_unlock(&conn->mutex);
