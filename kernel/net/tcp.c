@@ -14,6 +14,7 @@
 #include "tcp.h"
 
 #define BACKLOG		128
+#define BUFFER		SZ_32M	/* each way; half of it fills 200 Gb/s at a round trip of 0.6 ms */
 #define UNSENT_MIN	SZ_128K
 #define UNSENT_MAX	SZ_4M
 
@@ -80,6 +81,16 @@ void weft_tcp_close(struct weft_tcp *tcp)
 
 /* Opening */
 
+/* Little waits in either buffer: one refers to the sender's own pages, the other is read at once. */
+static void size_buffers(struct sock *sk)
+{
+	sock_set_rcvbuf(sk, BUFFER / 2);
+	lock_sock(sk);
+	sk->sk_userlocks |= SOCK_SNDBUF_LOCK;
+	WRITE_ONCE(sk->sk_sndbuf, BUFFER);
+	release_sock(sk);
+}
+
 static int create(struct weft_tcp *tcp, struct net *net, bool ipv6)
 {
 	int err = sock_create_kern(net, ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM, IPPROTO_TCP,
@@ -92,6 +103,7 @@ static int create(struct weft_tcp *tcp, struct net *net, bool ipv6)
 	tcp->stock.data_ready = tcp->sock->sk->sk_data_ready;
 	tcp->stock.write_space = tcp->sock->sk->sk_write_space;
 	tcp->stock.state_change = tcp->sock->sk->sk_state_change;
+	size_buffers(tcp->sock->sk);
 	sock_no_linger(tcp->sock->sk);
 	tcp_sock_set_nodelay(tcp->sock->sk);
 	weft_tcp_watch(tcp);
