@@ -205,7 +205,7 @@ struct weft_vc_info {
 };
 
 #define WEFT_LINK_TRANSLATED	(1U << 0)	/* called through NAT or a user namespace */
-#define WEFT_LINK_NO_TCP	(1U << 1)	/* TCP has failed on its best rail, so moves go by UDP */
+#define WEFT_LINK_NO_TCP	(1U << 1)	/* TCP fails on its best rail; moves go by UDP */
 
 /* What is known of the way between two addresses. MTUs count the IP header. */
 struct weft_rail_figures {

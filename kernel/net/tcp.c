@@ -81,7 +81,7 @@ void weft_tcp_close(struct weft_tcp *tcp)
 
 /* Opening */
 
-/* Little waits in either buffer: one refers to the sender's own pages, the other is read at once. */
+/* These cost little: one refers to the sender's own pages, and the other is read at once. */
 static void size_buffers(struct sock *sk)
 {
 	sock_set_rcvbuf(sk, BUFFER / 2);

@@ -107,13 +107,6 @@ static void cdm_free(struct weft_cdm *cdm)
 	kfree(container_of(cdm, struct whole, cdm));
 }
 
-void weft_cdm_put(struct weft_cdm *cdm)
-{
-	might_sleep();
-	if (refcount_dec_and_test(&cdm->ref))
-		cdm_free(cdm);
-}
-
 static struct weft_cdm *cdm_alloc(struct weft_node *node, struct weft_account *account)
 {
 	struct whole *whole = kzalloc(sizeof(*whole), WEFT_GFP_USER);
@@ -143,6 +136,7 @@ static struct weft_cdm *cdm_alloc(struct weft_node *node, struct weft_account *a
 	cdm->uid = current_euid();
 	get_task_comm(cdm->comm, current);
 	refcount_set(&cdm->ref, 1);
+	cdm->free = cdm_free;
 	init_waitqueue_head(&cdm->wait);
 	weft_pool_init(cdm->pool);
 	INIT_LIST_HEAD(&cdm->ids);

@@ -5,6 +5,5 @@
 #include "cdm.h"
 
 struct weft_cdm *weft_cdm_attach(struct weft_node *node, struct weft_attach *args);
-void weft_cdm_put(struct weft_cdm *cdm);
 
 #endif /* _WEFT_ATTACH_H */

@@ -29,7 +29,8 @@ static u32 serve_frames(struct weft_cdm *cdm, struct weft_vc *vc)
 		total += moved;
 		now = weft_now();
 		worked = moved ? now : worked;
-		if (weft_rx_poll(cdm) || now >= worked + WEFT_POLL_US || !may_stay(start, now, moved))
+		if (weft_rx_poll(cdm) || now >= worked + WEFT_POLL_US ||
+		    !may_stay(start, now, moved))
 			break;
 		cpu_relax();
 	}
@@ -37,10 +38,10 @@ static u32 serve_frames(struct weft_cdm *cdm, struct weft_vc *vc)
 	return total;
 }
 
-/* Any socket is safe to serve, even one that the VC has just left. */
 static u32 serve_packets(struct weft_cdm *cdm, struct weft_vc *vc)
 {
 	struct weft_udp *udp = &cdm->node->transport.udp;
+	/* Any socket is safe to serve, even one that the VC has just left. */
 	u16 socket = data_race(vc->chan.socket);
 	u32 before = weft_rma_bytes_moved(vc);
 	u64 start = weft_now(), now = start;

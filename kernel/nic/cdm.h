@@ -37,6 +37,7 @@ struct weft_cdm {
 	struct weft_dgrams *dgrams;
 
 	refcount_t ref;
+	void (*free)(struct weft_cdm *cdm);
 	wait_queue_head_t wait;
 
 	/* Under the control lock. */
@@ -55,6 +56,13 @@ static inline struct weft_cdm *weft_cdm_get(struct weft_cdm *cdm)
 {
 	refcount_inc(&cdm->ref);
 	return cdm;
+}
+
+static inline void weft_cdm_put(struct weft_cdm *cdm)
+{
+	might_sleep();
+	if (refcount_dec_and_test(&cdm->ref))
+		cdm->free(cdm);
 }
 
 /* Takes the control lock, unless the CDM is dead. */

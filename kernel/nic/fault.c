@@ -12,7 +12,6 @@
 #include <linux/module.h>
 
 #include "../transport/input.h"
-#include "attach.h"
 #include "fault.h"
 
 struct fault {

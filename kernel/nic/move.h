@@ -24,7 +24,7 @@
 
 #define WEFT_MOVE_FRAMES	(WEFT_MOVE_MAX / WEFT_FRAME_MAX)
 
-static_assert(WEFT_MOVE_FRAMES <= BITS_PER_TYPE(u32));
+static_assert(WEFT_MOVE_FRAMES <= 32);
 
 struct weft_move {
 	struct list_head list;

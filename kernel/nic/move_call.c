@@ -107,6 +107,7 @@ static bool has_loans(struct weft_vc *vc, bool recall)
 
 static void await_loans(struct weft_vc *vc, u64 since)
 {
+	/* Any rail's recent estimate will do. */
 	u64 rtt = data_race(vc->chan.rail->cc.srtt);
 	u64 deadline = since + clamp_t(u64, 4 * rtt, PATIENCE_MIN, PATIENCE_MAX);
 	u64 left = deadline - min(deadline, weft_now());

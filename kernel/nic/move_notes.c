@@ -57,7 +57,7 @@ static void start_sink(struct weft_vc *vc, struct weft_move *move)
 	const struct weft_move *ahead = weft_move_ahead(vc, move);
 
 	move->held = ahead && (ahead->held || ahead->miss.len ||
-			       data_race(vc->chan.link->conns.senders) > 1);
+			       READ_ONCE(vc->chan.link->conns.senders) > 1);
 	if (!move->held)
 		weft_move_release(vc, move);
 }

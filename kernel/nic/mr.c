@@ -326,7 +326,7 @@ int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_spec *args)
 	return err;
 }
 
-/* The lock waits for whoever is touching the region. *@in_use: it is no window, and moves have it. */
+/* The lock waits for whoever is touching the region. *@in_use: moves are to be waited for. */
 int weft_mr_close(struct weft_cdm *cdm, u64 key, bool *in_use)
 {
 	struct weft_mrs *mrs = cdm->mrs;

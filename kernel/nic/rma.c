@@ -33,7 +33,7 @@ void weft_rma_release(struct weft_vc *vc)
 	weft_payer_free(&vc->chan.payer, vc->wire.rma, sizeof(*vc->wire.rma));
 }
 
-/* For the response lane. Its bytes cannot be cut to fit the quota, and only a backlog makes room. */
+/* For a response, which cannot be cut to fit the quota. Only a backlog can make room. */
 int weft_rma_draft(struct weft_vc *vc, struct weft_draft *draft, u32 len)
 {
 	int err;

@@ -11,7 +11,6 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "attach.h"
 #include "local.h"
 #include "mr.h"
 #include "rma_local.h"

@@ -30,7 +30,8 @@ static struct weft_conn *next_conn(struct weft_link *link, unsigned int *i)
 	return conn;
 }
 
-#define for_each_conn(link, i, conn)	for ((i) = 0; ((conn) = next_conn(link, &(i)));)
+#define for_each_conn(link, conn) \
+	for (unsigned int place = 0; ((conn) = next_conn(link, &place));)
 
 static bool is_doomed(const struct weft_conn *conn)
 {
@@ -51,10 +52,13 @@ static int way_out(struct weft_chan *chan, struct weft_rail *rail)
 
 	if (!dst || route->strays || dst_xfrm(dst) || chan->link->tunnelled)
 		return -ENETUNREACH;
-	return route->detour ? dst->dev->ifindex : rail->ends.vrf;
+	if (route->detour ||
+	    (chan->locals & WEFT_STRICT && weft_dev_has(dst->dev, &rail->ends.local)))
+		return dst->dev->ifindex;
+	return rail->ends.vrf;
 }
 
-static bool suits(struct weft_chan *chan, struct weft_rail *rail)
+static bool is_best(const struct weft_chan *chan, const struct weft_rail *rail)
 {
 	const struct weft_rail *other;
 	unsigned int i;
@@ -62,22 +66,26 @@ static bool suits(struct weft_chan *chan, struct weft_rail *rail)
 	weft_for_each_rail(chan->link, i, other)
 		if (other->grade > rail->grade && weft_chan_may_use(chan, other))
 			return false;
-	return rail->grade && weft_chan_may_use(chan, rail) && way_out(chan, rail) >= 0;
+	return rail->grade && weft_chan_may_use(chan, rail);
 }
 
 static bool carries(const struct weft_conn *conn, struct weft_chan *chan)
 {
-	return conn->sends && !is_doomed(conn) &&
-	       conn->tos == weft_tos(chan->transport, chan->dscp) && suits(chan, conn->rail);
+	int way;
+
+	if (!conn->sends || is_doomed(conn) || !is_best(chan, conn->rail) ||
+	    conn->tos != weft_tos(chan->transport, chan->dscp))
+		return false;
+	way = way_out(chan, conn->rail);
+	return way == conn->ifindex || way == conn->rail->ends.vrf;
 }
 
 /* With @sending, only a connection that takes frames counts. */
 static bool has_conn(struct weft_link *link, const struct weft_rail *rail, u8 tos, bool sending)
 {
 	struct weft_conn *conn;
-	unsigned int i;
 
-	for_each_conn(link, i, conn)
+	for_each_conn(link, conn)
 		if (conn->rail == rail && conn->tos == tos && (conn->sends || !sending))
 			return true;
 	return false;
@@ -86,9 +94,8 @@ static bool has_conn(struct weft_link *link, const struct weft_rail *rail, u8 to
 static bool has_carrier(struct weft_chan *chan)
 {
 	struct weft_conn *conn;
-	unsigned int i;
 
-	for_each_conn(chan->link, i, conn)
+	for_each_conn(chan->link, conn)
 		if (carries(conn, chan))
 			return true;
 	return false;
@@ -112,12 +119,14 @@ static void add(struct weft_link *link, struct weft_conn *conn, struct weft_rail
 
 static void dial(struct weft_chan *chan, struct weft_rail *rail, u8 tos)
 {
-	struct weft_conn *conn = weft_conn_create(chan->transport, WEFT_CONN_DIALING, GFP_ATOMIC);
+	int way = way_out(chan, rail);
+	struct weft_conn *conn;
 
+	conn = way < 0 ? NULL : weft_conn_create(chan->transport, WEFT_CONN_DIALING, GFP_ATOMIC);
 	if (!conn)
 		return;
 	conn->ends = rail->ends;
-	conn->ifindex = way_out(chan, rail);
+	conn->ifindex = way;
 	conn->tos = tos;
 	add(chan->link, conn, rail);
 	weft_port_start(conn);
@@ -133,7 +142,7 @@ static void dial_missing(struct weft_chan *chan)
 
 	weft_for_each_rail(link, i, rail)
 		if (!has_conn(link, rail, tos, false) && link->conns.count < DIALED_MAX &&
-		    !link->translated && suits(chan, rail) && weft_now() >= rail->tcp.redial)
+		    !link->translated && is_best(chan, rail) && weft_now() >= rail->tcp.redial)
 			dial(chan, rail, tos);
 }
 
@@ -151,7 +160,9 @@ u64 weft_conns_next_ticket(struct weft_link *link)
 static bool spend(struct weft_conns *conns, u64 serial)
 {
 	if (serial > conns->newest) {
-		conns->spent = serial - conns->newest < 64 ? conns->spent << (serial - conns->newest) : 0;
+		u64 step = serial - conns->newest;
+
+		conns->spent = step < 64 ? conns->spent << step : 0;
 		conns->newest = serial;
 	}
 	if (conns->newest - serial >= 64 || conns->spent & BIT_ULL(conns->newest - serial))
@@ -280,7 +291,6 @@ bool weft_bulk_offer(struct weft_shipper *shipper)
 	struct weft_link *link = chan->link;
 	struct weft_conn *conn;
 	bool carried = false;
-	unsigned int i;
 
 	spin_lock(&link->lock);
 	dial_missing(chan);
@@ -289,7 +299,7 @@ bool weft_bulk_offer(struct weft_shipper *shipper)
 	/* Before the kick, since a connection looks for turns without the lock. */
 	if (list_empty(&shipper->turn))
 		list_add_tail(&shipper->turn, &link->conns.turns);
-	for_each_conn(link, i, conn) {
+	for_each_conn(link, conn) {
 		if (carries(conn, chan)) {
 			weft_conn_kick(conn);
 			carried = true;
@@ -380,10 +390,9 @@ void weft_conns_review(struct weft_link *link, bool lost)
 void weft_bulk_recall(struct weft_chan *chan)
 {
 	struct weft_conn *conn;
-	unsigned int i;
 
 	spin_lock(&chan->link->lock);
-	for_each_conn(chan->link, i, conn)
+	for_each_conn(chan->link, conn)
 		if (conn->used)
 			weft_conn_doom(conn);
 	spin_unlock(&chan->link->lock);
@@ -393,10 +402,9 @@ static bool has_doomed(struct weft_link *link)
 {
 	struct weft_conn *conn;
 	bool found = false;
-	unsigned int i;
 
 	spin_lock_bh(&link->lock);
-	for_each_conn(link, i, conn)
+	for_each_conn(link, conn)
 		found |= is_doomed(conn);
 	spin_unlock_bh(&link->lock);
 	return found;
@@ -467,12 +475,11 @@ u32 weft_bulk_attend(struct weft_link *link, u64 now)
 void weft_bulk_leave(struct weft_link *link)
 {
 	struct weft_conn *conn;
-	unsigned int i;
 
 	WRITE_ONCE(link->conns.attended, 0);
 	smp_mb(); /* pairs with weft_conn_kick() */
 	spin_lock_bh(&link->lock);
-	for_each_conn(link, i, conn)
+	for_each_conn(link, conn)
 		if (test_bit(WEFT_CONN_PENDING, &conn->flags))
 			weft_conn_kick(conn);
 	spin_unlock_bh(&link->lock);

@@ -28,7 +28,7 @@ struct weft_load {
 struct weft_bulk_ops {
 	/* Gives @load a frame, or returns false. To be asked for another, offer again. */
 	bool (*cut)(struct weft_chan *chan, struct weft_load *load);
-	/* The way is no longer what an offer said. With @lost, frames that have left may be lost. */
+	/* An offer's answer no longer holds. With @lost, frames that have left may be lost. */
 	void (*review)(struct weft_chan *chan, bool lost);
 	/* @span is the bytes from @at on of a frame of @len. Any that are left are dropped. */
 	void (*land)(struct weft_chan *chan, u64 tag, u32 len, u32 at, struct weft_span *span);

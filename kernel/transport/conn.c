@@ -63,7 +63,8 @@ static int take_ticket(struct weft_conn *conn)
 	if (err)
 		return err;
 	weft_port_befriend(conn);
-	return weft_tcp_steer(&conn->tcp, conn->ifindex, conn->tos) ?: present(conn, WEFT_TCP_ADMIT);
+	return weft_tcp_steer(&conn->tcp, conn->ifindex, conn->tos) ?:
+	       present(conn, WEFT_TCP_ADMIT);
 }
 
 static int take_admission(struct weft_conn *conn)
@@ -214,8 +215,9 @@ static int inspect(struct weft_conn *conn, u64 now)
 	if (progress.acked != conn->acked || !progress.waiting)
 		conn->advanced = now;
 	conn->acked = progress.acked;
-	if (!weft_conns_watch(conn, progress.timed_out, now) || data_race(conn->link->dead))
+	if (!weft_conns_watch(conn, progress.timed_out, now) || READ_ONCE(conn->link->dead))
 		return -ENETDOWN;
+	/* A stale round trip will do. */
 	if (now > conn->advanced + STALL_MAX + 4ULL * data_race(conn->rail->cc.srtt))
 		return -ETIMEDOUT;
 	return !progress.waiting && now > conn->active + IDLE_MAX ? -ENODATA : 0;

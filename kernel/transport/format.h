@@ -240,7 +240,7 @@ struct weft_response {
 	__be32 len;
 } __packed;
 
-#define WEFT_FRAME_MAX		(128U << 10)	/* every frame of a move but its last has this size */
+#define WEFT_FRAME_MAX		(128U << 10)	/* the size of all a move's frames but its last */
 
 /* A tag has the serial of a move in its high half. */
 #define WEFT_TAG_FRAME		0x0ff	/* the number of a frame in the move */

@@ -126,8 +126,8 @@ static void deliver(struct weft_conn *conn, struct weft_span *span)
 		if (!chan->running || chan->link != conn->link || !chan->ops->bulk)
 			weft_stat(conn->transport->stats, WEFT_STAT_DROP_TOKEN);
 		else if (span)
-			chan->ops->bulk->land(chan, be64_to_cpu(frame->tag), be32_to_cpu(frame->len),
-					      conn->have - HEAD, span);
+			chan->ops->bulk->land(chan, be64_to_cpu(frame->tag),
+					      be32_to_cpu(frame->len), conn->have - HEAD, span);
 		else
 			chan->ops->bulk->sealed(chan, be64_to_cpu(frame->tag));
 		weft_chan_finish(chan, weft_now());

@@ -472,7 +472,7 @@ static void retire(struct weft_link *link)
 {
 	struct weft_transport *t = link->chan.transport;
 
-	link->dead = true;
+	WRITE_ONCE(link->dead, true);
 	rb_erase(&link->tree, &t->links);
 	t->link_count--;
 	t->links_up[link->translated] -= link->session.phase == WEFT_PHASE_UP;

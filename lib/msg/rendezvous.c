@@ -234,8 +234,8 @@ static int step_get(struct op *op)
 		share_open(op, window_end(op));
 	while (op->moved < get_end(op) && !op->result.status) {
 		struct iovec part = wl_iov_at(op->iov, op->moved);
-		bool bulk = !op->window.rdma &&
-			    wl_path_moves(&op->conn->vc, min_size(part.iov_len, get_end(op) - op->moved));
+		size_t run = min_size(part.iov_len, get_end(op) - op->moved);
+		bool bulk = !op->window.rdma && wl_path_moves(&op->conn->vc, run);
 		int err;
 
 		piece.flags = bulk ? WEFT_RMA_BULK : 0;

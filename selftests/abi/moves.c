@@ -46,7 +46,8 @@ TEST_F(moves, any_length_at_any_offset_arrives_and_nothing_beside_it_changes)
 	struct mover *m = &self->m;
 
 	for (size_t i = 0; i < 2 * (ARRAY_SIZE(edges) + ROUNDS); i++) {
-		size_t len = i / 2 < ARRAY_SIZE(edges) ? edges[i / 2] : 1 + test_below(&random, MIB);
+		size_t len = i / 2 < ARRAY_SIZE(edges) ? edges[i / 2] :
+							 1 + test_below(&random, MIB);
 		size_t at = 1 + test_below(&random, 2 * FRAME);
 		uint8_t *from = i % 2 ? m->buffer : m->region, *to = i % 2 ? m->region : m->buffer;
 
@@ -100,7 +101,8 @@ TEST_F(moves, a_refusal_changes_nothing_and_leaves_the_vc_usable)
 		ASSERT_EQ(0, mover_start(m, op, 0, MOVE_LEN, 0));
 		EXPECT_EQ(-ERANGE, mover_await(m));
 		ASSERT_EQ(0, raw_register(&self->b, m->region, MOVE_LEN,
-					  op == WEFT_RMA_PUT ? WEFT_MR_READ : WEFT_MR_WRITE, &m->key));
+					  op == WEFT_RMA_PUT ? WEFT_MR_READ : WEFT_MR_WRITE,
+					  &m->key));
 		ASSERT_EQ(0, mover_start(m, op, 0, MOVE_LEN, 0));
 		EXPECT_EQ(-EACCES, mover_await(m));
 		EXPECT_TRUE(is_all(m->buffer, MOVE_LEN, 1) && is_all(m->region, MOVE_LEN, 2));
@@ -129,7 +131,7 @@ TEST_F(moves, bad_arguments_and_too_many_at_once_are_turned_away)
 }
 
 /* The second is short, and would otherwise be the first to finish. */
-TEST_F(moves, puts_to_the_same_bytes_land_in_order_and_a_notice_follows_them_all)
+TEST_F(moves, puts_land_in_order_and_a_notice_follows_them_all)
 {
 	struct mover *m = &self->m, second = *m;
 
@@ -182,6 +184,45 @@ TEST_F(moves, pages_that_go_in_mid_move_are_found_again_or_else_it_fails)
 	}
 }
 
+TEST_F(moves, nothing_lands_in_pages_that_a_sink_no_longer_has)
+{
+	uint8_t *before = blank(WEFT_MOVE_MAX);
+	struct mover *m = &self->m;
+
+	delay(self, 2);
+	for (uint8_t op = WEFT_RMA_PUT; op <= WEFT_RMA_GET; op++) {
+		uint8_t *sink = op == WEFT_RMA_PUT ? m->region : m->buffer;
+		uint8_t *old = raw_pages(WEFT_MOVE_MAX, true);
+
+		/* With an old size of 0, this maps the same pages again. */
+		ASSERT_EQ(sink, mremap(old, 0, WEFT_MOVE_MAX, MREMAP_MAYMOVE | MREMAP_FIXED, sink));
+		mover_begin_on_tcp(m, op);
+		ASSERT_EQ(sink, mmap(sink, WEFT_MOVE_MAX, PROT_READ | PROT_WRITE,
+				     MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+		memcpy(before, old, WEFT_MOVE_MAX);
+		ASSERT_EQ(0, mover_await(m));
+		ASSERT_EQ(0, memcmp(before, old, WEFT_MOVE_MAX));
+	}
+	free(before);
+}
+
+/* The first has to wait for pages at its source. */
+TEST_F(moves, gets_to_the_same_bytes_land_in_order)
+{
+	struct mover *m = &self->m, first = *m;
+	uint8_t *untouched = raw_pages(MOVE_LEN, false);
+
+	ASSERT_EQ(0, raw_register(&self->b, untouched, MOVE_LEN, RW, &first.key));
+	for (unsigned long i = 0; i < ROUNDS; i++) {
+		ASSERT_EQ(0, madvise(untouched, MOVE_LEN, MADV_DONTNEED));
+		test_fill(m->region, FRAME, i);
+		ASSERT_EQ(0, mover_start(&first, WEFT_RMA_GET, 0, MOVE_LEN, 0));
+		ASSERT_EQ(0, mover_start(m, WEFT_RMA_GET, 0, FRAME, 0));
+		ASSERT_EQ(0, mover_await(m) ?: mover_await(m));
+		ASSERT_TRUE(test_matches(m->buffer, FRAME, i));
+	}
+}
+
 /* Whether a run of the secret is there. A pattern has no such run. */
 static bool has_secret(const uint8_t *bytes)
 {
@@ -202,7 +243,8 @@ TEST_F(moves, a_get_sees_nothing_that_is_written_after_its_region_is_closed)
 	ASSERT_EQ(0, wl_dereg(&self->b.dev, m->key));
 	memset(m->region, SECRET, WEFT_MOVE_MAX);
 	status = mover_await(m);
-	ASSERT_TRUE(status == -ENOKEY || (!status && test_matches(m->buffer, WEFT_MOVE_MAX, m->seed)));
+	ASSERT_TRUE(status == -ENOKEY ||
+		    (!status && test_matches(m->buffer, WEFT_MOVE_MAX, m->seed)));
 	EXPECT_TRUE(!has_secret(m->buffer) || mover_sum(m, WEFT_STAT_BULK_RESETS) > resets);
 }
 
@@ -264,7 +306,16 @@ TEST_F(moves, nothing_lands_in_a_buffer_or_a_region_after_its_close)
 	EXPECT_TRUE(is_all(m->buffer, WEFT_MOVE_MAX, 0) && is_all(m->region, WEFT_MOVE_MAX, 0));
 }
 
-/* Another job, whose process is both ends of its moves, and never pauses */
+/* Returns the bytes that it moved. */
+static uint32_t lend_cpu(const struct raw_vc *vc)
+{
+	struct weft_vc_poll poll = { .vc = vc->handle, .flags = WEFT_POLL_MOVES };
+
+	raw_must(raw_ioctl(vc->cdm->dev.fd, WEFT_IOC_VC_POLL, &poll), "VC_POLL");
+	return poll.moved;
+}
+
+/* Another process, which is both ends of its moves, and never pauses */
 static pid_t start_neighbour(FIXTURE_DATA(moves) * self)
 {
 	uint64_t before = mover_sum(&self->m, WEFT_STAT_BULK_TX_BYTES);
@@ -284,8 +335,7 @@ static pid_t start_neighbour(FIXTURE_DATA(moves) * self)
 		raw_must(mover_start(&m, WEFT_RMA_PUT, 0, WEFT_MOVE_MAX, 0), "put");
 		raw_must(mover_start(&m, WEFT_RMA_GET, WEFT_MOVE_MAX, WEFT_MOVE_MAX, 0), "get");
 		while (cq_filled(&a.dev) < 2)
-			raw_ioctl(a.dev.fd, WEFT_IOC_VC_POLL,
-				  &(struct weft_vc_poll){ m.near.handle, WEFT_POLL_MOVES });
+			lend_cpu(&m.near);
 		raw_must(mover_await(&m) ?: mover_await(&m), "complete");
 	}
 }
@@ -325,11 +375,8 @@ TEST_F(moves, a_busy_poll_lands_frames_and_a_worker_does_again_after_it)
 	while (!moved) {
 		mover_begin(m, WEFT_RMA_GET, MOVE_LEN);
 		while (!cq_filled(&self->a.dev)) {
-			struct weft_vc_poll poll = { m->near.handle, WEFT_POLL_MOVES };
-
 			ASSERT_FALSE(test_expired(deadline));
-			ASSERT_EQ(0, raw_ioctl(self->a.dev.fd, WEFT_IOC_VC_POLL, &poll));
-			moved += poll.moved;
+			moved += lend_cpu(&m->near);
 		}
 		ASSERT_TRUE(mover_ends(m, MOVE_LEN));
 	}

@@ -63,6 +63,32 @@ TEST_F(rma, any_length_and_alignment_moves_just_those_bytes)
 	free(in);
 }
 
+TEST_F(rma, large_and_small_operations_take_effect_in_the_order_given)
+{
+	struct region region = region_open(&self->b, MIB, REMOTE_RW);
+	uint8_t *first = patterned(MIB, 1), *second = patterned(MIB, 2), *in = blank(MIB);
+	uint64_t zero = 0, seen = 0;
+
+	pause_b(&self->a, &self->b, &variant->route);
+	ASSERT_EQ(0, weft_put(self->a.peer, first, MIB, 0, region.key, NULL));
+	ASSERT_EQ(0, weft_get(self->a.peer, &seen, 8, MIB - 8, region.key, NULL));
+	ASSERT_EQ(0, weft_put(self->a.peer, &zero, 8, MIB - 8, region.key, NULL));
+	ASSERT_EQ(0, weft_get(self->a.peer, in, MIB, 0, region.key, NULL));
+	ASSERT_EQ(0, weft_put(self->a.peer, second, MIB, 0, region.key, NULL));
+	ASSERT_EQ(0, weft_put(self->a.peer, &zero, 8, 0, region.key, NULL));
+	for (int i = 0; i < 6; i++)
+		ASSERT_EQ(0, next(&self->a).status);
+
+	EXPECT_TRUE(test_matches_at(&seen, 8, 1, MIB - 8));
+	EXPECT_TRUE(test_matches(in, MIB - 8, 1) && !memcmp(in + MIB - 8, &zero, 8));
+	EXPECT_TRUE(!memcmp(region.bytes, &zero, 8) &&
+		    test_matches_at(region.bytes + 8, MIB - 8, 2, 8));
+	region_close(&region);
+	free(first);
+	free(second);
+	free(in);
+}
+
 TEST_F(rma, a_put_with_data_tells_the_target_once_the_bytes_are_there)
 {
 	const size_t lens[] = { 0, 8, LARGE };

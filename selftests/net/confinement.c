@@ -5,6 +5,7 @@
  *
  * For stock kernels only: the debug kernel is slow to make so many interfaces.
  */
+#include "support/moves.h"
 #include "support/two_lans.h"
 
 #define MARK	10
@@ -57,6 +58,24 @@ static bool struggles(struct two_lans *lans)
 	raw_bundle_write(&lans->vcs, RAW_BATCH);
 	return two_lans_soon(lans, test_node_stat(lans->here, WEFT_STAT_TIMEOUTS) >= here &&
 			     test_node_stat(lans->there, WEFT_STAT_TIMEOUTS) >= there);
+}
+
+TEST_F(only, tcp_does_not_take_the_default_route_either)
+{
+	struct two_lans *lans = &self->lans;
+	struct mover m;
+
+	mover_join(&m, &lans->a, &lans->b);
+	ASSERT_TRUE(raw_eventually(mover_carries(&m, WEFT_RMA_PUT, 8) &&
+				   mover_sum(&m, WEFT_STAT_BULK_RX_BYTES)));
+	two_lans_netem(lans, 1, &(struct test_netem){ .delay_us = 5000 });
+	mover_begin_on_tcp(&m, WEFT_RMA_PUT);
+	test_nic_power(lans->here, 1, false);
+	ASSERT_TRUE(two_lans_soon(lans, cq_filled(&lans->a.dev) ||
+				  mover_sum(&m, WEFT_STAT_BULK_RESETS)));
+	test_nic_power(lans->here, 1, true);
+	ASSERT_TRUE(mover_ends(&m, WEFT_MOVE_MAX));
+	ASSERT_TRUE(kept_to_eth1(self, 0));
 }
 
 TEST_F(only, no_packet_takes_the_default_route_when_the_link_is_silent_or_down)

@@ -2,6 +2,7 @@
 /* The code point and the ECN field of data packets, as they leave. */
 #include <netinet/ip.h>
 
+#include "support/moves.h"
 #include "support/raw_harness.h"
 
 #define SMALL	500	/* more than any packet without data */
@@ -83,6 +84,23 @@ TEST_F(dscp, is_the_nodes_unless_the_id_has_its_own)
 	EXPECT_TRUE(is_marked(&called[0], &called[1], EF));
 	EXPECT_TRUE(is_marked(&plain[0], &plain[1], AF11));
 	EXPECT_TRUE(is_marked(&zero[0], &zero[1], 0));
+}
+
+TEST_F(dscp, moves_by_tcp_have_it_too)
+{
+	struct test_packet packet;
+	struct mover m;
+	size_t bytes = 0;
+	int tap;
+
+	set_dscp(&net.node[0], AF11);
+	mover_join(&m, &self->a, &self->b);
+	ASSERT_TRUE(raw_eventually(mover_uses_tcp(&m)));
+	tap = test_tap_open(&net.node[0]);
+	ASSERT_TRUE(mover_carries(&m, WEFT_RMA_PUT, MOVE_LEN));
+	while (test_tap_next(tap, &packet))
+		bytes += packet.dscp == AF11 ? packet.len : 0;
+	EXPECT_LE(MOVE_LEN, bytes);
 }
 
 int main(int argc, char **argv)

@@ -150,11 +150,11 @@ static void refusals(void)
 {
 	peer = well_known;
 	say("80 02 02 00 05c0 0000" NODE LINK "*32");
-	hear("84 04 04 09 0000 0000 N8 *8" LINK "*24");
+	hear("84 05 05 09 0000 0000 N8 *8" LINK "*24");
 
 	peer = ephemeral;
 	say("80 09 08 00 0000 0000" NODE LINK "*32" OWN_IP MODULE_IP "*72");
-	hear("84 04 04 09 0000 0000 N8 *8" LINK "*24");
+	hear("84 05 05 09 0000 0000 N8 *8" LINK "*24");
 	say("0b 00 00 00 00000001 5555555555555555" LINK "*88");
 	hear("85" SPEAKS "N8 *8" LINK "*24");
 }
@@ -163,8 +163,8 @@ static void handshake(void)
 {
 	say("80" SPEAKS NODE LINK "*32" OWN_IP MODULE_IP "*72");
 	hear("81" SPEAKS "N8 *8" LINK "?C8 *16");
-	say("82 04 04 00 0000 0007" NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "*72");
-	hear("84 04 04 0a 0000 0007 N8 *8" LINK "*24");
+	say("82 05 05 00 0000 0007" NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "*72");
+	hear("84 05 05 0a 0000 0007 N8 *8" LINK "*24");
 	say("82" ATTEMPT NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "@");
 	hear("83" ATTEMPT "N8 *8" LINK "*56 @");
 	hear_terms("N8 ?T8 05c0 *6");
@@ -273,6 +273,20 @@ static void one_sided(struct raw_vc *vc)
 		test_die("the response was misread");
 }
 
+/* The response header of a note with no bytes behind it, and a tag with the serial 9 */
+#define NOTE	" 00 01 0000 00000040 "
+#define OPENERS	" 00000009 00000100 "
+
+/* A get of 2 bytes, whose frame goes in the lane since nothing listens on TCP */
+static void moves(void)
+{
+	say("02 00 ffff *3 08 V8 S8 *7 03 *3 31 *3 0c" NOTE "*8" OPENERS
+	    "02 *6 02 K8 *7 08 *7 02 *16");
+	hear("02 ?X3 *3 0c" VC "?X8 S4 *3 04 *3 34 *3 50 00 01 *5 42 04 *10 09 *52 5600");
+	say("02 08 ffff *3 50 V8 S8 *7 03 *3 31 *3 56" NOTE "03 *7" OPENERS "*48");
+	hear("08 00 ?X2 *4" VC "?X8 S4 *3 04 *3 34 *3 98");
+}
+
 static void offer_address(void)
 {
 	struct weft_locals locals = { .count = 1 };
@@ -290,7 +304,7 @@ static void farewell(struct raw_vc *vc)
 
 	cdm.dev.ctl->tallies[WEFT_VC_INDEX(vc->handle)] = (struct weft_tally){ 0x11, 0x22 };
 	raw_must(raw_vc_close(vc), "close");
-	hear_record("06 00 00 01 *28 V8" VC "*3 04 *3 34 *3 08 *3 03 *3 31 *3 0c *3 11 *3 22 *96");
+	hear_record("06 00 00 01 *28 V8" VC "*3 04 *3 34 *3 98 *3 03 *3 31 *3 56 *3 11 *3 22 *96");
 
 	/* After a reset, the module is the one to call. */
 	say("85" SPEAKS NODE "*8 T8 *24");
@@ -327,6 +341,7 @@ static void converse(void)
 	datagrams();
 	messages(&vc);
 	one_sided(&vc);
+	moves();
 	flows();
 	farewell(&vc);
 	raw_close(&cdm);

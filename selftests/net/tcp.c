@@ -52,11 +52,12 @@ static int socket_in(const struct test_node *node)
 {
 	struct timeval patience = { .tv_sec = test_ms(RAW_PATIENCE_MS) / 1000 };
 	int origin = test_node_visit(node), fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
+	struct linger reset = { .l_onoff = 1 };
 
 	test_node_leave(origin);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
 	    setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &on, sizeof(on)) ||
-	    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger)) ||
+	    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)) ||
 	    setsockopt(fd, SOL_TCP, TCP_NODELAY, &on, sizeof(on)))
 		test_die("open a socket");
 	return fd;
@@ -96,7 +97,7 @@ static bool write_all(int fd, const void *from, size_t len)
 /* Waits for the end of the connection, and says whether no byte came before it. */
 static bool gets_nothing(int fd)
 {
-	bool nothing = recv(fd, &(char){ 0 }, 1, 0) == 0 || errno == ECONNRESET || errno == ENOTCONN;
+	bool nothing = !recv(fd, &(char){ 0 }, 1, 0) || errno == ECONNRESET || errno == ENOTCONN;
 
 	close(fd);
 	return nothing;
@@ -134,14 +135,15 @@ TEST_F(tcp, strangers_get_nothing_and_are_few_and_do_not_stay)
 		write_all(fds[i], noise, test_below(&random, i % 8 ? sizeof(struct weft_ticket) :
 									 sizeof(noise)));
 	}
-	ASSERT_EQ(0, test_node_run(self->there, "%s | awk '$2 ~ /:%04X$/ && $4 == \"01\" && $10 { n++ }"
-				   "END { exit n > %d }'", "cat /proc/net/tcp", wire_port(),
-				   STRANGERS_MAX + 2));
+	/* Only one that has been accepted has an inode. The modules may have two of their own. */
+	ASSERT_EQ(0, test_node_run(self->there, "awk '$2 ~ /:%04X$/ && %s { exit n > %d }' %s",
+				   wire_port(), "$4 == 1 && $10 { n++ } END", STRANGERS_MAX + 2,
+				   "/proc/net/tcp"));
 	ASSERT_TRUE(mover_carries(&self->m, WEFT_RMA_GET, MOVE_LEN));
 
 	for (int i = 0; i < STRANGERS; i++)
 		ASSERT_TRUE(gets_nothing(fds[i]));
-	EXPECT_TRUE(raw_eventually(test_node_stat(self->there, WEFT_STAT_DROP_TICKET) >= STRANGERS));
+	EXPECT_TRUE(raw_eventually(mover_stat(&self->m.far, WEFT_STAT_DROP_TICKET) >= STRANGERS));
 }
 
 static bool is_refused(const struct test_node *from, const struct test_node *to,
@@ -168,7 +170,8 @@ TEST_F(tcp, a_ticket_is_good_once_unchanged_and_from_its_own_node)
 		ASSERT_TRUE(is_refused(self->here, self->there, &spoilt));
 	}
 	fd = call(self->here, self->there);
-	ASSERT_TRUE(write_all(fd, &ticket, sizeof(ticket)) && read_all(fd, &answer, sizeof(answer)));
+	ASSERT_TRUE(write_all(fd, &ticket, sizeof(ticket)));
+	ASSERT_TRUE(read_all(fd, &answer, sizeof(answer)));
 	EXPECT_EQ(WEFT_TCP_ADMIT, answer.type);
 	EXPECT_EQ(ticket.serial, answer.serial);
 	close(fd);
@@ -252,7 +255,8 @@ static void tap_open(struct tap *tap, FIXTURE_DATA(tcp) * self)
 	tap->from = catch_call(self, &ticket);
 	tap->to = call(self->here, self->there);
 	self->listener = intercept(self->there);
-	if (write_all(tap->to, &ticket, sizeof(ticket)) && read_all(tap->to, &ticket, sizeof(ticket)))
+	if (write_all(tap->to, &ticket, sizeof(ticket)) &&
+	    read_all(tap->to, &ticket, sizeof(ticket)))
 		write_all(tap->from, &ticket, sizeof(ticket));
 }
 
@@ -298,7 +302,7 @@ TEST_F(tcp, a_frame_has_this_layout_and_may_come_a_byte_at_a_time)
 	intercept(self->here);
 	tap_catch(&tap, self, 5);
 	ASSERT_EQ(24 + 5 + 8, tap.len);
-	EXPECT_EQ(0, memcmp(tap.bytes + 12, "\0\0\1\0" "\0\0\0\5" "\0\0\0\0", 12));
+	EXPECT_EQ(0, memcmp(tap.bytes + 12, "\0\0\1\0\0\0\0\5\0\0\0\0", 12));
 	EXPECT_TRUE(test_matches(tap.bytes + 24, 5, self->m.seed));
 	EXPECT_EQ(0, memcmp(tap.bytes + 29, "weftseal", 8));
 	for (size_t i = 0; i < tap.len; i++) {
@@ -354,10 +358,10 @@ static void pass_spoilt(struct tap *tap)
 	memcpy(copy, tap->bytes, len);
 	switch (fuzz_below(6)) {
 	case 0:
-		head->tag ^= htobe64(fuzz_pick(fuzz_below(4), fuzz_below(512), fuzz_below(4) << 32));
+		head->tag ^= htobe64(fuzz_pick(fuzz_size(9), fuzz_below(4) << 32));
 		break;
 	case 1:
-		head->len = htobe32(fuzz_pick(fuzz_size(18), be32toh(head->len) - 1, fuzz_size(32)));
+		head->len = htobe32(fuzz_pick(be32toh(head->len) - 1, fuzz_size(32)));
 		break;
 	case 2:
 		fuzz_mutate(copy + len - sizeof(uint64_t), sizeof(uint64_t));
@@ -385,7 +389,7 @@ TEST_F_TIMEOUT(tcp, spoilt_frames_reach_nothing_but_their_own_move, FUZZ_LIMIT)
 
 		test_fill(m->region + FUZZ_LEN, GUARD, 0);
 		tap_catch(&tap, self, FUZZ_LEN);
-		for (int frames = 0; frames < 3 && (!frames || tap_next(&tap, &self->a)); frames++) {
+		for (int i = 0; i < 3 && (!i || tap_next(&tap, &self->a)); i++) {
 			for (uint64_t n = fuzz_below(3); n; n--)
 				pass_spoilt(&tap);
 			write_all(tap.to, tap.bytes, tap.len);

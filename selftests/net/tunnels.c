@@ -5,6 +5,7 @@
  *
  * For stock kernels only: the debug kernel has no tunnels.
  */
+#include "support/moves.h"
 #include "support/two_lans.h"
 
 FIXTURE(tunnel) {
@@ -55,6 +56,17 @@ TEST_F(tunnel, is_not_left_even_when_it_fails)
 		while (test_tap_next(taps[i], &packet))
 			ASSERT_EQ(test_ifindex(&lans->net.node[i], "tube"), packet.ifindex);
 	}
+}
+
+TEST_F(tunnel, carries_moves_by_udp)
+{
+	struct mover m;
+
+	two_lans_join(&self->lans, 1, "10.88.9.1 " BOTH_HERE, "10.88.9.2 " BOTH_THERE);
+	mover_join(&m, &self->lans.a, &self->lans.b);
+	for (int i = 0; i < 2; i++)
+		ASSERT_FALSE(mover_uses_tcp(&m));
+	EXPECT_EQ(0, mover_sum(&m, WEFT_STAT_BULK_TX_BYTES));
 }
 
 TEST_HARNESS_MAIN

@@ -5,6 +5,7 @@
  *
  * For stock kernels only: the debug kernel has no VRFs.
  */
+#include "support/moves.h"
 #include "support/two_lans.h"
 
 FIXTURE(vrf) {
@@ -39,6 +40,16 @@ TEST_F(vrf, datagrams_and_vcs_work_in_it_in_both_families)
 		ASSERT_TRUE(two_lans_use(lans, "eth1"));
 		ASSERT_EQ(0, raw_exchange(&lans->b, &lans->a));
 	}
+}
+
+TEST_F(vrf, moves_go_by_tcp_in_it)
+{
+	struct mover m;
+
+	two_lans_join(&self->lans, 1, "10.88.1.1", "10.88.1.2");
+	mover_join(&m, &self->lans.a, &self->lans.b);
+	ASSERT_TRUE(raw_eventually(mover_uses_tcp(&m)));
+	EXPECT_GT(MOVE_LEN, test_sent(self->lans.here, "eth0"));
 }
 
 /* Calls the id of @to at the address @ip, in both ways that there are. */

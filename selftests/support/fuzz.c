@@ -270,7 +270,9 @@ static void send_bulk(struct fuzz_client *c)
 
 static void busy_poll(struct fuzz_client *c)
 {
-	spoil_and_call(c, WEFT_IOC_VC_POLL, &(struct weft_vc_poll){ handle(c), fuzz_below(2) });
+	struct weft_vc_poll arg = { .vc = handle(c), .flags = fuzz_below(2) };
+
+	spoil_and_call(c, WEFT_IOC_VC_POLL, &arg);
 }
 
 static void change_regions(struct fuzz_client *c)

@@ -120,7 +120,7 @@ unsigned int test_ifindex(const struct test_node *node, const char *iface);
 /* Bytes of any kind, as the interface counts them */
 uint64_t test_sent(const struct test_node *node, const char *iface);
 
-/* A UDP packet, or an aggregate of them */
+/* A UDP or TCP packet, or an aggregate of them */
 struct test_packet {
 	unsigned int ifindex;
 	unsigned int len;	/* with the IP header */

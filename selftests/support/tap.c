@@ -63,15 +63,20 @@ union ip_header {
 	struct ip6_hdr six;
 };
 
+static bool is_wefts(uint8_t protocol)
+{
+	return protocol == IPPROTO_UDP || protocol == IPPROTO_TCP;
+}
+
 static bool describe(struct test_packet *packet, uint16_t protocol, const union ip_header *ip)
 {
 	uint8_t class;
 
-	if (protocol == ETH_P_IP && ip->four.protocol == IPPROTO_UDP) {
+	if (protocol == ETH_P_IP && is_wefts(ip->four.protocol)) {
 		test_parse_ip(packet->from, "0.0.0.0");
 		memcpy(packet->from + 12, &ip->four.saddr, sizeof(ip->four.saddr));
 		class = ip->four.tos;
-	} else if (protocol == ETH_P_IPV6 && ip->six.ip6_nxt == IPPROTO_UDP) {
+	} else if (protocol == ETH_P_IPV6 && is_wefts(ip->six.ip6_nxt)) {
 		memcpy(packet->from, &ip->six.ip6_src, sizeof(packet->from));
 		class = ntohl(ip->six.ip6_flow) >> 20;
 	} else {

@@ -53,7 +53,7 @@ healthy() {
 	for node in a b; do
 		in_node "$node" weftctl key load "$scratch/key" || return
 	done
-	expect 0 $'^(ok [^\n]*\n){9}ok +mtu +packets of 1500 bytes pass$' \
+	expect 0 $'^(ok [^\n]*\n){10}ok +mtu +packets of 1500 bytes pass$' \
 		in_node a prlimit --memlock=unlimited weftctl doctor -t "$patience" 10.88.0.2
 }
 

@@ -169,8 +169,8 @@ TEST_F(weftctl, status_shows_each_rail)
 	EXPECT_TRUE(shows(self, "rail address=10.88.1.2 from=10.88.1.1 node=0x%016lx * %s * %s",
 			  lans.b.dev.node, "state=active iface=eth1 megabits=10000",
 			  "tx_bytes=[1-9]* rtt_us=[1-9]* cwnd=[1-9]* mtu=9000 * flows=[1-9]*"));
-	EXPECT_TRUE(shows(self, "counters * congested=0 faults=0"));
-	EXPECT_TRUE(shows(self, "drops * queue=0 gaps=0"));
+	EXPECT_TRUE(shows(self, "counters * congested=0 faults=0 * bulk_resets=0"));
+	EXPECT_TRUE(shows(self, "drops * queue=0 gaps=0 ticket=0"));
 	EXPECT_EQ(0, run(self, lans.here,
 			 "weftctl status --json | jq -e '.rails[1].link == .peers[0].link'"));
 }

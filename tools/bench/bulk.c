@@ -129,7 +129,7 @@ static double busy_seconds(void)
 static void report_cpu(const char *who, double since)
 {
 	printf("two nodes, both asleep|CPU time for 1 MiB, us|%s|%.1f\n", who,
-	       (busy_seconds() - since) * 1e6 / (CPU_BYTES / MIB));
+	       (busy_seconds() - since) * 1e6 * MIB / CPU_BYTES);
 }
 
 /* Nothing polls, so whatever is not idle is the transfer's. */
@@ -174,7 +174,7 @@ static void one_move(const char *who, const char *ips0, const char *ips1)
 	start = seconds();
 	raw_must(mover_start(&m, WEFT_RMA_GET, 0, WEFT_MOVE_MAX, 0) ?: mover_await(&m), "get");
 	printf("two links|one move of 4 MiB, Mbit/s|%s|%.1f\n", who,
-	       8e-6 * WEFT_MOVE_MAX / (seconds() - start));
+	       8.0 * WEFT_MOVE_MAX / 1e6 / (seconds() - start));
 }
 
 static void two_links(void)
@@ -189,7 +189,9 @@ static void one_link(void)
 
 static int by_value(const void *a, const void *b)
 {
-	return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+	double x = *(const double *)a, y = *(const double *)b;
+
+	return (x > y) - (x < y);
 }
 
 static void report_trips(const char *who, double *trips)

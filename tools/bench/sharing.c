@@ -73,8 +73,10 @@ static uint64_t moves_run(struct flow *flow)
 	uint64_t before = flow->landed;
 	struct weft_cqe cqe;
 
-	while (raw_cq_pop(&flow->to, &cqe))
-		raw_must(cqe.status ?: mover_start(&flow->mover, WEFT_RMA_GET, 0, MOVE_LEN, 0), "get");
+	while (raw_cq_pop(&flow->to, &cqe)) {
+		raw_must(cqe.status, "get");
+		raw_must(mover_start(&flow->mover, WEFT_RMA_GET, 0, MOVE_LEN, 0), "start a get");
+	}
 	flow->landed = mover_stat(&flow->mover.near, WEFT_STAT_BULK_RX_BYTES);
 	return flow->landed - before;
 }

@@ -118,7 +118,7 @@ bool has_no_tcp(const struct link *link, struct problem *problem)
 	format_address(peer, link->info->remote);
 	problem_cause(problem, "no-tcp", "TCP port %u of %s cannot be used, %s", link->port, peer,
 		      "so large transfers go by UDP, which is slower");
-	problem_remedy(problem, "let TCP to port %u through, and see the kernel's log on both nodes",
+	problem_remedy(problem, "let TCP to port %u through, and see both nodes' kernel logs",
 		       link->port);
 	return true;
 }
