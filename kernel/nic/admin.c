@@ -174,6 +174,7 @@ static struct weft_cdm *any_cdm(struct weft_node *node, const struct weft_job *j
 
 /* Takes @job out of the node and kills its CDMs, for which it drops the lock. Puts one hold. */
 static void end_job(struct weft_node *node, struct weft_job *job)
+	__must_hold(&node->transport.lock)
 {
 	struct weft_cdm *cdm;
 
