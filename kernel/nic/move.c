@@ -164,7 +164,7 @@ static void report(struct weft_vc *vc, struct weft_move *move, bool first)
 
 /*
  * A window's owner hears from the reader's library, so the END of a plain get can wait for the next
- * note, and share its packet. Without this short cut a 256 KiB message takes 10% longer.
+ * note, and share its packet.
  */
 static bool may_dawdle(const struct weft_move *move)
 {

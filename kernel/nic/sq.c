@@ -391,6 +391,39 @@ static bool drain_lone(struct weft_cdm *cdm, u32 ready, u64 now)
 	return true;
 }
 
+/*
+ * The same for a one-sided operation. Without this, the target's take_lone() and the library's
+ * start_transfer(), a 64 B put takes 12% longer.
+ */
+static noinline __flatten bool drain_lone_piece(struct weft_cdm *cdm, u32 ready, u64 now)
+{
+	struct weft_sq *sq = cdm->sq;
+	const struct weft_sqe *shared = first_entry(sq);
+	struct weft_sqe sqe = {
+		.flags = READ_ONCE(shared->flags),
+		.len = READ_ONCE(shared->len),
+		.cookie = READ_ONCE(shared->cookie),
+	};
+	struct weft_vc *vc;
+	bool taken;
+
+	if (sqe_size(sqe.len) != ready || READ_ONCE(shared->op) != WEFT_SQE_RMA || sq->closed)
+		return false;
+	vc = weft_vc_find(cdm, READ_ONCE(shared->vc));
+	if (unlikely(!vc))
+		return false;
+
+	spin_lock(&vc->chan.lock);
+	taken = weft_arq_idle(&vc->chan.arq) && !write_piece(vc, &sqe, shared + 1, false);
+	if (likely(taken)) {
+		step_over(sq, ready);
+		smp_store_release(&cdm->ctl->sq_head, sq->head); /* D, pairs with A */
+		weft_chan_pump(&vc->chan, now);
+	}
+	spin_unlock(&vc->chan.lock);
+	return taken;
+}
+
 /* Returns how many entries it took. The timer comes back for any that it leaves. */
 static __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 {
@@ -398,7 +431,9 @@ static __flatten unsigned int drain(struct weft_cdm *cdm, u64 now)
 
 	if (unlikely(!ready))
 		return 0;
-	return likely(drain_lone(cdm, ready, now)) ? 1 : drain_batch(cdm, ready, now);
+	if (likely(drain_lone(cdm, ready, now) || drain_lone_piece(cdm, ready, now)))
+		return 1;
+	return drain_batch(cdm, ready, now);
 }
 
 /*

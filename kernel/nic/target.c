@@ -215,14 +215,10 @@ static int step(struct weft_vc *vc, struct weft_span *span)
 	return begin(vc) ?: take_payload(vc, span);
 }
 
-/* All the requests of a packet or an aggregate are done under one hold of the lock. */
-noinline __flatten void weft_target_input(struct weft_vc *vc, struct weft_span *span)
+static noinline __flatten void take_requests(struct weft_vc *vc, struct weft_span *span)
 {
 	struct weft_target *t = &vc->wire.rma->target;
 
-	if (t->stall == WEFT_STALL_WAITING)
-		return;
-	weft_space_enter(&vc->cdm->mrs->space);
 	while (span->len) {
 		struct weft_span before = *span;
 		u32 have = t->have, done = t->done;
@@ -234,6 +230,55 @@ noinline __flatten void weft_target_input(struct weft_vc *vc, struct weft_span *
 			break;
 		}
 	}
+}
+
+/*
+ * A short cut for a put or a get that is alone in its packet, and within a page. Returns false if
+ * it did nothing. See drain_lone_piece() for what it gains.
+ */
+static bool take_lone(struct weft_vc *vc, const struct weft_request *request, u32 size)
+{
+	struct weft_cursor cursor __uninitialized;
+	struct weft_response *response;
+	struct weft_rma rma = {};
+	u32 len, results;
+	void *at;
+
+	weft_request_read(request, &rma);
+	len = rma.len;
+	results = rma.op == WEFT_RMA_GET ? len : 0;
+	if (rma.op > WEFT_RMA_GET || (rma.flags & WEFT_RMA_NOTIFY) || weft_rma_check(&rma) ||
+	    !len || len > WEFT_SQE_RMA_MAX || size != sizeof(*request) + len - results ||
+	    !listening(vc) || must_wait(vc, BACKLOG_MAX) || weft_mr_find(vc->cdm, &rma, &cursor))
+		return false;
+	response = reserve_response(vc, results);
+	at = IS_ERR(response) ? NULL : weft_cursor_map(&cursor, &len);
+	if (!at)
+		return false;
+	if (len == rma.len)
+		memcpy(results ? response + 1 : at, results ? at : request + 1, len);
+	kunmap_local(at);
+	if (len < rma.len)
+		return false;
+	commit_response(vc, response, 0, results);
+	weft_rx_count(vc, &rma, weft_mr_count(vc->cdm, cursor.mr, &rma));
+	return true;
+}
+
+/* All the requests of a packet or an aggregate are done under one hold of the lock. */
+noinline __flatten void weft_target_input(struct weft_vc *vc, struct weft_span *span)
+{
+	struct weft_target *t = &vc->wire.rma->target;
+	const struct weft_request *lone = weft_span_flat(span);
+
+	if (t->stall == WEFT_STALL_WAITING)
+		return;
+	weft_space_enter(&vc->cdm->mrs->space);
+	if (likely(lone && !t->have && !t->landed && !t->stall && span->len >= sizeof(*lone) &&
+		   take_lone(vc, lone, span->len)))
+		span->len = 0;
+	else
+		take_requests(vc, span);
 	weft_space_leave(&vc->cdm->mrs->space);
 }
 

@@ -35,6 +35,17 @@ static inline void weft_span_read(struct weft_span *span, void *to, u32 len)
 	}
 }
 
+/* Where the span's bytes lie, if they are all in one place, as those of a small packet are */
+static inline const void *weft_span_flat(const struct weft_span *span)
+{
+	const struct weft_view *view = &span->view;
+
+	if (span->len > span->segment || span->offset < view->start ||
+	    span->offset + span->len > view->end)
+		return NULL;
+	return view->bytes + (span->offset - view->start);
+}
+
 /* Adds to a fixed-size record that has *have bytes. Returns whether it is whole. */
 static inline bool weft_span_gather(struct weft_span *span, void *record, u32 size, u32 *have)
 {

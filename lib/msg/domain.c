@@ -16,6 +16,7 @@ static void destroy(struct weft_domain *domain)
 	wl_paths_close(&domain->paths);
 	pthread_mutex_destroy(&domain->lock.mutex);
 	wl_hash_clear(&domain->eps);
+	free(domain->tickets.spare);
 	free(domain->tickets.table);
 	free(domain);
 }

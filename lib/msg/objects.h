@@ -74,6 +74,7 @@ struct tickets {
 	struct ticket *table;
 	uint32_t slots;
 	uint32_t first_free;	/* @slots if there is none */
+	struct op *spare;	/* one that has ended, or NULL */
 };
 
 /* credit.c: the memory of unexpected messages */
@@ -304,6 +305,7 @@ struct op {
 	bool fenced;		/* @mark is set for a fence */
 	bool kept;		/* an inject whose payload is in @extra */
 	bool recalled;		/* a send: cancelled when half written; a receive: undone */
+	bool roomy;		/* it has more than the usual room for @extra */
 	bool stale;		/* a send that has been seen waiting for its receive */
 	struct iovec iov[WEFT_VECTOR_MAX];
 	uint64_t extra[];

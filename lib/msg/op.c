@@ -5,6 +5,7 @@
 #include "msg/op.h"
 
 #define GENERATION_MASK	0x7fffffffU	/* the top bit of a piece's cookie is the path's */
+#define USUAL_EXTRA	256
 
 struct ticket {
 	struct op *op;
@@ -35,7 +36,11 @@ struct op *wl_op_new(struct weft_ep *ep, const struct weft_op *from, size_t len,
 
 	if (index == domain->tickets.slots && add_tickets(domain))
 		return NULL;
-	op = malloc(sizeof(*op) + extra);
+	op = extra <= USUAL_EXTRA ? domain->tickets.spare : NULL;
+	if (op)
+		domain->tickets.spare = NULL;
+	else
+		op = malloc(sizeof(*op) + max_size(extra, USUAL_EXTRA));
 	if (!op)
 		return NULL;
 
@@ -45,6 +50,7 @@ struct op *wl_op_new(struct weft_ep *ep, const struct weft_op *from, size_t len,
 	domain->tickets.first_free = ticket->next_free;
 
 	memset(op, 0, offsetof(struct op, iov));
+	op->roomy = extra > USUAL_EXTRA;
 	op->ep = ep;
 	op->done = from->done;
 	op->result.context = from->context;
@@ -76,7 +82,10 @@ void wl_op_free(struct op *op)
 	domain->tickets.table[index].op = NULL;
 	domain->tickets.table[index].next_free = domain->tickets.first_free;
 	domain->tickets.first_free = index;
-	free(op);
+	if (op->roomy || domain->tickets.spare)
+		free(op);
+	else
+		domain->tickets.spare = op;
 }
 
 void wl_op_free_outgoing(struct op *op)

@@ -175,10 +175,12 @@ int wl_paths_await(struct paths *paths)
 static int piece_by_module(struct vc *vc, struct weft_rma *piece, const struct window *window,
 			   uint32_t flags)
 {
-	int err = vc->via == WEFT_VIA_LOCAL || window || (piece->flags & WEFT_RMA_BULK) ?
-		  wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece) :
-		  wl_wire_piece(vc, piece, flags);
+	int err;
 
+	if (vc->via != WEFT_VIA_LOCAL && !window && !(piece->flags & WEFT_RMA_BULK) &&
+	    wl_wire_queue_piece(vc, piece, flags))
+		return 0;
+	err = wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece);
 	if (!window)
 		return wl_shortage(&vc->paths->device, err) ? -EAGAIN : err;
 	/* The module cannot reach every buffer that the process can. */
@@ -211,6 +213,20 @@ int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *wi
 	vc->pieces += !vc->path->immediate;
 	paths->pieces += !vc->path->immediate;
 	return 0;
+}
+
+bool wl_path_piece_at_once(struct vc *vc, struct weft_rma *piece, uint32_t flags)
+{
+	if (vc->state != VC_OPEN || vc->via != WEFT_VIA_WIRE || vc->verbs || vc->setting_up ||
+	    vc->pieces == VC_PIECES_MAX)
+		return false;
+	piece->vc = vc->handle;
+	if (!wl_wire_queue_piece(vc, piece, flags))
+		return false;
+	vc->paths->worked = true;
+	vc->pieces++;
+	vc->paths->pieces++;
+	return true;
 }
 
 void wl_transfer_end(struct transfer *transfer)

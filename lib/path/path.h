@@ -91,6 +91,8 @@ static inline bool wl_path_moves(const struct vc *vc, size_t len)
  */
 int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window,
 		  struct transfer *transfer, uint32_t flags);
+/* Starts a small put or get on a region, if that takes no more than a place in a queue. */
+bool wl_path_piece_at_once(struct vc *vc, struct weft_rma *piece, uint32_t flags);
 /* For when no piece of @transfer is in flight any more */
 void wl_transfer_end(struct transfer *transfer);
 /* Whether a put moves a few KiB more cheaply than a write does */

@@ -180,8 +180,8 @@ static uint32_t source_len(const struct weft_rma *piece)
 
 _Static_assert(VC_PIECES_MAX * WEFT_SQE_RMA_MAX <= WEFT_RMA_WINDOW, "queued pieces always fit");
 
-/* A call can refuse one VC's piece. In the queue it would hold up every VC's. */
-int wl_wire_piece(struct vc *vc, struct weft_rma *piece, uint32_t flags)
+/* False: it needs a call, which can refuse one VC's piece. In the queue it would hold up every VC's. */
+bool wl_wire_queue_piece(struct vc *vc, const struct weft_rma *piece, uint32_t flags)
 {
 	uint32_t source = source_len(piece);
 	uint32_t compare = piece->atomic >= WEFT_ATOMIC_CSWAP ? source : 0;
@@ -196,7 +196,7 @@ int wl_wire_piece(struct vc *vc, struct weft_rma *piece, uint32_t flags)
 
 	if (piece->len > WEFT_SQE_RMA_MAX || vc->paths->pieces >= PIECES_MAX ||
 	    sq_is_tight(device) || !finds_room(device, entry.len))
-		return wl_ioctl(device, WEFT_IOC_RMA, piece);
+		return false;
 
 	memcpy(to, piece, sizeof(*piece));
 	if (source)
@@ -205,7 +205,7 @@ int wl_wire_piece(struct vc *vc, struct weft_rma *piece, uint32_t flags)
 		memcpy(to + sizeof(*piece) + source, wl_pointer(piece->compare), compare);
 	sq_submit(device, entry);
 	ring(vc, flags);
-	return 0;
+	return true;
 }
 
 /* With SIGNALS_MAX outstanding, the first answer gives the VC a turn in which to ask again. */

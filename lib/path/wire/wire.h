@@ -18,8 +18,8 @@ int wl_wire_write(struct vc *vc, const struct iovec *iov, unsigned int count, si
 		  uint32_t flags);
 bool wl_wire_write_lazily(struct vc *vc, const struct frame *head);
 void wl_wire_hasten(struct vc *vc);
-/* Gives the module a piece on a region. The result is as for WEFT_IOC_RMA. */
-int wl_wire_piece(struct vc *vc, struct weft_rma *piece, uint32_t flags);
+/* Puts a piece on a region in the send queue, or returns false. */
+bool wl_wire_queue_piece(struct vc *vc, const struct weft_rma *piece, uint32_t flags);
 
 /* Does a kick that was put off: at the end of a poll if it is due, or else @now. */
 void wl_wire_flush(struct paths *paths, bool now);
