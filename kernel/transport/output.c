@@ -246,7 +246,7 @@ static noinline void await_answer(struct weft_chan *chan, u64 now)
 		return;
 	due = weft_sooner(due, now + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
 	if (chan->timer.due && chan->timer.due < now + WEFT_ACK_SLACK &&
-	    due > now + WEFT_ACK_DELAY && !chan->unsettled)
+	    due > now + WEFT_ACK_DELAY && !chan->unsettled && !chan->resettle)
 		chan->timer.due = 0;
 	weft_timer_arm(&chan->timer, due);
 }

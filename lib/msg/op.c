@@ -7,6 +7,13 @@
 #define GENERATION_MASK	0x7fffffffU	/* the top bit of a piece's cookie is the path's */
 #define USUAL_EXTRA	256
 
+/* A spare operation would hide a use after free from the sanitizer. */
+#ifdef __SANITIZE_ADDRESS__
+#define KEEPS_SPARE	false
+#else
+#define KEEPS_SPARE	true
+#endif
+
 struct ticket {
 	struct op *op;
 	uint32_t generation;
@@ -82,7 +89,7 @@ void wl_op_free(struct op *op)
 	domain->tickets.table[index].op = NULL;
 	domain->tickets.table[index].next_free = domain->tickets.first_free;
 	domain->tickets.first_free = index;
-	if (op->roomy || domain->tickets.spare)
+	if (op->roomy || domain->tickets.spare || !KEEPS_SPARE)
 		free(op);
 	else
 		domain->tickets.spare = op;

@@ -105,7 +105,7 @@ static void cut_piece(struct op *op, struct weft_rma *piece)
 	}
 }
 
-/* Moves keep their order only among puts. So a piece waits while another kind is in flight. */
+/* Moves keep their order only among puts. So a piece waits for any that it could overtake. */
 static int start_piece(struct op *op)
 {
 	uint8_t moves = rma_of(op)->bulk ? rma_of(op)->op : 0;
@@ -114,7 +114,8 @@ static int start_piece(struct op *op)
 	struct weft_rma piece;
 	int err;
 
-	if (unlikely(conn->rma_moves != moves) && conn->rma_pieces)
+	if (unlikely(conn->rma_moves != moves ? conn->rma_pieces :
+		     moves == WEFT_RMA_GET && conn->rma_pieces != op->pieces))
 		return WAIT_EVENT;
 	conn->rma_moves = moves;
 	cut_piece(op, &piece);

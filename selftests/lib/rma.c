@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Puts and gets, on each path. */
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <sys/syscall.h>
+
 #include "support/rdma.h"
 #include "support/remote.h"
 #include "support/scatter.h"
@@ -288,6 +292,42 @@ TEST_F_TIMEOUT(ordered, overlapping_puts_and_gets_take_effect_in_the_order_given
 	}
 	region_close(&region);
 	free(model);
+}
+
+PAIR_FIXTURE(moves);
+ON_WIRE(moves);
+
+TEST_F(moves, a_large_get_does_not_overtake_one_that_waits_for_a_page)
+{
+	struct region late = region_open(&self->b, MIB, REMOTE_RW);
+	int faults = must(syscall(SYS_userfaultfd, O_NONBLOCK));
+	uint8_t *cold = raw_pages(MIB, false), *in = blank(2 * MIB);
+	struct uffdio_register range = {
+		.range = { (uintptr_t)cold, MIB }, .mode = UFFDIO_REGISTER_MODE_MISSING,
+	};
+	struct uffd_msg fault;
+	struct weft_mr *mr;
+	uint64_t key;
+
+	ASSERT_EQ(0, raw_ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	ASSERT_EQ(0, raw_ioctl(faults, UFFDIO_REGISTER, &range));
+	ASSERT_EQ(0, register_stable(&self->b, cold, MIB, REMOTE_RW, &mr));
+	ASSERT_EQ(0, weft_mr_get_key(mr, &key));
+	ASSERT_EQ(0, outcome(&self->a, weft_get(self->a.peer, in, MIB, 0, late.key, NULL)));
+
+	ASSERT_EQ(0, weft_get(self->a.peer, in, MIB, 0, key, NULL));
+	ASSERT_EQ(0, weft_get(self->a.peer, in + MIB, MIB, 0, late.key, NULL));
+	ASSERT_TRUE(raw_eventually(read(faults, &fault, sizeof(fault)) > 0));
+	/* Time for the second to go wrong */
+	test_sleep_ms(test_ms(50));
+	test_fill(late.bytes, MIB, 1);
+	close(faults);
+	ASSERT_EQ(0, next(&self->a).status ?: next(&self->a).status);
+	EXPECT_TRUE(test_matches(in + MIB, MIB, 1));
+
+	ASSERT_EQ(0, weft_mr_close(mr));
+	region_close(&late);
+	free(in);
 }
 
 int main(int argc, char **argv)
