@@ -227,7 +227,7 @@ int wl_put_now(struct weft_peer *peer, const struct weft_op *from, const struct 
 
 /*
  * A short put or get of one buffer, with nothing before it, needs no turn. Without this short cut,
- * the spare operation and the module's two for lone pieces, a 64 B put takes 12% longer.
+ * the spare operation and the module's own for lone pieces, a 64 B put takes 12% longer.
  */
 static int start_transfer(struct op *op)
 {
