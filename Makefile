@@ -69,7 +69,7 @@ check:
 
 check-clients:
 	@selftests/run clients/netpipe clients/openmpi clients/openmpi-loss \
-		clients/openmpi-networks two-guests
+		clients/openmpi-networks clients/demo two-guests
 
 check-debug:
 	@selftests/run --kernel debug

@@ -5,9 +5,9 @@
 
 . "$(dirname "$0")/../support/support.sh"
 
-ok=' +ok: weft sent [1-9]' figures='( +[0-9]+\.[0-9]){4}'
-check "the demo runs fi_pingpong and Open MPI over weft, and shows weft beside TCP" \
-	expect 0 "64 B$ok.*256 KiB$ok.*NetPIPE\), 64 B$ok.*64 B$figures.*1 MiB$figures" \
+ok=' +ok: weft sent [1-9]'
+check "the demo runs fi_pingpong and Open MPI over weft" \
+	expect 0 "64 B$ok.*256 KiB$ok.*NetPIPE\), 64 B$ok" \
 	"$(dirname "$0")/../../tools/vm/demo"
 
 on node2 weft-perf &
