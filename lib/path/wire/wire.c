@@ -180,7 +180,7 @@ static uint32_t source_len(const struct weft_rma *piece)
 
 _Static_assert(VC_PIECES_MAX * WEFT_SQE_RMA_MAX <= WEFT_RMA_WINDOW, "queued pieces always fit");
 
-/* False: it needs a call, which can refuse one VC's piece. In the queue it would hold up every VC's. */
+/* False: it needs a call, which can refuse one VC's piece. The queue would hold up all. */
 bool wl_wire_queue_piece(struct vc *vc, const struct weft_rma *piece, uint32_t flags)
 {
 	uint32_t source = source_len(piece);
