@@ -410,7 +410,7 @@ static bool has_doomed(struct weft_link *link)
 	return found;
 }
 
-/* After this, TCP sends nothing more from pages that were recalled. */
+/* Waits, for at most @timeout, until TCP sends nothing more from pages that were recalled. */
 void weft_bulk_await_resets(struct weft_link *link, unsigned long timeout)
 {
 	wait_var_event_timeout(&link->conns, !has_doomed(link), timeout);
