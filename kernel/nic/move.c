@@ -40,7 +40,7 @@ struct weft_move *weft_move_create(struct weft_vc *vc, const struct weft_rma *rm
 	return move;
 }
 
-void weft_move_free(struct weft_vc *vc, struct weft_move *move)
+static void free_move(struct weft_vc *vc, struct weft_move *move)
 {
 	list_del(&move->list);
 	weft_moves_of(vc)->count[move->own]--;
@@ -213,7 +213,7 @@ static void run(struct weft_vc *vc, bool overdue)
 		if (move->own && move->over && !move->reported)
 			report(vc, move, first);
 		if (move->over && !move->owed && move->reported == move->own) {
-			weft_move_free(vc, move);
+			free_move(vc, move);
 			continue;
 		}
 		if (move->owed && !moves->blocked)
@@ -278,7 +278,7 @@ noinline void weft_moves_fail(struct weft_vc *vc, int error)
 	list_for_each_entry_safe(move, next, &weft_moves_of(vc)->all, list) {
 		if (move->own && !move->reported)
 			weft_cq_complete(vc->cdm, vc->handle, move->rma.cookie, error);
-		weft_move_free(vc, move);
+		free_move(vc, move);
 	}
 	weft_bulk_retire(&weft_moves_of(vc)->shipper);
 	weft_moves_returned(weft_moves_of(vc));

@@ -96,7 +96,6 @@ void weft_moves_disown(struct weft_vc *vc);
 void weft_moves_fail(struct weft_vc *vc, int error);
 void weft_moves_review(struct weft_vc *vc, bool lost);
 struct weft_move *weft_move_create(struct weft_vc *vc, const struct weft_rma *rma, bool own);
-void weft_move_free(struct weft_vc *vc, struct weft_move *move);
 struct weft_move *weft_move_find(struct weft_vc *vc, u64 tag);
 struct weft_move *weft_move_ahead(struct weft_vc *vc, struct weft_move *move);
 void weft_move_stop(struct weft_move *move, int status);
