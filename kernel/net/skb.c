@@ -62,40 +62,48 @@ struct sk_buff *weft_skb_alloc(u32 linear, u32 paged)
 	return skb;
 }
 
-/* @part begins at byte @start of the packet. Returns whether the search is over. */
-static bool view_part(struct weft_view *view, const struct sk_buff *part, u32 *start, u32 offset)
+/* Brings the next run of bytes into view. Returns false if only skb_copy_bits() can read it. */
+static bool view_next(struct weft_view *view)
 {
-	const struct skb_shared_info *info = skb_shinfo(part);
-	u32 len = skb_headlen(part);
-	const void *bytes = part->data;
-	unsigned int i;
+	const struct skb_shared_info *info = skb_shinfo(view->part ?: view->skb);
 
-	for (i = 0; offset - *start >= len; i++) {
-		*start += len;
-		if (i == info->nr_frags)
-			return false;
-		len = skb_frag_size(&info->frags[i]);
-		bytes = skb_frag_address(&info->frags[i]);
+	view->start = view->end;
+	if (view->frag < info->nr_frags) {
+		const skb_frag_t *frag = &info->frags[view->frag++];
+
+		view->bytes = skb_frag_address(frag);
+		view->end += skb_frag_size(frag);
+		return view->bytes && !IS_ENABLED(CONFIG_HIGHMEM);
 	}
-	view->bytes = bytes;
-	view->start = *start;
-	view->end = *start + len;
+	view->part = view->part ? view->part->next : info->frag_list;
+	if (!view->part || skb_has_frag_list(view->part))
+		return false;
+	view->frag = 0;
+	view->bytes = view->part->data;
+	view->end += skb_headlen(view->part);
 	return true;
 }
 
-/* Copies bytes that are out of view, and then brings what follows them into it. */
+/* Copies bytes that are out of view, and leaves the last of them in it. */
 noinline void weft_view_fetch(struct weft_view *view, u32 offset, void *to, u32 len)
 {
-	const struct sk_buff *part;
-	u32 start = 0;
+	if (offset < view->start)
+		*view = weft_view_of(view->skb);
+	while (len) {
+		u32 n;
 
-	if (skb_copy_bits(view->skb, offset, to, len)) {
-		memset(to, 0, len);
-		return;
+		while (offset >= view->end)
+			if (unlikely(!view_next(view)))
+				goto search;
+		n = min(len, view->end - offset);
+		memcpy(to, view->bytes + (offset - view->start), n);
+		offset += n;
+		to += n;
+		len -= n;
 	}
-	if (IS_ENABLED(CONFIG_HIGHMEM) || view_part(view, view->skb, &start, offset + len))
-		return;
-	skb_walk_frags(view->skb, part)
-		if (view_part(view, part, &start, offset + len) || skb_has_frag_list(part))
-			return;
+	return;
+search:
+	*view = weft_view_of(view->skb);
+	if (skb_copy_bits(view->skb, offset, to, len))
+		memset(to, 0, len);
 }

@@ -7,12 +7,14 @@
 #define WEFT_LINEAR_MAX	2048U	/* larger packets are made of pages */
 #define WEFT_TAILROOM	8U	/* that a linear packet has, for a trailer */
 
-/* A packet, and its bytes from @start to @end. Reading within those needs no search. */
+/* A packet, and its bytes from @start to @end. Reading those, or on from them, needs no search. */
 struct weft_view {
 	const struct sk_buff *skb;
 	const u8 *bytes;
 	u32 start;
 	u32 end;
+	const struct sk_buff *part;	/* in which they lie, if that is in the list of @skb */
+	u32 frag;			/* the next to come into view */
 };
 
 void weft_skb_prepare(void);
