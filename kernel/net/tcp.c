@@ -10,13 +10,14 @@
 #include <net/ipv6.h>
 #include <net/tcp.h>
 
-#include "../base/compat.h"
+#include "../base/timer.h"
 #include "tcp.h"
 
 #define BACKLOG		128
 #define BUFFER		SZ_32M	/* each way; half of it fills 200 Gb/s at a round trip of 0.6 ms */
 #define UNSENT_MIN	SZ_128K
 #define UNSENT_MAX	SZ_4M
+#define QUEUE_US	5000
 
 union address {
 	struct sockaddr_in v4;
@@ -237,21 +238,51 @@ int weft_tcp_read(struct weft_tcp *tcp, void *bytes, u32 len)
 					    MSG_DONTWAIT));
 }
 
+/* What the socket has delivered of late in two short round trips and QUEUE_US, and a little more */
+static u32 delay_window(struct weft_tcp *tcp, u32 acked)
+{
+	u32 period = 2 * min_t(u32, tcp_min_rtt(tcp_sk(tcp->sock->sk)), USEC_PER_SEC) + QUEUE_US;
+	u64 now = weft_now(), elapsed = now - tcp->rate.since;
+	u32 bytes = acked - tcp->rate.acked;
+
+	if (elapsed >= period) {
+		tcp->rate.bytes = tcp->rate.since ? div64_u64((u64)bytes * period, elapsed) : 0;
+		tcp->rate.acked = acked;
+		tcp->rate.since = now;
+		bytes = 0;
+	}
+	return UNSENT_MIN + min_t(u32, max(bytes, tcp->rate.bytes), BUFFER);
+}
+
+static u32 room(struct weft_tcp *tcp, bool striped)
+{
+	const struct tcp_sock *tp = tcp_sk(tcp->sock->sk);
+	u32 acked = READ_ONCE(tp->snd_una), unacked = READ_ONCE(tp->write_seq) - acked;
+	u32 window = striped ? delay_window(tcp, acked) : U32_MAX;
+
+	if (!sk_stream_is_writeable(tcp->sock->sk) || unacked >= window)
+		return 0;
+	return min(tp->notsent_lowat, window - unacked);
+}
+
 /*
- * A socket is given only what it will send in about a millisecond. So the rest can still go to
- * a faster one, and jobs take turns. If there is no room, ready() is called when there is.
+ * A socket is given only what it will send in about a millisecond, so that jobs take turns. If data
+ * is @striped over several, nor may it fill a queue with what another could have sent sooner.
+ * Returns the bytes to give it, or else 0, and then ready() is called when that may have changed.
  */
-bool weft_tcp_has_room(struct weft_tcp *tcp)
+u32 weft_tcp_room(struct weft_tcp *tcp, bool striped)
 {
 	struct sock *sk = tcp->sock->sk;
 	unsigned long rate = READ_ONCE(sk->sk_pacing_rate) / MSEC_PER_SEC;
+	u32 bytes;
 
 	WRITE_ONCE(tcp_sk(sk)->notsent_lowat, clamp_t(unsigned long, rate, UNSENT_MIN, UNSENT_MAX));
-	if (sk_stream_is_writeable(sk))
-		return true;
+	bytes = room(tcp, striped);
+	if (bytes)
+		return bytes;
 	set_bit(SOCK_NOSPACE, &tcp->sock->flags);
 	smp_mb__after_atomic(); /* pairs with tcp_check_space() */
-	return sk_stream_is_writeable(sk);
+	return room(tcp, striped);
 }
 
 /* The socket takes references of its own to the pages. After @more, splice or push again. */

@@ -17,6 +17,11 @@ struct weft_tcp {
 		void (*write_space)(struct sock *sk);
 		void (*state_change)(struct sock *sk);
 	} stock;
+	struct {
+		u64 since;	/* the start of this period, or 0 */
+		u32 acked;	/* the sequence number then */
+		u32 bytes;	/* that the period before it delivered */
+	} rate;
 };
 
 enum weft_tcp_state {
@@ -45,7 +50,7 @@ struct weft_tcp_progress weft_tcp_progress(const struct weft_tcp *tcp);
 
 int weft_tcp_write(struct weft_tcp *tcp, void *bytes, u32 len);
 int weft_tcp_read(struct weft_tcp *tcp, void *bytes, u32 len);
-bool weft_tcp_has_room(struct weft_tcp *tcp);
+u32 weft_tcp_room(struct weft_tcp *tcp, bool striped);
 int weft_tcp_splice(struct weft_tcp *tcp, const struct bio_vec *vec, unsigned int count, u32 len,
 		    bool more);
 void weft_tcp_push(struct weft_tcp *tcp);

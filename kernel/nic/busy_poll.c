@@ -17,10 +17,21 @@ static bool may_stay(u64 start, u64 now, bool busy)
 	       now < start + WEFT_POLL_MAX_US;
 }
 
+/*
+ * Whether the caller has kept its CPU since its last poll, after which it offered to give way. The
+ * scheduler goes on counting a task that has gone to sleep, such as the worker, for milliseconds.
+ * To believe it would make a message of 384 KiB take 6% longer.
+ */
+static bool is_uncontested(struct weft_cdm *cdm)
+{
+	return xchg(&cdm->mrs->switches, current->nivcsw) == current->nivcsw;
+}
+
 /* These two return the bytes that have moved. */
 static u32 serve_frames(struct weft_cdm *cdm, struct weft_vc *vc)
 {
 	u64 start = weft_now(), now = start, worked = start;
+	bool alone = is_uncontested(cdm);
 	u32 total = 0, moved;
 
 	/* The task that wants the CPU is often the worker, which was woken for this very work. */
@@ -30,7 +41,7 @@ static u32 serve_frames(struct weft_cdm *cdm, struct weft_vc *vc)
 		now = weft_now();
 		worked = moved ? now : worked;
 		if (weft_rx_poll(cdm) || now >= worked + WEFT_POLL_US ||
-		    !may_stay(start, now, moved))
+		    !may_stay(start, now, moved || alone))
 			break;
 		cpu_relax();
 	}

@@ -9,6 +9,8 @@
 #include "move_notes.h"
 #include "rma.h"
 
+#define DAWDLE_US	10000
+
 /* @moves is zeroed. */
 void weft_moves_init(struct weft_vc *vc, struct weft_moves *moves)
 {
@@ -79,18 +81,11 @@ void weft_move_stop(struct weft_move *move, int status)
 	move->owed = move->owed & BIT(WEFT_NOTE_OPEN) ? 0 : BIT(WEFT_NOTE_END);
 }
 
-/* Has the VC's timer resume the moves. */
-static void come_back(struct weft_vc *vc, u32 delay)
-{
-	vc->chan.resettle = true;
-	weft_timer_arm(&vc->chan.timer, weft_now() + delay);
-}
-
 /* There is no memory for something that is due. */
 void weft_moves_starve(struct weft_vc *vc)
 {
 	weft_moves_of(vc)->blocked = true;
-	come_back(vc, WEFT_MEMORY_DELAY);
+	weft_chan_settle_by(&vc->chan, weft_now() + WEFT_MEMORY_DELAY);
 }
 
 /* Faults. This end's moves and the peer's each have one at a time. */
@@ -125,13 +120,15 @@ static void await_pages(struct weft_vc *vc, struct weft_move *move)
 
 static bool must_follow(const struct weft_move *move, const struct weft_move *other)
 {
-	if (other->own != move->own || other->source || other->over)
+	if (other->own != move->own || other->source != move->source || other->over)
 		return false;
+	if (move->source)
+		return move->rma.data && other->rma.data && move->rma.data != other->rma.data;
 	return !move->own ||
 	       (move->at < other->at + other->rma.len && other->at < move->at + move->rma.len);
 }
 
-/* The nearest earlier sink that has to be complete before a byte of @move lands, or NULL */
+/* The nearest earlier move that has to be over before this end touches a byte of @move, or NULL */
 struct weft_move *weft_move_ahead(struct weft_vc *vc, struct weft_move *move)
 {
 	struct weft_move *other = move;
@@ -164,7 +161,7 @@ static void report(struct weft_vc *vc, struct weft_move *move, bool first)
 
 /*
  * A window's owner hears from the reader's library, so the END of a plain get can wait for the next
- * note, and share its packet.
+ * note, and share its packet. Without that a message of 256 KiB takes 12% longer.
  */
 static bool may_dawdle(const struct weft_move *move)
 {
@@ -198,13 +195,13 @@ static void run(struct weft_vc *vc, bool overdue)
 	if (weft_vc_usable(vc))
 		return;
 	moves->blocked = false;
-	ship(vc);
-	list_for_each_entry(move, &moves->all, list) {
+	list_for_each_entry(move, &moves->all, list)
 		if (move->held && !weft_move_ahead(vc, move))
 			weft_move_release(vc, move);
+	ship(vc);
+	list_for_each_entry(move, &moves->all, list)
 		if (move->miss.len)
 			await_pages(vc, move);
-	}
 
 	telling = overdue || has_urgent_note(moves);
 	list_for_each_entry_safe(move, next, &moves->all, list) {
@@ -217,7 +214,7 @@ static void run(struct weft_vc *vc, bool overdue)
 			continue;
 		}
 		if (move->owed && !moves->blocked)
-			come_back(vc, WEFT_ACK_DELAY + WEFT_ACK_SLACK);
+			weft_chan_settle_by(&vc->chan, weft_now() + DAWDLE_US);
 		first &= move->reported == move->own;
 		sources |= move->source;
 	}
@@ -281,5 +278,6 @@ noinline void weft_moves_fail(struct weft_vc *vc, int error)
 		free_move(vc, move);
 	}
 	weft_bulk_retire(&weft_moves_of(vc)->shipper);
+	weft_bulk_forget(&vc->chan);
 	weft_moves_returned(weft_moves_of(vc));
 }

@@ -12,7 +12,8 @@
  *	END, if it cannot go on	->
  *					<-	END
  *
- * The source's pages are on loan until that last END, after which no frame lands.
+ * No frame lands after that last END. A region's pages are on loan until then, and its close waits
+ * for that. A window's owner learns from the reader's library instead.
  */
 #ifndef _WEFT_MOVE_H
 #define _WEFT_MOVE_H
@@ -38,7 +39,7 @@ struct weft_move {
 	u8 owed;		/* a bit for each type of note */
 	bool own;		/* this end opened it */
 	bool source;
-	bool held;		/* a sink that takes no frames until those ahead of it are over */
+	bool held;		/* it takes or sends no frames until those ahead of it are over */
 	bool lent;		/* a frame has gone by the bulk path, and may be on its way */
 	bool over;
 	bool reported;		/* one of this end's own has given up its slot in the CQ */
@@ -76,7 +77,7 @@ static inline struct weft_move *weft_moves_next_source(struct weft_moves *moves)
 	struct weft_move *move;
 
 	list_for_each_entry(move, &moves->all, list)
-		if (move->source && move->frames && !move->miss.len)
+		if (move->source && move->frames && !move->held && !move->miss.len)
 			return move;
 	return NULL;
 }

@@ -44,7 +44,7 @@ static void missed(struct weft_move *move, const struct weft_cursor *cursor)
 /* Gives @load the pages of the move's next frame, or else nothing. */
 static bool lend(struct weft_vc *vc, struct weft_move *move, struct weft_load *load)
 {
-	u32 frame = __ffs(move->frames), len = load->len, count = load->count;
+	u32 frame = __ffs(move->frames), count = load->count;
 	struct weft_cursor cursor;
 
 	if (!seek(vc, move, frame * WEFT_FRAME_MAX, frame_len(move, frame), &cursor))
@@ -54,13 +54,12 @@ static bool lend(struct weft_vc *vc, struct weft_move *move, struct weft_load *l
 		struct page *page = weft_cursor_page(&cursor, &offset, &n);
 
 		if (!page) {
-			while (load->count > count)
-				put_page(load->vec[--load->count].bv_page);
-			load->len = len;
+			weft_load_trim(load, count);
 			missed(move, &cursor);
 			return false;
 		}
-		weft_load_add(load, page, offset, n);
+		if (load->count == count || !weft_load_extend(load, page, offset, n))
+			weft_load_add(load, page, offset, n);
 		weft_cursor_advance(&cursor, n);
 	}
 	load->tag = weft_move_tag(move, frame);
@@ -140,13 +139,13 @@ void weft_moves_ship_by_lane(struct weft_vc *vc)
 
 /* Sinks */
 
-/* Has a sink want its frames, as soon as it has pages for them. */
+/* Lets a move go ahead. A sink wants its frames as soon as it has pages for them. */
 void weft_move_release(struct weft_vc *vc, struct weft_move *move)
 {
 	struct weft_cursor cursor;
 
 	move->held = false;
-	if (!seek(vc, move, 0, move->rma.len, &cursor))
+	if (move->source || !seek(vc, move, 0, move->rma.len, &cursor))
 		return;
 	while (cursor.left) {
 		u32 n = cursor.left, offset;
@@ -171,7 +170,7 @@ static struct weft_move *sink_for(struct weft_vc *vc, u64 tag)
 }
 
 /* As land() of struct weft_bulk_ops */
-void weft_move_land(struct weft_vc *vc, u64 tag, u32 len, u32 at, struct weft_span *span)
+__flatten void weft_move_land(struct weft_vc *vc, u64 tag, u32 len, u32 at, struct weft_span *span)
 {
 	struct weft_move *move = sink_for(vc, tag);
 	u32 frame = tag & WEFT_TAG_FRAME, *landed;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * The notes by which the two ends of a move speak. Both use their response lane, which never
- * waits for a peer's fault or for room in a ring.
+ * The notes by which the two ends of a move speak. Both use their response lane, which waits
+ * neither for room in a ring nor for any fault but one on the results of this end's own pieces.
  */
 #include "../transport/control.h"
 #include "../transport/output.h"
@@ -88,7 +88,9 @@ static int take_open(struct weft_vc *vc, const struct weft_note *note)
 	} else {
 		move->mr = weft_mr_get(cursor.mr);
 		move->at = cursor.at;
-		if (!move->source)
+		if (move->source)
+			move->held = weft_move_ahead(vc, move);
+		else
 			start_sink(vc, move);
 	}
 	return 0;

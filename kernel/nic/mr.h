@@ -18,6 +18,7 @@ struct weft_mrs {
 	struct workqueue_struct *faults;	/* these two are for fault.c */
 	struct workqueue_struct *result_faults;
 	int cpu;		/* where the process last registered memory, or opened a move */
+	unsigned long switches;	/* how often it had been preempted, at its last busy poll */
 };
 
 /* A byte of a region or, with no @mr, of the address space. Valid until the space is left. */

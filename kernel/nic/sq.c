@@ -392,8 +392,8 @@ static bool drain_lone(struct weft_cdm *cdm, u32 ready, u64 now)
 }
 
 /*
- * The same for a one-sided operation. Without this, the transport's send_tail(), the target's
- * take_lone() and the library's start_transfer(), a 64 B put takes 12% longer.
+ * The same for a one-sided operation. Without this, the target's take_lone() and the library's
+ * start_transfer(), a 64 B put takes 10% longer.
  */
 static noinline __flatten bool drain_lone_piece(struct weft_cdm *cdm, u32 ready, u64 now)
 {

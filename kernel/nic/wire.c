@@ -473,9 +473,11 @@ static void wire_settle(struct weft_chan *chan)
 	settle(vc);
 	spin_unlock(&chan->transport->lock);
 	weft_sq_collect(vc);
+	if (!weft_rma_state(vc))
+		return;
 
 	spin_lock(&chan->lock);
-	if (vc->wire.rma && !list_empty(&weft_moves_of(vc)->all))
+	if (!list_empty(&weft_moves_of(vc)->all))
 		weft_moves_resume(vc);
 	spin_unlock(&chan->lock);
 }

@@ -276,11 +276,21 @@ void weft_bulk_prepare(struct weft_chan *chan, int cpu)
 	spin_lock(&chan->link->lock);
 	WRITE_ONCE(conns->cpu, cpu);
 	if (!is_user(chan)) {
-		WRITE_ONCE(conns->shared, conns->count ? weft_now() + SHARED_US : 0);
+		if (conns->user[0] && conns->count)
+			WRITE_ONCE(conns->shared, weft_now() + SHARED_US);
 		WRITE_ONCE(conns->user[0], chan->payer.account);
 		WRITE_ONCE(conns->user[1], chan->payer.memcg);
 	}
 	dial_missing(chan);
+	spin_unlock(&chan->link->lock);
+}
+
+/* The channel has ended. A job that comes after its own does not share the connections with that. */
+void weft_bulk_forget(struct weft_chan *chan)
+{
+	spin_lock(&chan->link->lock);
+	if (is_user(chan))
+		WRITE_ONCE(chan->link->conns.user[0], NULL);
 	spin_unlock(&chan->link->lock);
 }
 

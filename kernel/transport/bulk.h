@@ -12,21 +12,22 @@
 #include "link.h"
 
 /* A frame's pages, a ragged end for each buffer that it may span, its header and its seal */
-#define WEFT_LOAD_VECS	(WEFT_FRAME_MAX / PAGE_SIZE + 2 * WEFT_IOV_MAX + 2)
+#define WEFT_FRAME_VECS	(WEFT_FRAME_MAX / PAGE_SIZE + 2 * WEFT_IOV_MAX + 2)
+#define WEFT_LOAD_VECS	(3 * WEFT_FRAME_VECS)	/* four usual frames, or more in large folios */
 
-/* What is left to send of a frame. It holds the pages of @vec, from @first to @count. */
+/* What is left to send of a few frames. It holds the pages of @vec, from @first to @count. */
 struct weft_load {
-	u64 tag;
+	u64 tag;		/* of the last */
 	u32 len;
 	u16 first;
 	u16 count;
-	bool more;		/* its channel has another frame */
+	bool more;		/* the last one's channel has another */
 	struct bio_vec vec[WEFT_LOAD_VECS];
 };
 
 /* All are called under the lock of a running channel. */
 struct weft_bulk_ops {
-	/* Gives @load a frame, or returns false. To be asked for another, offer again. */
+	/* Adds a frame to @load, or returns false. To be asked for another, offer again. */
 	bool (*cut)(struct weft_chan *chan, struct weft_load *load);
 	/* An offer's answer no longer holds. With @lost, frames that have left may be lost. */
 	void (*review)(struct weft_chan *chan, bool lost);
@@ -55,8 +56,31 @@ static inline void weft_load_add(struct weft_load *load, struct page *page, u32 
 	load->len += len;
 }
 
+/* Takes back what was added since the load had @count vectors. */
+static inline void weft_load_trim(struct weft_load *load, u16 count)
+{
+	while (load->count > count) {
+		load->len -= load->vec[--load->count].bv_len;
+		put_page(load->vec[load->count].bv_page);
+	}
+}
+
+/* As weft_load_add(), if the bytes follow the load's last in one folio. Returns whether they do. */
+static inline bool weft_load_extend(struct weft_load *load, struct page *page, u32 offset, u32 len)
+{
+	struct bio_vec *last = &load->vec[load->count - 1];
+
+	if (compound_head(page) != compound_head(last->bv_page) ||
+	    page_to_phys(page) + offset != page_to_phys(last->bv_page) + last->bv_offset + last->bv_len)
+		return false;
+	last->bv_len += len;
+	load->len += len;
+	return true;
+}
+
 /* These need the lock of a channel that has started, */
 void weft_bulk_prepare(struct weft_chan *chan, int cpu);
+void weft_bulk_forget(struct weft_chan *chan);
 bool weft_bulk_offer(struct weft_shipper *shipper);
 void weft_bulk_retire(struct weft_shipper *shipper);
 void weft_bulk_recall(struct weft_chan *chan);

@@ -128,8 +128,10 @@ static void tick(struct weft_chan *chan, u64 now)
 	spin_unlock(&link->lock);
 
 	weft_stat_add(chan->transport->stats, WEFT_STAT_TIMEOUTS, timeouts);
-	chan->unsettled |= chan->resettle;
-	chan->resettle = false;
+	if (chan->resettle && now >= chan->resettle) {
+		chan->unsettled = true;
+		chan->resettle = 0;
+	}
 	if (!chan->error && ((chan->expires && now >= chan->expires) ||
 			     weft_arq_stalled(&chan->arq, death, now))) {
 		chan->error = -ETIMEDOUT;
@@ -180,8 +182,7 @@ void weft_chan_init(struct weft_chan *chan, struct weft_transport *t,
 void weft_chan_settle_later(struct weft_chan *chan)
 {
 	spin_lock(&chan->lock);
-	chan->resettle = true;
-	weft_timer_arm(&chan->timer, weft_now() + WEFT_MEMORY_DELAY);
+	weft_chan_settle_by(chan, weft_now() + WEFT_MEMORY_DELAY);
 	spin_unlock(&chan->lock);
 }
 
@@ -243,6 +244,12 @@ void weft_chan_stop(struct weft_chan *chan)
 	for (n = 0; n < WEFT_LANES && chan->arq.lane[n]; n++)
 		list_for_each_entry_safe(piece, next, &weft_chan_pipe(chan, n)->ooo, list)
 			weft_chan_free_ooo(chan, weft_chan_pipe(chan, n), piece);
+}
+
+void weft_chan_settle_by(struct weft_chan *chan, u64 due)
+{
+	chan->resettle = weft_sooner(chan->resettle, due);
+	weft_timer_arm(&chan->timer, due);
 }
 
 /* Has settle() called soon, to end the channel. Works in any context. */

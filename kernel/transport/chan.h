@@ -84,10 +84,10 @@ struct weft_chan {
 	bool running;
 	bool pumping;
 	bool unsettled;
-	bool resettle;		/* it becomes unsettled when its timer fires */
 	struct weft_pipe first;
 	struct weft_payer payer;
 	u64 expires;		/* fails with ETIMEDOUT then, unless 0 */
+	u64 resettle;		/* when it becomes unsettled, or 0 */
 };
 
 static inline struct weft_pipe *weft_chan_pipe(struct weft_chan *chan, unsigned int lane)
@@ -144,6 +144,7 @@ void weft_chan_free_ooo(struct weft_chan *chan, struct weft_pipe *pipe, struct w
 void weft_chan_abandon(struct weft_chan *chan);
 void weft_chan_stop(struct weft_chan *chan);
 void weft_chan_fail(struct weft_chan *chan, int error);
+void weft_chan_settle_by(struct weft_chan *chan, u64 due);
 void weft_chan_settle_later(struct weft_chan *chan);
 void weft_chan_put(struct weft_chan *chan);
 void weft_chan_finish(struct weft_chan *chan, u64 now) __releases(&chan->lock);

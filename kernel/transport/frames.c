@@ -11,7 +11,7 @@
 
 #include "conn.h"
 
-#define BUDGET	SZ_256K		/* each way, for one visit */
+#define BUDGET	SZ_1M		/* each way, for one visit */
 #define HEAD	((u32)sizeof(struct weft_frame))
 #define SEAL	((u32)sizeof(__be64))
 
@@ -31,25 +31,28 @@ void weft_load_drop(struct weft_load *load, u32 len)
 	}
 }
 
-/* Has @chan add a frame to a load that has only its header. */
+/* Has @chan add a frame behind the header @frame, and fills that in. */
 static bool cut(struct weft_conn *conn, struct weft_chan *chan, struct weft_frame *frame)
 {
 	struct weft_load *load = &conn->load;
+	u32 before = load->len;
 	bool cut;
 
 	local_bh_disable();
 	spin_lock(&chan->lock);
 	cut = chan->running && chan->ops->bulk->cut(chan, load);
 	if (cut) {
+		u32 len = load->len - before;
+
 		*frame = (struct weft_frame){
 			.token = cpu_to_be64(chan->peer_token),
 			.tag = cpu_to_be64(load->tag),
-			.len = cpu_to_be32(load->len - HEAD),
+			.len = cpu_to_be32(len),
 		};
 		spin_lock(&conn->link->lock);
-		conn->rail->tx_bytes += load->len - HEAD;
+		conn->rail->tx_bytes += len;
 		spin_unlock(&conn->link->lock);
-		weft_stat_add(conn->transport->stats, WEFT_STAT_BULK_TX_BYTES, load->len - HEAD);
+		weft_stat_add(conn->transport->stats, WEFT_STAT_BULK_TX_BYTES, len);
 	}
 	weft_chan_finish(chan, weft_now());
 	weft_chan_put(chan);
@@ -58,28 +61,47 @@ static bool cut(struct weft_conn *conn, struct weft_chan *chan, struct weft_fram
 }
 
 /* Returns whether there was a frame. Without memory, the watchdog's next visit tries again. */
-static bool reload(struct weft_conn *conn)
+static bool add_frame(struct weft_conn *conn)
 {
+	struct weft_frame *frame = netdev_alloc_frag(HEAD);
 	struct weft_load *load = &conn->load;
-	struct weft_frame *frame;
+	u16 count = load->count;
 	struct weft_chan *chan;
 
-	if (list_empty_careful(&conn->link->conns.turns) || !weft_tcp_has_room(&conn->tcp))
-		return false;
-	frame = netdev_alloc_frag(HEAD);
 	if (!frame)
 		return false;
-
-	while (!load->len && (chan = weft_conns_next_chan(conn))) {
-		load->first = 0;
-		load->count = 0;
-		weft_load_add(load, virt_to_page(frame), offset_in_page(frame), HEAD);
-		if (cut(conn, chan, frame))
-			weft_load_add(load, conn->seal, 0, SEAL);
-		else
-			weft_load_drop(load, load->len);
-	}
+	weft_load_add(load, virt_to_page(frame), offset_in_page(frame), HEAD);
 	skb_free_frag(frame);
+	while ((chan = weft_conns_next_chan(conn))) {
+		if (cut(conn, chan, frame)) {
+			weft_load_add(load, conn->seal, 0, SEAL);
+			return true;
+		}
+	}
+	weft_load_trim(load, count);
+	return false;
+}
+
+static bool has_turns(const struct weft_conn *conn)
+{
+	return !list_empty_careful(&conn->link->conns.turns);
+}
+
+/*
+ * Returns whether there is a load. It has several frames, since each ACK that comes between two
+ * splices sends off the first one's tail as a packet of its own.
+ */
+static bool reload(struct weft_conn *conn)
+{
+	bool striped = READ_ONCE(conn->link->conns.senders) > 1;
+	u32 room = has_turns(conn) ? min_t(u32, weft_tcp_room(&conn->tcp, striped), BUDGET) : 0;
+	struct weft_load *load = &conn->load;
+
+	load->first = 0;
+	load->count = 0;
+	while (load->len < room && load->count + WEFT_FRAME_VECS <= WEFT_LOAD_VECS &&
+	       has_turns(conn) && add_frame(conn))
+		;
 	return load->len;
 }
 

@@ -212,10 +212,15 @@ static void transmit(struct weft_chan *chan, const struct packet *out)
 		back_off(chan->link, &out->rail->cc);
 }
 
+static u64 deadline(const struct weft_chan *chan)
+{
+	return weft_sooner(weft_arq_deadline(&chan->arq), weft_sooner(chan->expires, chan->resettle));
+}
+
 /* In a conversation the answer settles an ACK, long before any timer would. */
 static u64 next_visit(const struct weft_chan *chan)
 {
-	u64 due = weft_sooner(weft_arq_deadline(&chan->arq), chan->expires);
+	u64 due = deadline(chan);
 
 	if (due && due == chan->arq.ack_due && chan->timer.due &&
 	    chan->timer.due <= due + WEFT_ACK_SLACK)
@@ -239,14 +244,14 @@ static bool has_chunks(struct weft_chan *chan)
  */
 static noinline void await_answer(struct weft_chan *chan, u64 now)
 {
-	u64 due = weft_sooner(weft_arq_deadline(&chan->arq), chan->expires);
+	u64 due = deadline(chan);
 
 	/* Even if the answer has come already, the timer has a send buffer to free. */
 	if (!due && !has_chunks(chan))
 		return;
 	due = weft_sooner(due, now + WEFT_ACK_DELAY + WEFT_ACK_SLACK);
 	if (chan->timer.due && chan->timer.due < now + WEFT_ACK_SLACK &&
-	    due > now + WEFT_ACK_DELAY && !chan->unsettled && !chan->resettle)
+	    due > now + WEFT_ACK_DELAY && !chan->unsettled)
 		chan->timer.due = 0;
 	weft_timer_arm(&chan->timer, due);
 }
@@ -351,59 +356,13 @@ bool weft_chan_send_lone(struct weft_chan *chan, const void *bytes, u32 len, u64
 	return true;
 }
 
-/* Under both locks: as next_packet(), for a lone request or response */
-static bool build_tail(struct weft_chan *chan, struct packet *out, u64 now)
-{
-	struct weft_header *header;
-	struct weft_plan plan;
-	struct dst_entry *dst;
-	const void *bytes;
-
-	if (chan->link->rail_count > 1 || !list_empty(&chan->rail->waiters) ||
-	    !weft_arq_plan_tail(&chan->arq, &chan->rail->cc, &plan))
-		return false;
-	bytes = weft_sendbuf_tail(&weft_chan_pipe(chan, plan.lane)->out, plan.len);
-	dst = bytes ? recent_route(chan, plan.len, now) : NULL;
-	out->skb = dst ? weft_skb_alloc(WEFT_HEADER + plan.len, 0) : NULL;
-	if (unlikely(!out->skb))
-		return false;
-
-	header = (struct weft_header *)out->skb->data;
-	memcpy(header + 1, bytes, plan.len);
-	weft_chan_set_busy(chan, true);
-	address(chan, out);
-	count_data(chan, &plan, header, out, now);
-	skb_dst_set_noref(out->skb, dst);
-	trace_weft_transmit(chan, plan.lane, plan.seq, plan.len);
-	return true;
-}
-
-/* Part of the short cut for a lone put or get, in nic/sq.c. Returns false if it did nothing. */
-static noinline __flatten bool send_tail(struct weft_chan *chan, u64 now)
-{
-	struct packet out;
-	bool built;
-
-	spin_lock(&chan->link->lock);
-	built = build_tail(chan, &out, now);
-	spin_unlock(&chan->link->lock);
-	if (!built)
-		return false;
-	spin_unlock(&chan->lock);
-	transmit(chan, &out);
-	spin_lock(&chan->lock);
-	if (unlikely(!timer_suits(chan, now)) && chan->running)
-		await_answer(chan, now);
-	return true;
-}
-
 void weft_chan_pump(struct weft_chan *chan, u64 now)
 {
 	if (chan->pumping || !chan->running)
 		return;
 	if (weft_arq_idle(&chan->arq))
 		weft_timer_arm(&chan->timer, next_visit(chan));
-	else if (likely(!chan->arq.lane[WEFT_LANE_RESPONSE]) || !send_tail(chan, now))
+	else
 		send_all(chan, now);
 }
 

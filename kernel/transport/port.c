@@ -119,7 +119,7 @@ static bool accept_one(struct weft_tcp_port *port, struct listener *listener)
 {
 	struct weft_ends ends = { .vrf = listener->vrf };
 	struct weft_conn *conn;
-	struct weft_tcp tcp;
+	struct weft_tcp tcp = {};
 
 	if (!listener->tcp.sock || weft_tcp_accept(&listener->tcp, &tcp, &ends))
 		return false;

@@ -303,8 +303,6 @@ static inline bool weft_arq_idle(const struct weft_arq *arq)
 /* Sending: proto_send.c */
 bool weft_arq_plan_lone(const struct weft_arq *arq, const struct weft_cc *cc, u32 len,
 			struct weft_plan *plan);
-bool weft_arq_plan_tail(const struct weft_arq *arq, const struct weft_cc *cc,
-			struct weft_plan *plan);
 enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_cc *cc, bool turn,
 			     struct weft_plan *plan);
 void weft_arq_sent(struct weft_arq *arq, struct weft_cc *cc, const struct weft_plan *plan,

@@ -115,28 +115,6 @@ bool weft_arq_plan_lone(const struct weft_arq *arq, const struct weft_cc *cc, u3
 	       lane->end - lane->una + len <= WEFT_LANE_WINDOW;
 }
 
-/* The same for a few unsent bytes of a one-sided lane, if they are all that any lane holds */
-bool weft_arq_plan_tail(const struct weft_arq *arq, const struct weft_cc *cc,
-			struct weft_plan *plan)
-{
-	const struct weft_lane *request = arq->lane[WEFT_LANE_REQUEST];
-	const struct weft_lane *response = arq->lane[WEFT_LANE_RESPONSE];
-	const struct weft_lane *messages = arq->lane[WEFT_LANE_MESSAGE];
-	bool requests = request->una != request->end;
-	const struct weft_lane *lane = requests ? request : response;
-
-	*plan = (struct weft_plan){
-		.lane = requests ? WEFT_LANE_REQUEST : WEFT_LANE_RESPONSE,
-		.seq = lane->una,
-		.len = lane->end - lane->una,
-		.fresh = true,
-	};
-	return lane->una == lane->high && !lane->paused && !silent(lane) &&
-	       messages->una == messages->end && (!requests || response->una == response->end) &&
-	       !arq->ack_now && !arq->ping && plan->len && plan->len <= PAUSED_PROBE &&
-	       cc->in_flight + plan->len <= cc->cwnd && !cc->resume;
-}
-
 static void set_mark(struct weft_lane *lane, u32 mark, u32 number)
 {
 	lane->mark = mark;

@@ -198,14 +198,6 @@ unsigned int weft_sendbuf_age_ms(struct weft_sendbuf *buf)
 	return 0;
 }
 
-/* The last @len bytes, which there must be, or NULL unless they lie together */
-const void *weft_sendbuf_tail(const struct weft_sendbuf *buf, u32 len)
-{
-	const struct weft_chunk *chunk = list_last_entry(&buf->chunks, struct weft_chunk, list);
-
-	return !chunk->page && chunk->len >= len ? chunk->flat + chunk->len - len : NULL;
-}
-
 static struct weft_chunk *seek(struct weft_sendbuf *buf, u32 seq)
 {
 	struct weft_chunk *chunk = buf->hint;

@@ -42,7 +42,6 @@ void weft_sendbuf_release(struct weft_sendbuf *buf, const struct weft_payer *pay
 void weft_sendbuf_purge(struct weft_sendbuf *buf, const struct weft_payer *payer);
 unsigned int weft_sendbuf_age_ms(struct weft_sendbuf *buf);
 
-const void *weft_sendbuf_tail(const struct weft_sendbuf *buf, u32 len);
 bool weft_sendbuf_fit(struct weft_sendbuf *buf, struct weft_plan *plan, u32 mss);
 struct sk_buff *weft_sendbuf_share(struct weft_sendbuf *buf, const struct weft_plan *plan,
 				   struct weft_header *header, u32 mss);

@@ -103,9 +103,11 @@ static void cut_piece(struct op *op, struct weft_rma *piece)
 		piece->flags |= WEFT_RMA_COUNT | (op->flags & WEFT_OP_DATA ? WEFT_RMA_NOTIFY : 0);
 		piece->data = op->result.data;
 	}
+	if (rma->bulk && rma->op == WEFT_RMA_GET)
+		piece->data = ~op->ticket;
 }
 
-/* Moves keep their order only among puts. So a piece waits for any that it could overtake. */
+/* Moves keep their order only among their kind. So a piece waits for any that it could overtake. */
 static int start_piece(struct op *op)
 {
 	uint8_t moves = rma_of(op)->bulk ? rma_of(op)->op : 0;
@@ -114,8 +116,7 @@ static int start_piece(struct op *op)
 	struct weft_rma piece;
 	int err;
 
-	if (unlikely(conn->rma_moves != moves ? conn->rma_pieces :
-		     moves == WEFT_RMA_GET && conn->rma_pieces != op->pieces))
+	if (unlikely(conn->rma_moves != moves) && conn->rma_pieces)
 		return WAIT_EVENT;
 	conn->rma_moves = moves;
 	cut_piece(op, &piece);
@@ -227,7 +228,7 @@ int wl_put_now(struct weft_peer *peer, const struct weft_op *from, const struct 
 
 /*
  * A short put or get of one buffer, with nothing before it, needs no turn. Without this short cut,
- * the spare operation and the module's own for lone pieces, a 64 B put takes 12% longer.
+ * the spare operation and the module's own for lone pieces, a 64 B put takes 10% longer.
  */
 static int start_transfer(struct op *op)
 {

@@ -223,6 +223,30 @@ TEST_F(moves, gets_to_the_same_bytes_land_in_order)
 	}
 }
 
+/*
+ * The first has to wait for pages at its source. It lands in the second's source, since both nodes
+ * are in this process, and so the second shows whether it was read too soon.
+ */
+TEST_F(moves, gets_with_different_data_are_read_in_order)
+{
+	struct mover *m = &self->m, first = *m;
+	uint8_t *untouched = raw_pages(MOVE_LEN, false);
+
+	first.buffer = m->region;
+	first.data = 1;
+	m->data = 2;
+	ASSERT_EQ(0, raw_register(&self->b, untouched, MOVE_LEN, RW, &first.key));
+	for (unsigned long i = 0; i < ROUNDS; i++) {
+		ASSERT_EQ(0, madvise(untouched, MOVE_LEN, MADV_DONTNEED));
+		memset(m->region, SECRET, MOVE_LEN);
+		memset(m->buffer, SECRET, MOVE_LEN);
+		ASSERT_EQ(0, mover_start(&first, WEFT_RMA_GET, 0, MOVE_LEN, 0));
+		ASSERT_EQ(0, mover_start(m, WEFT_RMA_GET, MOVE_LEN - FRAME, FRAME, 0));
+		ASSERT_EQ(0, mover_await(m) ?: mover_await(m));
+		ASSERT_TRUE(is_all(m->buffer + MOVE_LEN - FRAME, FRAME, 0));
+	}
+}
+
 /* Whether a run of the secret is there. A pattern has no such run. */
 static bool has_secret(const uint8_t *bytes)
 {

@@ -15,6 +15,7 @@ struct mover {
 	struct raw_vc near, far;
 	uint8_t *buffer, *region;
 	uint64_t key;
+	uint64_t data;		/* for each move */
 	uint64_t seed;		/* of the pattern that was last moved */
 };
 
@@ -41,6 +42,7 @@ static inline int mover_start(struct mover *m, uint8_t op, size_t offset, size_t
 		.addr = offset,
 		.span = len,
 		.len = len,
+		.data = m->data,
 		.source = (uintptr_t)m->buffer + offset,
 		.result = (uintptr_t)m->buffer + offset,
 	};
