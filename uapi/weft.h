@@ -19,7 +19,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define WEFT_ABI_VERSION	6
+#define WEFT_ABI_VERSION	7
 #define WEFT_DEVICE		"/dev/weft"
 #define WEFT_IOC_TYPE		0xd7
 
@@ -280,7 +280,7 @@ struct weft_vc_map {
  * learns of acknowledgements by asking for completions.
  */
 #define WEFT_VC_WINDOW		(4U << 20)
-#define WEFT_SEND_MAX		(128U << 10)
+#define WEFT_SEND_MAX		(129U << 10)	/* 128 KiB and a header */
 #define WEFT_IOV_MAX		16
 
 #define WEFT_SEND_SIGNAL	(1U << 0)	/* complete once the peer's ring has the bytes */
@@ -340,6 +340,7 @@ struct weft_vc_poll {
 #define WEFT_MR_WINDOW		(1U << 3)	/* short-lived, see below */
 
 #define WEFT_WINDOW_MAX		(1ULL << 38)
+#define WEFT_WINDOW_KEY		(1ULL << 63)	/* set in each key that the module gives a window */
 
 /*
  * Makes the addresses of @iov one region, which any VC of the CDM reaches by @key
@@ -390,6 +391,7 @@ struct weft_mr_counter {
 #define WEFT_RMA_COUNT		(1U << 0)	/* advance the target id's counter */
 #define WEFT_RMA_NOTIFY		(1U << 1)	/* a put: raise WEFT_RX_WRITE at the target */
 #define WEFT_RMA_BULK		(1U << 2)	/* a put or a get on a wire VC: make it a move */
+#define WEFT_RMA_OFFER		(1U << 3)	/* one on a local VC: @key names a weft_offer */
 
 #define WEFT_RMA_MAX		(256U << 10)	/* bytes in one put or get */
 #define WEFT_OPERANDS_MAX	1024U		/* bytes of operands in one atomic */
@@ -448,7 +450,8 @@ struct weft_mr_counter {
  * A move has at least one byte. Its bytes are not copied at their source, so @source must stay
  * as it is until the completion, and they travel in no particular order. Moves keep no order
  * with other pieces. Among themselves, puts land in order, as do gets to the same bytes, and
- * WEFT_RMA_COUNT and WEFT_RMA_NOTIFY take effect after all earlier ones have ended.
+ * WEFT_RMA_COUNT and WEFT_RMA_NOTIFY take effect after all earlier ones have ended. Two gets
+ * are read in order if their @data differ, and neither is 0.
  *
  * The target's refusals are ENOKEY, EACCES (rights), ERANGE (bounds), EINVAL
  * (an atomic that is not naturally aligned in memory) and EFAULT (a byte is not

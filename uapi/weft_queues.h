@@ -80,6 +80,30 @@ struct weft_tally {
 
 #define WEFT_TALLIES		512
 
+/*
+ * Bytes that the peer of the local VC @vc may reach, by puts or gets with WEFT_RMA_OFFER, at the
+ * addresses from @base on. Making and withdrawing an offer takes no call, and pins nothing. Nor
+ * does the peer wait for a page: where one is not present, its call fails with ENOMEM.
+ *
+ * An offer is at index @key % WEFT_OFFERS, and stands from when @key is store-released. To withdraw:
+ *
+ *	library				module
+ *	clear key			add to users
+ *	(G) full barrier		(H) full barrier
+ *	load-acquire users, until 0	load key, copy a few pages, and release users
+ */
+struct weft_offer {
+	__u32 key;		/* 0 if there is none */
+	__u32 users;		/* the module's */
+	__u32 vc;
+	__u32 flags;		/* WEFT_MR_READ and WEFT_MR_WRITE */
+	__aligned_u64 start;
+	__u32 base;
+	__u32 len;
+};
+
+#define WEFT_OFFERS		32
+
 /* Each group has 128 bytes to itself, and one writer. */
 struct weft_ctl {
 	/* The module writes these; a receiver polls them. */
@@ -118,6 +142,9 @@ struct weft_ctl {
 
 	/* The library. */
 	struct weft_tally tallies[WEFT_TALLIES];
+
+	/* The library, and the module for its peers. */
+	struct weft_offer offers[WEFT_OFFERS];
 };
 
 /*

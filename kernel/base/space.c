@@ -173,12 +173,13 @@ static unsigned long next_miss(struct weft_space *space, unsigned long page, uns
 	return page;
 }
 
-static int fill(struct weft_space *space, unsigned long page, unsigned long end, bool write)
+static int fill(struct weft_space *space, unsigned long page, unsigned long end,
+		unsigned int flags)
 {
 	int err = 0;
 
-	while (!err && (page = next_miss(space, page, end, write)) < end) {
-		err = look_up(space, page, min(end - page, BLOCK), write ? FOLL_WRITE : 0);
+	while (!err && (page = next_miss(space, page, end, flags & FOLL_WRITE)) < end) {
+		err = look_up(space, page, min(end - page, BLOCK), flags);
 		cond_resched();
 	}
 	return err;
@@ -192,12 +193,7 @@ static void glance(struct weft_space *space, unsigned long page, unsigned long e
 		look_up(space, page, end - page, FOLL_NOFAULT | (write ? FOLL_WRITE : 0));
 }
 
-/*
- * Brings the pages of @miss into the cache, which can take for ever. The caller has no lock.
- * EFAULT: one is not mapped, or not writable. ESRCH: the process has gone. ENOMEM. EINTR: the
- * caller has been killed.
- */
-int weft_space_fault(struct weft_space *space, const struct weft_miss *miss)
+static int bring_in(struct weft_space *space, const struct weft_miss *miss, unsigned int flags)
 {
 	struct mm_struct *mm = space->notifier.mm;
 	unsigned long first = miss->addr >> PAGE_SHIFT, end, ahead;
@@ -216,8 +212,9 @@ int weft_space_fault(struct weft_space *space, const struct weft_miss *miss)
 		return -ESRCH;
 
 	old = set_active_memcg(space->memcg);
-	err = fill(space, first, end, miss->write);
-	if (!err && !fill(space, end, ahead, miss->write)) {
+	flags |= miss->write ? FOLL_WRITE : 0;
+	err = fill(space, first, end, flags);
+	if (!err && !fill(space, end, ahead, flags)) {
 		glance(space, round_down(first, BLOCK), first, miss->write);
 		glance(space, ahead, min(round_up(ahead, BLOCK), PFN_DOWN(mm->task_size)),
 		       miss->write);
@@ -225,4 +222,22 @@ int weft_space_fault(struct weft_space *space, const struct weft_miss *miss)
 	set_active_memcg(old);
 	mmput(mm);
 	return err;
+}
+
+/*
+ * Brings the pages of @miss into the cache, which can take for ever. The caller has no lock.
+ * EFAULT: one is not mapped, or not writable. ESRCH: the process has gone. ENOMEM. EINTR: the
+ * caller has been killed.
+ */
+int weft_space_fault(struct weft_space *space, const struct weft_miss *miss)
+{
+	return bring_in(space, miss, 0);
+}
+
+/* The same for pages that are present. One that would take a fault is ENOMEM. */
+int weft_space_find(struct weft_space *space, const struct weft_miss *miss)
+{
+	int err = bring_in(space, miss, FOLL_NOFAULT);
+
+	return err == -EFAULT ? -ENOMEM : err;
 }

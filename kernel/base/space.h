@@ -35,6 +35,7 @@ struct weft_miss {
 int weft_space_init(struct weft_space *space, struct mem_cgroup *memcg);
 void weft_space_exit(struct weft_space *space);
 int weft_space_fault(struct weft_space *space, const struct weft_miss *miss);
+int weft_space_find(struct weft_space *space, const struct weft_miss *miss);
 
 /* Softirqs must be off. Such readers would pass a waiting writer, so they queue behind it. */
 static inline void weft_space_enter(struct weft_space *space)

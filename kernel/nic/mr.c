@@ -287,7 +287,7 @@ static int insert(struct weft_mrs *mrs, struct weft_mr *mr, struct weft_mr_spec 
 
 	do {
 		if (!(args->flags & WEFT_MR_KEY))
-			args->key = get_random_u64();
+			args->key = get_random_u64() | (mr->pin ? WEFT_WINDOW_KEY : 0);
 		mr->key = args->key;
 
 		weft_space_lock(&mrs->space);

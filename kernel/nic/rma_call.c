@@ -8,11 +8,13 @@
 
 int weft_rma(struct weft_cdm *cdm, struct weft_rma *rma)
 {
-	bool bulk = rma->flags & WEFT_RMA_BULK;
+	bool bulk = rma->flags & WEFT_RMA_BULK, offered = rma->flags & WEFT_RMA_OFFER;
 	struct weft_vc *vc;
 	int err;
 
-	rma->flags &= ~WEFT_RMA_BULK;
+	if (offered && (rma->flags != WEFT_RMA_OFFER || weft_rma_is_atomic(rma)))
+		return -EINVAL;
+	rma->flags &= ~(WEFT_RMA_BULK | WEFT_RMA_OFFER);
 	err = bulk ? weft_move_check(rma) : weft_rma_check(rma);
 	if (err)
 		return err;
@@ -23,9 +25,9 @@ int weft_rma(struct weft_cdm *cdm, struct weft_rma *rma)
 	if (bulk)
 		err = weft_move_call(cdm, vc, rma);
 	else if (vc->path == WEFT_PATH_LOCAL)
-		err = weft_rma_local(vc, rma);
+		err = weft_rma_local(vc, rma, offered);
 	else
-		err = weft_initiator_call(cdm, vc, rma);
+		err = offered ? -EOPNOTSUPP : weft_initiator_call(cdm, vc, rma);
 	weft_vc_put(vc);
 	return err;
 }

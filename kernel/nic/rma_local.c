@@ -12,7 +12,7 @@
 #include <linux/uaccess.h>
 
 #include "local.h"
-#include "mr.h"
+#include "offer.h"
 #include "rma_local.h"
 #include "rx.h"
 
@@ -22,6 +22,7 @@
 struct attempt {
 	struct weft_miss miss;	/* has no length unless the target's pages were missing */
 	u32 counter;		/* the region's, once the piece is done */
+	u32 offered_to;		/* the target's handle if the piece is on an offer, or else 0 */
 };
 
 static void enter_space(struct weft_cdm *target, struct attempt *attempt)
@@ -38,7 +39,9 @@ static int leave_space(struct weft_cdm *target, const struct attempt *attempt, i
 {
 	weft_space_leave(&target->mrs->space);
 	local_bh_enable();
-	if (attempt->miss.len)
+	if (attempt->miss.len && attempt->offered_to)
+		err = weft_space_find(&target->mrs->space, &attempt->miss);
+	else if (attempt->miss.len)
 		err = weft_space_fault(&target->mrs->space, &attempt->miss);
 	return err == -ESRCH ? -EPIPE : err ?: fatal_signal_pending(current) ? -EINTR : 0;
 }
@@ -84,11 +87,16 @@ static int transfer(struct weft_cdm *target, const struct weft_rma *rma, struct 
 		int err;
 
 		enter_space(target, attempt);
-		err = weft_mr_find(target, rma, &cursor);
+		if (attempt->offered_to)
+			err = weft_offer_enter(target, attempt->offered_to, rma, &cursor);
+		else
+			err = weft_mr_find(target, rma, &cursor);
 		if (!err) {
 			weft_cursor_advance(&cursor, done);
 			moved = copy(&cursor, user + done, want, &attempt->miss);
-			if (!cursor.left)
+			if (attempt->offered_to)
+				weft_offer_leave(target, rma);
+			else if (!cursor.left)
 				attempt->counter = weft_mr_count(target, cursor.mr, rma);
 		}
 		err = leave_space(target, attempt, err);
@@ -180,7 +188,7 @@ static int announce(struct weft_vc *twin, const struct weft_rma *rma, u32 counte
 	return err;
 }
 
-int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma)
+int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma, bool offered)
 {
 	struct weft_vc *twin = weft_local_twin(vc);
 	struct attempt attempt;
@@ -190,6 +198,7 @@ int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma)
 	if (!twin)
 		return -EPIPE;
 
+	attempt.offered_to = offered ? twin->handle : 0;
 	target = enter(twin, rma);
 	err = PTR_ERR_OR_ZERO(target);
 	if (!err) {

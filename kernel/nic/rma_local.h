@@ -4,6 +4,6 @@
 
 #include "vc.h"
 
-int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma);
+int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma, bool offered);
 
 #endif /* _WEFT_RMA_LOCAL_H */

@@ -140,13 +140,6 @@ void wl_op_wait(struct op *op, struct list *list)
 	wl_op_move(op, list);
 }
 
-void wl_op_unshare(struct op *op)
-{
-	if (op->share.len)
-		wl_dereg(&op->ep->domain->paths.device, op->share.key);
-	op->share.len = 0;
-}
-
 void wl_op_finish(struct op *op, int status)
 {
 	bool (*done)(struct weft_completion *completion) = op->done;
@@ -168,7 +161,7 @@ void wl_op_finish(struct op *op, int status)
 	if (conn && result.event == WEFT_EV_SEND)
 		wl_window_close(&conn->vc, &op->window);
 	else
-		wl_op_unshare(op);
+		wl_share_close(&ep->domain->paths, &op->share);
 	wl_transfer_end(&op->transfer);
 	ep->sends -= outgoing;
 	ep->kept -= op->kept;

@@ -92,8 +92,6 @@ void wl_op_move(struct op *op, struct list *list);
 void wl_op_wait(struct op *op, struct list *list);
 /* Ends @op with @status, unless it has failed already, and frees it. */
 void wl_op_finish(struct op *op, int status);
-/* Stops the sender of a receive from writing to its buffer. */
-void wl_op_unshare(struct op *op);
 /* As wl_path_piece(). Success advances op->moved. */
 int wl_op_piece(struct op *op, struct weft_rma *piece, const struct window *window);
 

@@ -8,26 +8,27 @@
  *	WINDOW			->	reads that window, and so on
  *				<-	DONE
  *
- * A window is a part of the sender's buffer, pinned for the moment. If either side
- * cannot pin, the sender answers the CTS with CHUNK frames instead.
+ * A window is a part of the sender's buffer, which the receiver may read for the moment. One that
+ * answers a CTS is pinned. If either side cannot pin, CHUNK frames answer instead.
  *
  * Where the path copies in the caller, the sender, who is often only waiting, shares the work:
  *
- *					pins the second half of its buffer
+ *					exposes the second half of its buffer
  *				<-	HELP (that share)
  *	puts, from the end backwards	gets, from the start
  *	HELPED (how far), each time ->
- *					unpins the share when they meet
+ *					closes the share when they meet
  *
  * The receiver never waits for help: it reads for itself whatever it has not been told of.
- * Unpinning stops the sender, who may have written some bytes twice.
+ * Closing the share stops the sender, who may have written some bytes twice.
  */
 #include "msg/conn.h"
 #include "msg/rendezvous.h"
 
 #define WINDOW_MAX	((size_t)16 << 20)
 #define UNASKED_MAX	((size_t)64 << 20)	/* pinned for receives that may never come */
-#define SHARE_MIN	((size_t)128 << 10)
+#define SHARE_MIN	((size_t)16 << 10)
+#define LEAD		((size_t)4 << 10)	/* what the receiver copies before help can begin */
 #define STEP_MIN	((size_t)32 << 10)
 
 /* How much of a share either side copies before it tells, or looks for news */
@@ -38,12 +39,12 @@ static size_t share_step(const struct weft_span *share)
 
 /* The sender */
 
-/* Pins the next bytes up to @end, if it can, and describes the window in @frame. */
+/* Exposes the next bytes up to @end, if it can, and describes the window in @frame. */
 static void open_window(struct op *op, size_t end, struct long_frame *frame)
 {
 	if (!op->window.len && !op->chunked)
 		wl_window_open(&op->conn->vc, &op->window, op->iov, op->moved,
-			       min_size(end - op->moved, WINDOW_MAX));
+			       min_size(end - op->moved, WINDOW_MAX), op->state == OP_SERVE);
 	frame->head.flags |= op->window.rdma ? FRAME_RDMA : 0;
 	frame->key = op->window.key;
 	frame->window = op->window.len;
@@ -167,15 +168,13 @@ static size_t window_end(const struct op *op)
 static void share_open(struct op *op, size_t end)
 {
 	struct long_frame frame = { .head = { .type = FRAME_HELP, .tag = op->peer_ticket } };
-	struct weft_span share = { .len = (end - op->moved) / 2 };
-	struct iovec slice[WEFT_VECTOR_MAX];
+	struct weft_span share;
 
 	if (!op->conn->vc.path->immediate || op->share.len || end - op->moved < SHARE_MIN)
 		return;
+	share.len = (end - op->moved - LEAD) / 2;
 	share.addr = end - share.len;
-	if (wl_reg(&op->ep->domain->paths.device, slice,
-		   wl_iov_slice(slice, op->iov, share.addr, share.len),
-		   WEFT_MR_WRITE | WEFT_MR_WINDOW, share.addr, &share.key))
+	if (!wl_share_open(&op->conn->vc, &share, op->iov))
 		return;
 
 	op->share = share;
@@ -185,7 +184,7 @@ static void share_open(struct op *op, size_t end)
 	frame.key = share.key;
 	frame.window = share.len;
 	if (wl_conn_write(op->conn, &frame, NULL, 0))
-		wl_op_unshare(op);
+		wl_share_close(op->conn->vc.paths, &op->share);
 }
 
 static int take_helped(struct conn *conn, const struct long_frame *frame)
@@ -245,8 +244,8 @@ static int step_get(struct op *op)
 		err = wl_op_piece(op, &piece, &op->window);
 		if (wl_waits(err))
 			return err;
-		if (err == -ENOMEM) {
-			op->chunked = true;
+		if (err == -ENOMEM || err == -ESTALE) {
+			op->chunked = err == -ENOMEM;
 			op->window.len = 0;
 		} else if (err) {
 			op->result.status = err;
@@ -257,7 +256,7 @@ static int step_get(struct op *op)
 	}
 	if (op->share.len && op->moved >= op->wanted)
 		op->moved = op->share.addr + op->share.len;
-	wl_op_unshare(op);
+	wl_share_close(op->conn->vc.paths, &op->share);
 	if (op->pieces)
 		wl_op_wait(op, &op->conn->waiting);
 	else

@@ -9,6 +9,7 @@
 #include "path/wire/wire.h"
 
 #define TIGHT_MAX	3968U	/* bytes of payload in one call, while memory is scarce */
+#define OFFER_MAX	(1U << 20)	/* a page costs more to find once than to pin once */
 #define AWAIT_MIN	(32U << 10)
 #define AWAITS_MAX	16
 
@@ -99,8 +100,31 @@ int wl_path_fence(struct vc *vc, const struct mark *mark)
 
 /* Moving large buffers */
 
+static bool is_offer(uint64_t key)
+{
+	return !(key & WEFT_WINDOW_KEY);
+}
+
+static bool expose(struct vc *vc, const struct iovec *slice, unsigned int count, size_t offset,
+		   uint32_t flags, bool pinned, uint64_t *key)
+{
+	*key = 0;
+	if (!pinned && vc->via == WEFT_VIA_LOCAL && count == 1 && slice->iov_len <= OFFER_MAX)
+		*key = wl_offer_open(vc, *slice, offset, flags);
+	return *key ||
+	       !wl_reg(&vc->paths->device, slice, count, flags | WEFT_MR_WINDOW, offset, key);
+}
+
+static void conceal(struct paths *paths, uint64_t key)
+{
+	if (is_offer(key))
+		wl_offer_close(paths, key);
+	else
+		wl_dereg(&paths->device, key);
+}
+
 void wl_window_open(struct vc *vc, struct window *window, const struct iovec *iov, size_t offset,
-		    size_t len)
+		    size_t len, bool pinned)
 {
 	struct iovec slice[WEFT_VECTOR_MAX];
 	unsigned int count;
@@ -109,11 +133,25 @@ void wl_window_open(struct vc *vc, struct window *window, const struct iovec *io
 		return;
 	count = wl_iov_slice(slice, iov, offset, len);
 	if (!(on_verbs(vc) && wl_verbs_window_open(vc, window, wl_iov_at(slice, 0))) &&
-	    !wl_reg(&vc->paths->device, slice, count, WEFT_MR_READ | WEFT_MR_WINDOW, offset,
-		    &window->key))
+	    expose(vc, slice, count, offset, WEFT_MR_READ, pinned, &window->key))
 		window->len = len;
 	vc->paths->window_bytes += window->len;
 	wl_path_expect(vc, window->len, true);
+}
+
+bool wl_share_open(struct vc *vc, struct weft_span *share, const struct iovec *iov)
+{
+	struct iovec slice[WEFT_VECTOR_MAX];
+
+	return expose(vc, slice, wl_iov_slice(slice, iov, share->addr, share->len), share->addr,
+		      WEFT_MR_WRITE, false, &share->key);
+}
+
+void wl_share_close(struct paths *paths, struct weft_span *share)
+{
+	if (share->len)
+		conceal(paths, share->key);
+	share->len = 0;
 }
 
 void wl_window_close(struct vc *vc, struct window *window)
@@ -125,7 +163,7 @@ void wl_window_close(struct vc *vc, struct window *window)
 	if (VERBS_BUILT && window->rdma)
 		wl_verbs_deregister(window->registration);
 	else
-		wl_dereg(&paths->device, window->key);
+		conceal(paths, window->key);
 	paths->window_bytes -= window->len;
 	*window = (struct window){};
 	/* The peer is at work on any other windows. */
@@ -180,7 +218,12 @@ static int piece_by_module(struct vc *vc, struct weft_rma *piece, const struct w
 	if (vc->via != WEFT_VIA_LOCAL && !window && !(piece->flags & WEFT_RMA_BULK) &&
 	    wl_wire_queue_piece(vc, piece, flags))
 		return 0;
+	if (window && vc->via == WEFT_VIA_LOCAL && is_offer(window->key))
+		piece->flags |= WEFT_RMA_OFFER;
 	err = wl_ioctl(&vc->paths->device, WEFT_IOC_RMA, piece);
+	/* The sender will fault in what was missing, and pin it. */
+	if (err == -ENOMEM && (piece->flags & WEFT_RMA_OFFER))
+		return -ESTALE;
 	if (!window)
 		return wl_shortage(&vc->paths->device, err) ? -EAGAIN : err;
 	/* The module cannot reach every buffer that the process can. */

@@ -69,10 +69,16 @@ int wl_path_fence(struct vc *vc, const struct mark *mark);
 
 /* Moving large buffers: the sender opens a window, and the receiver reads it in pieces. */
 
-/* Pins up to @len bytes of @iov from @offset. Leaves @window empty if it cannot. */
+/*
+ * Lets the peer read up to @len bytes of @iov from @offset. Leaves @window empty if it cannot.
+ * Unless it is @pinned, the peer may find it stale.
+ */
 void wl_window_open(struct vc *vc, struct window *window, const struct iovec *iov, size_t offset,
-		    size_t len);
+		    size_t len, bool pinned);
 void wl_window_close(struct vc *vc, struct window *window);
+/* Lets the peer write the bytes of @iov that @share spans, and sets its key. False: it cannot. */
+bool wl_share_open(struct vc *vc, struct weft_span *share, const struct iovec *iov);
+void wl_share_close(struct paths *paths, struct weft_span *share);
 /* Says that about @len bytes are likely to come or go soon, in pieces that may be @moves. */
 void wl_path_expect(struct vc *vc, size_t len, bool moves);
 
@@ -87,6 +93,7 @@ static inline bool wl_path_moves(const struct vc *vc, size_t len)
 /*
  * Starts @piece, on a region or else on the peer's @window. Unless the path is immediate,
  * 0 is followed by the upcall "piece_done". ENOMEM: @window is of no use; write the bytes.
+ * ESTALE: it is of no use, but a pinned one will be.
  * The pieces of an operation share a @transfer, which starts zeroed. An immediate path needs none.
  */
 int wl_path_piece(struct vc *vc, struct weft_rma *piece, const struct window *window,

@@ -396,7 +396,7 @@ static void spoil_operations(struct __test_metadata *_metadata, int fd, struct w
 	EXPECT_EQ(-EBADF, spoilt(fd, RMA, good, bad.vc = 0));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.op = 0));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.op = WEFT_RMA_FETCH + 1));
-	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.flags = 8));
+	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.flags = 16));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.reserved = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.offset = bad.span - 7));
 	EXPECT_EQ(-EINVAL, spoilt(fd, RMA, good, bad.offset = UINT64_MAX));

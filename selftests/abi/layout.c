@@ -171,7 +171,7 @@ static const struct pin {
 	FIELD(tally, sent, 0, 4),
 	FIELD(tally, taken, 4, 4),
 
-	SIZE(ctl, 6912),
+	SIZE(ctl, 7936),
 	FIELD(ctl, rx_tail, 0, 4),
 	FIELD(ctl, cq_tail, 4, 4),
 	FIELD(ctl, dgrams_ready, 8, 4),
@@ -193,6 +193,16 @@ static const struct pin {
 	FIELD(ctl, reserved5, 736, 32),
 	FIELD(ctl, remote, 768, 2048),
 	FIELD(ctl, tallies, 2816, 4096),
+	FIELD(ctl, offers, 6912, 1024),
+
+	SIZE(offer, 32),
+	FIELD(offer, key, 0, 4),
+	FIELD(offer, users, 4, 4),
+	FIELD(offer, vc, 8, 4),
+	FIELD(offer, flags, 12, 4),
+	FIELD(offer, start, 16, 8),
+	FIELD(offer, base, 24, 4),
+	FIELD(offer, len, 28, 4),
 
 	SIZE(bell, 768),
 	FIELD(bell, sleeping, 0, 4),

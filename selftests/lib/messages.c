@@ -120,6 +120,50 @@ TEST_F(messages, a_large_one_is_whole_however_much_its_sender_helps)
 	free(in);
 }
 
+/* Holes are at the start, in the receiver's half, and in the half that a local sender may copy. */
+TEST_F(messages, one_whose_pages_are_absent_at_either_end_arrives_whole)
+{
+	const size_t page = getpagesize(), len = 64 * page, holes[] = { 0, 20, 50, 63 };
+	char *out = mmap(NULL, 2 * len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *in = out + len, *expected = blank(len);
+
+	ASSERT_NE(MAP_FAILED, out);
+	ASSERT_TRUE(converse(&self->a, &self->b));
+	for (size_t i = 0; i < 2 * ARRAY_SIZE(holes); i++) {
+		size_t hole = holes[i / 2] * page;
+
+		test_fill(out, len, i);
+		test_fill(expected, len, i);
+		ASSERT_EQ(0, madvise((i % 2 ? in : out) + hole, page, MADV_DONTNEED));
+		memset(expected + hole, 0, i % 2 ? 0 : page);
+		ASSERT_EQ(0, weft_recv(self->b.ep, in, len, NULL));
+		ASSERT_EQ(0, weft_send(self->a.peer, out, len, NULL));
+		ASSERT_EQ(0, next(&self->b).status);
+		ASSERT_EQ(0, next(&self->a).status);
+		ASSERT_EQ(0, memcmp(in, expected, len));
+	}
+	munmap(out, 2 * len);
+	free(expected);
+}
+
+TEST_F(messages, more_than_can_be_offered_wait_for_their_receives_together)
+{
+	const size_t len = 20 * KIB, count = WEFT_OFFERS + 8;
+	char *out = patterned(count * len, 1), *in = blank(count * len);
+
+	for (size_t i = 0; i < count; i++)
+		ASSERT_EQ(0, weft_send(self->a.peer, out + i * len, len, NULL));
+	for (size_t i = 0; i < count; i++) {
+		ASSERT_EQ(0, weft_recv(self->b.ep, in + i * len, len, NULL));
+		ASSERT_EQ(0, next(&self->b).status);
+	}
+	for (size_t i = 0; i < count; i++)
+		ASSERT_EQ(0, next(&self->a).status);
+	EXPECT_TRUE(test_matches(in, count * len, 1));
+	free(out);
+	free(in);
+}
+
 TEST_F(messages, an_inject_frees_its_source_at_once_and_makes_no_entry)
 {
 	char out[WEFT_INJECT_MAX + 1], in[WEFT_INJECT_MAX];

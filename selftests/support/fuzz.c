@@ -308,6 +308,23 @@ static void queue_piece(struct fuzz_client *c, const struct weft_rma *piece)
 	kick(c, 0);
 }
 
+/* Every client makes the same few offers, and so may meet its peer's. They are only read. */
+static void offer(struct fuzz_client *c, struct weft_rma *piece)
+{
+	struct weft_offer *made = &c->cdm.dev.ctl->offers[piece->key % WEFT_OFFERS];
+	struct weft_offer offer = {
+		.key = piece->key,
+		.vc = handle(c),
+		.start = source(c),
+		.len = fuzz_size(18),
+	};
+
+	spoil(c, &offer, sizeof(offer));
+	offer.flags = WEFT_MR_READ;
+	*made = offer;
+	piece->flags = WEFT_RMA_OFFER;
+}
+
 static void one_sided(struct fuzz_client *c)
 {
 	struct weft_rma arg = { .vc = handle(c), .op = 1 + fuzz_below(4), .len = fuzz_size(16) };
@@ -324,6 +341,8 @@ static void one_sided(struct fuzz_client *c)
 	arg.addr = fuzz_one_in(8) ? REGION - arg.len + fuzz_below(2) : 8 * fuzz_size(12);
 	arg.offset = fuzz_one_in(4) ? 8 * fuzz_size(10) : 0;
 	arg.span = arg.offset + arg.len;
+	if (fuzz_one_in(8))
+		offer(c, &arg);
 	spoil(c, &arg, offsetof(struct weft_rma, source));
 	arg.source = source(c);
 	arg.compare = source(c);

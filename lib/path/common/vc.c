@@ -15,7 +15,7 @@ static const struct path limits[] = {
 	},
 	[WEFT_VIA_WIRE] = {
 		.small_max = WEFT_SQE_MAX - sizeof(struct frame),
-		.write_max = 64U << 10,
+		.write_max = 128U << 10,
 		.eager_max = FRAME_EAGER_MAX,
 		.window_min = 64U << 10,
 		.move_min = 32U << 10,

@@ -129,7 +129,7 @@ struct paths {
 	bool polling;		/* from wl_paths_begin() to wl_paths_end() */
 	bool worked;		/* this poll has done something, in any layer */
 	bool asleep;		/* some thread sleeps until there is work */
-	size_t window_bytes;	/* pinned for peers to read */
+	size_t window_bytes;	/* for peers to read */
 	size_t backlog_bytes;
 
 	/* The rest is for lib/path alone. */
@@ -141,6 +141,8 @@ struct paths {
 	struct {
 		uint32_t hot_count;
 		struct mailbox *hot[HOT_MAX];
+		uint32_t offers;	/* a bit for each that stands */
+		uint32_t offered;	/* how many have been made */
 	} local;
 	struct {
 		uint8_t kick;		/* enum kick, of path/wire/wire.c */
@@ -159,7 +161,7 @@ struct mark {
 	bool on_verbs;
 };
 
-/* A part of a message's buffer, pinned for the peer. Its addresses are offsets in the message. */
+/* A part of a message's buffer, exposed to the peer. Its addresses are offsets in the message. */
 struct window {
 	uint64_t addr;
 	uint64_t len;		/* 0 if there is no window */

@@ -14,6 +14,10 @@ void *wl_local_reserve(struct vc *vc, uint32_t len);
 void wl_local_submit(struct vc *vc, uint32_t len);
 int wl_local_write(struct vc *vc, const struct iovec *iov, size_t len);
 
+/* Returns the key, or 0 if no offer can be made. @flags are WEFT_MR_READ and WEFT_MR_WRITE. */
+uint32_t wl_offer_open(struct vc *vc, struct iovec bytes, size_t base, uint32_t flags);
+void wl_offer_close(struct paths *paths, uint32_t key);
+
 /* Reads the busy mailboxes. */
 void wl_local_poll(struct paths *paths, input_fn *input);
 /* Reads one mailbox: some of it, or @all. Returns whether any is left, having arranged to go on. */
