@@ -83,7 +83,8 @@ struct weft_tally {
 /*
  * Bytes that the peer of the local VC @vc may reach, by puts or gets with WEFT_RMA_OFFER, at the
  * addresses from @base on. Making and withdrawing an offer takes no call, and pins nothing. Nor
- * does the peer wait for a page: where one is not present, its call fails with ENOMEM.
+ * does the peer wait for a page: its call fails with ENOMEM at one that a put finds absent, or
+ * that a get cannot have at once.
  *
  * An offer is at index @key % WEFT_OFFERS, and stands from when @key is store-released. To withdraw:
  *

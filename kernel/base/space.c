@@ -234,10 +234,13 @@ int weft_space_fault(struct weft_space *space, const struct weft_miss *miss)
 	return bring_in(space, miss, 0);
 }
 
-/* The same for pages that are present. One that would take a fault is ENOMEM. */
+/*
+ * The same, but a page that would take I/O or another process's help is ENOMEM. So is one that is
+ * to be written and is absent, since it would come from the caller's NUMA node.
+ */
 int weft_space_find(struct weft_space *space, const struct weft_miss *miss)
 {
-	int err = bring_in(space, miss, FOLL_NOFAULT);
+	int err = bring_in(space, miss, miss->write ? FOLL_NOFAULT : FOLL_NOWAIT);
 
 	return err == -EFAULT ? -ENOMEM : err;
 }

@@ -203,7 +203,27 @@ enum weft_tcp_state weft_tcp_state(const struct weft_tcp *tcp)
 								WEFT_TCP_BROKEN;
 }
 
-struct weft_tcp_progress weft_tcp_progress(const struct weft_tcp *tcp)
+/*
+ * What the socket has delivered of late in two short round trips and QUEUE_US, and a little more.
+ * A pause says nothing against the path, so only a period that ends with bytes waiting lowers it.
+ */
+static u32 delay_window(struct weft_tcp *tcp, u32 acked, bool waiting)
+{
+	u32 period = 2 * min_t(u32, tcp_min_rtt(tcp_sk(tcp->sock->sk)), USEC_PER_SEC) + QUEUE_US;
+	u64 now = weft_now(), elapsed = now - tcp->rate.since;
+	u32 bytes = tcp->rate.since ? acked - tcp->rate.acked : 0;
+
+	if (elapsed >= period) {
+		bytes = div64_u64((u64)bytes * period, elapsed);
+		tcp->rate.bytes = waiting ? bytes : max(bytes, tcp->rate.bytes);
+		tcp->rate.acked = acked;
+		tcp->rate.since = now;
+	}
+	return UNSENT_MIN + min_t(u32, max(bytes, tcp->rate.bytes), BUFFER);
+}
+
+/* Call it now and then, since it also notices that the path has become slower. */
+struct weft_tcp_progress weft_tcp_progress(struct weft_tcp *tcp)
 {
 	struct sock *sk = tcp->sock->sk;
 	struct weft_tcp_progress progress;
@@ -212,6 +232,7 @@ struct weft_tcp_progress weft_tcp_progress(const struct weft_tcp *tcp)
 	progress.acked = tcp_sk(sk)->bytes_acked;
 	progress.waiting = tcp_sk(sk)->write_seq != tcp_sk(sk)->snd_una;
 	progress.timed_out = inet_csk(sk)->icsk_retransmits;
+	delay_window(tcp, tcp_sk(sk)->snd_una, progress.waiting);
 	release_sock(sk);
 	return progress;
 }
@@ -238,27 +259,11 @@ int weft_tcp_read(struct weft_tcp *tcp, void *bytes, u32 len)
 					    MSG_DONTWAIT));
 }
 
-/* What the socket has delivered of late in two short round trips and QUEUE_US, and a little more */
-static u32 delay_window(struct weft_tcp *tcp, u32 acked)
-{
-	u32 period = 2 * min_t(u32, tcp_min_rtt(tcp_sk(tcp->sock->sk)), USEC_PER_SEC) + QUEUE_US;
-	u64 now = weft_now(), elapsed = now - tcp->rate.since;
-	u32 bytes = acked - tcp->rate.acked;
-
-	if (elapsed >= period) {
-		tcp->rate.bytes = tcp->rate.since ? div64_u64((u64)bytes * period, elapsed) : 0;
-		tcp->rate.acked = acked;
-		tcp->rate.since = now;
-		bytes = 0;
-	}
-	return UNSENT_MIN + min_t(u32, max(bytes, tcp->rate.bytes), BUFFER);
-}
-
 static u32 room(struct weft_tcp *tcp, bool striped)
 {
 	const struct tcp_sock *tp = tcp_sk(tcp->sock->sk);
 	u32 acked = READ_ONCE(tp->snd_una), unacked = READ_ONCE(tp->write_seq) - acked;
-	u32 window = striped ? delay_window(tcp, acked) : U32_MAX;
+	u32 window = striped ? delay_window(tcp, acked, unacked) : U32_MAX;
 
 	if (!sk_stream_is_writeable(tcp->sock->sk) || unacked >= window)
 		return 0;

@@ -46,7 +46,7 @@ int weft_tcp_accept(struct weft_tcp *listener, struct weft_tcp *tcp, struct weft
 void weft_tcp_watch(struct weft_tcp *tcp);
 void weft_tcp_close(struct weft_tcp *tcp);
 enum weft_tcp_state weft_tcp_state(const struct weft_tcp *tcp);
-struct weft_tcp_progress weft_tcp_progress(const struct weft_tcp *tcp);
+struct weft_tcp_progress weft_tcp_progress(struct weft_tcp *tcp);
 
 int weft_tcp_write(struct weft_tcp *tcp, void *bytes, u32 len);
 int weft_tcp_read(struct weft_tcp *tcp, void *bytes, u32 len);

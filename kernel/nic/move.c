@@ -165,7 +165,8 @@ static void report(struct weft_vc *vc, struct weft_move *move, bool first)
  */
 static bool may_dawdle(const struct weft_move *move)
 {
-	return move->own && move->over && !move->source && !move->status && !move->rma.flags;
+	return move->own && move->over && !move->source && !move->status && !move->rma.flags &&
+	       !move->rma.data;
 }
 
 static bool has_urgent_note(struct weft_moves *moves)
@@ -269,7 +270,7 @@ noinline void weft_moves_fail(struct weft_vc *vc, int error)
 	if (!vc->wire.rma)
 		return;
 	list_for_each_entry(move, &weft_moves_of(vc)->all, list)
-		lent |= move->lent;
+		lent |= weft_move_is_lent(move);
 	if (lent)
 		weft_bulk_recall(&vc->chan);
 	list_for_each_entry_safe(move, next, &weft_moves_of(vc)->all, list) {

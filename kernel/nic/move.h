@@ -22,6 +22,7 @@
 
 #include "../transport/bulk.h"
 #include "fault.h"
+#include "mr.h"
 
 #define WEFT_MOVE_FRAMES	(WEFT_MOVE_MAX / WEFT_FRAME_MAX)
 
@@ -80,6 +81,12 @@ static inline struct weft_move *weft_moves_next_source(struct weft_moves *moves)
 		if (move->source && move->frames && !move->held && !move->miss.len)
 			return move;
 	return NULL;
+}
+
+/* Whether a frame may yet land from the move's pages. The END for a window may be late. */
+static inline bool weft_move_is_lent(const struct weft_move *move)
+{
+	return move->lent && !(move->mr && weft_mr_is_spent(move->mr));
 }
 
 /* Some move is no longer @lent. */

@@ -96,7 +96,7 @@ static bool has_loans(struct weft_vc *vc, bool recall)
 
 	spin_lock_bh(&vc->chan.lock);
 	list_for_each_entry(move, &weft_moves_of(vc)->all, list) {
-		lent |= move->status && move->lent;
+		lent |= move->status && weft_move_is_lent(move);
 		move->lent &= !(move->status && recall);
 	}
 	if (lent && recall)

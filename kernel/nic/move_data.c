@@ -79,7 +79,8 @@ static bool bulk_cut(struct weft_chan *chan, struct weft_load *load)
 	do {
 		move = weft_moves_next_source(weft_moves_of(vc));
 	} while (move && !lend(vc, move, load));
-	load->more = weft_moves_next_source(weft_moves_of(vc));
+	if (move)
+		load->more = weft_moves_next_source(weft_moves_of(vc));
 	weft_moves_run(vc);
 	weft_space_leave(&vc->cdm->mrs->space);
 	return move;

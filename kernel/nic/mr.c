@@ -239,6 +239,12 @@ bool weft_mr_is_closed(const struct weft_mr *mr)
 	return READ_ONCE(mr->closed);
 }
 
+/* A window that has been closed, since its reader had finished with it */
+bool weft_mr_is_spent(const struct weft_mr *mr)
+{
+	return (mr->flags & WEFT_MR_WINDOW) && weft_mr_is_closed(mr);
+}
+
 static void mr_free(struct weft_cdm *cdm, struct weft_mr *mr)
 {
 	if (mr && mr->pin)

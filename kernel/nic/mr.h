@@ -40,10 +40,11 @@ void weft_mrs_exit(struct weft_cdm *cdm);
 int weft_mr_register(struct weft_cdm *cdm, struct weft_mr_spec *args);
 int weft_mr_close(struct weft_cdm *cdm, u64 key, bool *in_use);
 int weft_mr_set_counter(struct weft_cdm *cdm, const struct weft_mr_counter *args);
-/* A reference keeps only what weft_mr_is_closed() needs. Putting NULL does nothing. */
+/* A reference keeps only what the last two of these need. Putting NULL does nothing. */
 struct weft_mr *weft_mr_get(struct weft_mr *mr);
 void weft_mr_put(struct weft_mr *mr);
 bool weft_mr_is_closed(const struct weft_mr *mr);
+bool weft_mr_is_spent(const struct weft_mr *mr);
 
 static inline void weft_mrs_note_cpu(struct weft_mrs *mrs)
 {

@@ -260,6 +260,20 @@ bool weft_bulk_is_open(const struct weft_link *link)
 	return READ_ONCE(link->conns.senders);
 }
 
+/* Whether another rail's connection takes the same frames */
+bool weft_conns_is_striped(struct weft_conn *conn)
+{
+	struct weft_link *link = conn->link;
+	struct weft_conn *other;
+	bool striped = false;
+
+	spin_lock_bh(&link->lock);
+	for_each_conn(link, other)
+		striped |= other != conn && other->sends && other->tos == conn->tos;
+	spin_unlock_bh(&link->lock);
+	return striped;
+}
+
 /* Channels */
 
 static bool is_user(const struct weft_chan *chan)

@@ -75,6 +75,7 @@ bool weft_conns_is_attended(const struct weft_link *link);
 int weft_conns_admit(struct weft_link *link, struct weft_conn *conn, u64 serial, u8 tos);
 u64 weft_conns_next_ticket(struct weft_link *link);
 void weft_conns_opened(struct weft_conn *conn);
+bool weft_conns_is_striped(struct weft_conn *conn);
 struct weft_chan *weft_conns_next_chan(struct weft_conn *conn);
 bool weft_conns_watch(struct weft_conn *conn, bool timed_out, u64 now);
 void weft_conns_remove(struct weft_conn *conn, bool failed, bool proven);

@@ -93,10 +93,12 @@ static bool has_turns(const struct weft_conn *conn)
  */
 static bool reload(struct weft_conn *conn)
 {
-	bool striped = READ_ONCE(conn->link->conns.senders) > 1;
-	u32 room = has_turns(conn) ? min_t(u32, weft_tcp_room(&conn->tcp, striped), BUDGET) : 0;
 	struct weft_load *load = &conn->load;
+	u32 room;
 
+	if (!has_turns(conn))
+		return false;
+	room = min_t(u32, weft_tcp_room(&conn->tcp, weft_conns_is_striped(conn)), BUDGET);
 	load->first = 0;
 	load->count = 0;
 	while (load->len < room && load->count + WEFT_FRAME_VECS <= WEFT_LOAD_VECS &&

@@ -5,6 +5,8 @@
 #include "fabric/recv.h"
 #include "fabric/send.h"
 
+#define LARGE	(16U << 10)
+
 uint16_t wf_tx_flags(const struct wf_ep *ep, uint64_t flags)
 {
 	uint16_t weft = 0;
@@ -62,7 +64,13 @@ static wl_inline ssize_t start(struct wf_ep *ep, fi_addr_t addr, const struct we
 	struct weft_peer *peer;
 	int err = wf_tx_begin(ep, addr, &peer);
 
-	return unlikely(err) ? err : wf_tx_end(ep, weft_sendv(peer, op));
+	if (unlikely(err))
+		return err;
+	err = weft_sendv(peer, op);
+	/* While a program posts many of these, its peer's would overflow the receive ring. */
+	if (!err && op->iov_count && unlikely(op->iov[op->iov_count - 1].iov_len > LARGE))
+		weft_progress(ep->weft_domain);
+	return wf_tx_end(ep, err);
 }
 
 static wl_inline ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov, size_t count,

@@ -9,7 +9,8 @@
 #include "path/wire/wire.h"
 
 #define TIGHT_MAX	3968U	/* bytes of payload in one call, while memory is scarce */
-#define OFFER_MAX	(1U << 20)	/* a page costs more to find once than to pin once */
+#define OFFER_MAX	(512U << 10)	/* a page costs more to find once than to pin once */
+#define PIN_SHARE_MIN	(60U << 10)	/* less is not worth two more calls */
 #define AWAIT_MIN	(32U << 10)
 #define AWAITS_MAX	16
 
@@ -105,14 +106,21 @@ static bool is_offer(uint64_t key)
 	return !(key & WEFT_WINDOW_KEY);
 }
 
-static bool expose(struct vc *vc, const struct iovec *slice, unsigned int count, size_t offset,
-		   uint32_t flags, bool pinned, uint64_t *key)
+/* These two return whether they have set *@key. */
+
+static bool offer(struct vc *vc, const struct iovec *slice, unsigned int count, size_t offset,
+		  uint32_t flags, uint64_t *key)
 {
-	*key = 0;
-	if (!pinned && vc->via == WEFT_VIA_LOCAL && count == 1 && slice->iov_len <= OFFER_MAX)
-		*key = wl_offer_open(vc, *slice, offset, flags);
-	return *key ||
-	       !wl_reg(&vc->paths->device, slice, count, flags | WEFT_MR_WINDOW, offset, key);
+	if (vc->via != WEFT_VIA_LOCAL || count != 1 || slice->iov_len > OFFER_MAX)
+		return false;
+	*key = wl_offer_open(vc, *slice, offset, flags);
+	return *key;
+}
+
+static bool pin(struct vc *vc, const struct iovec *slice, unsigned int count, size_t offset,
+		uint32_t flags, uint64_t *key)
+{
+	return !wl_reg(&vc->paths->device, slice, count, flags | WEFT_MR_WINDOW, offset, key);
 }
 
 static void conceal(struct paths *paths, uint64_t key)
@@ -133,7 +141,8 @@ void wl_window_open(struct vc *vc, struct window *window, const struct iovec *io
 		return;
 	count = wl_iov_slice(slice, iov, offset, len);
 	if (!(on_verbs(vc) && wl_verbs_window_open(vc, window, wl_iov_at(slice, 0))) &&
-	    expose(vc, slice, count, offset, WEFT_MR_READ, pinned, &window->key))
+	    ((!pinned && offer(vc, slice, count, offset, WEFT_MR_READ, &window->key)) ||
+	     pin(vc, slice, count, offset, WEFT_MR_READ, &window->key)))
 		window->len = len;
 	vc->paths->window_bytes += window->len;
 	wl_path_expect(vc, window->len, true);
@@ -142,9 +151,11 @@ void wl_window_open(struct vc *vc, struct window *window, const struct iovec *io
 bool wl_share_open(struct vc *vc, struct weft_span *share, const struct iovec *iov)
 {
 	struct iovec slice[WEFT_VECTOR_MAX];
+	unsigned int count = wl_iov_slice(slice, iov, share->addr, share->len);
 
-	return expose(vc, slice, wl_iov_slice(slice, iov, share->addr, share->len), share->addr,
-		      WEFT_MR_WRITE, false, &share->key);
+	return offer(vc, slice, count, share->addr, WEFT_MR_WRITE, &share->key) ||
+	       (share->len >= PIN_SHARE_MIN &&
+		pin(vc, slice, count, share->addr, WEFT_MR_WRITE, &share->key));
 }
 
 void wl_share_close(struct paths *paths, struct weft_span *share)

@@ -76,7 +76,7 @@ int wl_path_fence(struct vc *vc, const struct mark *mark);
 void wl_window_open(struct vc *vc, struct window *window, const struct iovec *iov, size_t offset,
 		    size_t len, bool pinned);
 void wl_window_close(struct vc *vc, struct window *window);
-/* Lets the peer write the bytes of @iov that @share spans, and sets its key. False: it cannot. */
+/* Lets the peer write the bytes of @iov that @share spans, if that pays, and sets its key. */
 bool wl_share_open(struct vc *vc, struct weft_span *share, const struct iovec *iov);
 void wl_share_close(struct paths *paths, struct weft_span *share);
 /* Says that about @len bytes are likely to come or go soon, in pieces that may be @moves. */

@@ -86,6 +86,25 @@ TEST_F(moves, a_frame_may_span_every_buffer_of_a_window)
 	ASSERT_TRUE(test_matches(m->buffer, len, 7));
 }
 
+TEST_F(moves, an_exit_just_after_a_window_has_been_read_resets_no_connection)
+{
+	struct iovec iov = { self->m.region, MOVE_LEN };
+	uint64_t resets = mover_sum(&self->m, WEFT_STAT_BULK_RESETS);
+	struct raw_cdm brief;
+	struct mover m;
+
+	for (unsigned long i = 0; i < ROUNDS; i++) {
+		raw_open(&brief, &self->own.node[1], WEFT_PTAG_DEFAULT);
+		mover_join(&m, &self->a, &brief);
+		ASSERT_EQ(0, wl_reg(&brief.dev, &iov, 1, RW | WEFT_MR_WINDOW, 0, &m.key));
+		ASSERT_EQ(0, mover_start(&m, WEFT_RMA_GET, 0, MOVE_LEN, 0) ?: mover_await(&m));
+		ASSERT_EQ(0, wl_dereg(&brief.dev, m.key));
+		raw_close(&brief);
+		raw_await_close(&m.near);
+	}
+	EXPECT_EQ(resets, mover_sum(&self->m, WEFT_STAT_BULK_RESETS));
+}
+
 TEST_F(moves, a_refusal_changes_nothing_and_leaves_the_vc_usable)
 {
 	struct mover *m = &self->m;

@@ -108,17 +108,20 @@ TEST_F(offers, no_other_peer_gets_in_even_with_the_key)
 	EXPECT_TRUE(test_matches(self->bytes, LEN, 1));
 }
 
-TEST_F(offers, a_page_that_is_absent_is_not_faulted_in_and_one_that_is_new_is_found)
+TEST_F(offers, an_absent_page_is_read_only_if_that_takes_no_wait_and_is_never_written)
 {
 	size_t page = getpagesize();
-	unsigned char resident;
+	uint8_t *hole = self->bytes + page;
+	int faults;
 
 	ASSERT_EQ(0, attempt(&self->near, GET, 0));
-	ASSERT_EQ(0, madvise(self->bytes + page, page, MADV_DONTNEED));
+	ASSERT_EQ(0, madvise(hole, page, MADV_DONTNEED));
+	faults = raw_watch_pages(hole, page);
 	EXPECT_EQ(-ENOMEM, attempt(&self->near, GET, 0));
+	close(faults);
 	EXPECT_EQ(-ENOMEM, attempt(&self->near, PUT, 0));
-	ASSERT_EQ(0, mincore(self->bytes + page, page, &resident));
-	EXPECT_FALSE(resident & 1);
+	ASSERT_EQ(0, attempt(&self->near, GET, 0));
+	EXPECT_EQ(0, memcmp(self->local + page, raw_pages(page, false), page));
 
 	test_fill(self->bytes, LEN, 3);
 	ASSERT_EQ(0, attempt(&self->near, GET, 0));

@@ -197,25 +197,12 @@ struct stuck {
 	struct weft_addr addr;
 };
 
-static void watch_page(struct stuck *stuck)
-{
-	struct uffdio_register range = {
-		.range = { (uintptr_t)stuck->page, getpagesize() },
-		.mode = UFFDIO_REGISTER_MODE_MISSING,
-	};
-
-	stuck->faults = raw_must(syscall(SYS_userfaultfd, 0), "userfaultfd");
-	raw_must(raw_ioctl(stuck->faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }),
-		 "API");
-	raw_must(raw_ioctl(stuck->faults, UFFDIO_REGISTER, &range), "watch the page");
-}
-
 static void serve_missing_page(struct stuck *stuck, int node)
 {
 	struct raw_cdm cdm;
 	uint64_t key = KEY;
 
-	watch_page(stuck);
+	stuck->faults = raw_watch_pages(stuck->page, getpagesize());
 	raw_open_at(&cdm, node, false, WEFT_ID_AUTO);
 	raw_must(raw_register(&cdm, stuck->page, getpagesize(), RW | WEFT_MR_KEY, &key), "region");
 	stuck->addr = cdm.addr;
@@ -297,7 +284,7 @@ TEST_F(paging, a_process_can_get_while_a_peer_waits_for_its_page)
 	uint64_t key = KEY;
 	pid_t getter;
 
-	watch_page(&own);
+	own.faults = raw_watch_pages(own.page, self->page);
 	own.addr = self->a.addr;
 	ASSERT_EQ(0, raw_register(&self->a, own.page, self->page, RW | WEFT_MR_KEY, &key));
 	ASSERT_EQ(0, raw_register(&self->b, TEXT, sizeof(TEXT), WEFT_MR_READ, &self->key));

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Sends and receives, on each path. */
+#include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include "support/rdma.h"
@@ -144,6 +146,43 @@ TEST_F(messages, one_whose_pages_are_absent_at_either_end_arrives_whole)
 	}
 	munmap(out, 2 * len);
 	free(expected);
+}
+
+static void *supply_page(void *faults)
+{
+	struct uffdio_copy copy = { .len = getpagesize() };
+	void *page = patterned(copy.len, 2);
+	struct uffd_msg fault;
+
+	raw_must(read(*(int *)faults, &fault, sizeof(fault)), "read a fault");
+	copy.src = (uintptr_t)page;
+	copy.dst = fault.arg.pagefault.address;
+	raw_must(raw_ioctl(*(int *)faults, UFFDIO_COPY, &copy), "supply the page");
+	free(page);
+	return NULL;
+}
+
+TEST_F(messages, one_with_a_page_that_has_to_be_waited_for_arrives_whole)
+{
+	const size_t page = getpagesize(), len = 64 * page;
+	char *out = raw_pages(len, false), *in = blank(len), *hole = out + 20 * page;
+	pthread_t thread;
+	int faults;
+
+	ASSERT_TRUE(converse(&self->a, &self->b));
+	test_fill(out, len, 1);
+	ASSERT_EQ(0, madvise(hole, page, MADV_DONTNEED));
+	faults = raw_watch_pages(hole, page);
+	ASSERT_EQ(0, pthread_create(&thread, NULL, supply_page, &faults));
+	ASSERT_EQ(0, weft_recv(self->b.ep, in, len, NULL));
+	ASSERT_EQ(0, weft_send(self->a.peer, out, len, NULL));
+	ASSERT_EQ(0, next(&self->b).status);
+	ASSERT_EQ(0, next(&self->a).status);
+	ASSERT_EQ(0, pthread_join(thread, NULL));
+	EXPECT_TRUE(test_matches(hole, page, 2) && !memcmp(in, out, len));
+	close(faults);
+	munmap(out, len);
+	free(in);
 }
 
 TEST_F(messages, more_than_can_be_offered_wait_for_their_receives_together)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Puts and gets, on each path. */
-#include <fcntl.h>
 #include <linux/userfaultfd.h>
-#include <sys/syscall.h>
 
 #include "support/rdma.h"
 #include "support/remote.h"
@@ -300,24 +298,19 @@ ON_WIRE(moves);
 TEST_F(moves, a_large_get_does_not_overtake_one_that_waits_for_a_page)
 {
 	struct region late = region_open(&self->b, MIB, REMOTE_RW);
-	int faults = must(syscall(SYS_userfaultfd, O_NONBLOCK));
 	uint8_t *cold = raw_pages(MIB, false), *in = blank(2 * MIB);
-	struct uffdio_register range = {
-		.range = { (uintptr_t)cold, MIB }, .mode = UFFDIO_REGISTER_MODE_MISSING,
-	};
+	int faults = raw_watch_pages(cold, MIB);
 	struct uffd_msg fault;
 	struct weft_mr *mr;
 	uint64_t key;
 
-	ASSERT_EQ(0, raw_ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
-	ASSERT_EQ(0, raw_ioctl(faults, UFFDIO_REGISTER, &range));
 	ASSERT_EQ(0, register_stable(&self->b, cold, MIB, REMOTE_RW, &mr));
 	ASSERT_EQ(0, weft_mr_get_key(mr, &key));
 	ASSERT_EQ(0, outcome(&self->a, weft_get(self->a.peer, in, MIB, 0, late.key, NULL)));
 
 	ASSERT_EQ(0, weft_get(self->a.peer, in, MIB, 0, key, NULL));
 	ASSERT_EQ(0, weft_get(self->a.peer, in + MIB, MIB, 0, late.key, NULL));
-	ASSERT_TRUE(raw_eventually(read(faults, &fault, sizeof(fault)) > 0));
+	ASSERT_EQ(sizeof(fault), read(faults, &fault, sizeof(fault)));
 	/* Time for the second to go wrong */
 	test_sleep_ms(test_ms(50));
 	test_fill(late.bytes, MIB, 1);

@@ -197,5 +197,7 @@ int raw_put(const struct raw_vc *vc, uint64_t key, uint64_t addr, const void *fr
 int raw_get(const struct raw_vc *vc, uint64_t key, uint64_t addr, void *to, size_t len);
 /* Anonymous pages, shared with children if @shared */
 void *raw_pages(size_t len, bool shared);
+/* Returns a userfaultfd, for which faults on the missing pages of this range will wait. */
+int raw_watch_pages(void *start, size_t len);
 
 #endif /* SELFTESTS_RAW_H */

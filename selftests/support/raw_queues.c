@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* VCs, streams of a known pattern, and one-sided operations. */
+#include <linux/userfaultfd.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "raw.h"
 
@@ -406,4 +409,17 @@ void *raw_pages(size_t len, bool shared)
 	if (pages == MAP_FAILED)
 		test_die("map %zu bytes", len);
 	return pages;
+}
+
+int raw_watch_pages(void *start, size_t len)
+{
+	struct uffdio_register range = {
+		.range = { (uintptr_t)start, len },
+		.mode = UFFDIO_REGISTER_MODE_MISSING,
+	};
+	int faults = raw_must(syscall(SYS_userfaultfd, 0), "userfaultfd");
+
+	raw_must(raw_ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }), "API");
+	raw_must(raw_ioctl(faults, UFFDIO_REGISTER, &range), "watch the pages");
+	return faults;
 }
