@@ -101,7 +101,7 @@ lint-build: lib provider tools vm-tools plain-tests $(helpers) bench-programs
 
 tidy_host := $(if $(host_tests),$(filter selftests/host/%.c selftests/sim/%.c \
 	     selftests/fuzz/%.c kernel/transport/proto%.c,$(c_files)))
-tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(c_files)) \
+tidy_plain := $(filter tools/%.c selftests/progs/%.c,$(filter-out %/retranslate.c,$(c_files))) \
 	      $(wildcard $(guest_sources) selftests/support/*.c $(lib_sources) lib/fabric/*.c)
 
 lint-tidy: $(foreach flavour,host plain,$(tidy_$(flavour):%.c=$(B)/tidy/$(flavour)/%.ok))

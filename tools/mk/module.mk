@@ -10,7 +10,7 @@ module_files := Kbuild $(wildcard uapi/*.h kernel/*.[ch] kernel/*/*.[ch])
 
 .PHONY: module $(guest_kernels:%=module-%)
 ifneq ($(wildcard kernel/*.c),)
-$(guest_kernels:%=module-%): module-%: $(B)/module/%/weft.ko
+$(guest_kernels:%=module-%): module-%: $(B)/module/%/weft.ko $(B)/vm/%/retranslate.ko
 ifneq ($(wildcard $(KDIR)/Makefile),)
 module: $(B)/weft.ko
 else
@@ -40,3 +40,11 @@ $(B)/module/%/weft.ko: $(B)/module/%/kdir $(B)/module/files $(module_files)
 	$(Q)$(MAKE) $(if $(V),,-s) -C "$$(cat $<)" M=$(abspath $(@D)) \
 		CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_ARGS) modules
 	$(Q)touch $@
+
+# For tools/vm/guest
+$(B)/vm/%/retranslate.ko: $(B)/module/%/kdir tools/vm/retranslate.c
+	$(call say,KBUILD)
+	$(Q)rm -f $(@D)/*.o && ln -sf $(CURDIR)/tools/vm/retranslate.c $(@D)
+	$(Q)echo 'obj-m := retranslate.o' >$(@D)/Kbuild
+	$(Q)$(MAKE) $(if $(V),,-s) -C "$$(cat $<)" M=$(abspath $(@D)) \
+		CONFIG_DEBUG_INFO_BTF_MODULES= $(KBUILD_ARGS) modules
