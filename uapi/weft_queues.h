@@ -86,7 +86,7 @@ struct weft_tally {
  * does the peer wait for a page: its call fails with ENOMEM at one that a put finds absent, or
  * that a get cannot have at once.
  *
- * An offer is at index @key % WEFT_OFFERS, and stands from when @key is store-released. To withdraw:
+ * An offer is at index @key % WEFT_OFFERS, and stands once @key is store-released. To withdraw:
  *
  *	library				module
  *	clear key			add to users

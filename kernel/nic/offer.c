@@ -15,9 +15,9 @@ static atomic_t *users_of(struct weft_offer *offer)
 	return (atomic_t *)&offer->users;
 }
 
-/* Pairs with the release in wl_offer_open(). */
 static bool stands(struct weft_offer *offer, u32 vc, u64 key)
 {
+	/* Pairs with the release in wl_offer_open(). */
 	return key && smp_load_acquire(&offer->key) == key && READ_ONCE(offer->vc) == vc;
 }
 

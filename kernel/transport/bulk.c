@@ -299,7 +299,7 @@ void weft_bulk_prepare(struct weft_chan *chan, int cpu)
 	spin_unlock(&chan->link->lock);
 }
 
-/* The channel has ended. A job that comes after its own does not share the connections with that. */
+/* The channel has ended. A job that follows its own does not count as sharing with that. */
 void weft_bulk_forget(struct weft_chan *chan)
 {
 	spin_lock(&chan->link->lock);

@@ -69,9 +69,9 @@ static inline void weft_load_trim(struct weft_load *load, u16 count)
 static inline bool weft_load_extend(struct weft_load *load, struct page *page, u32 offset, u32 len)
 {
 	struct bio_vec *last = &load->vec[load->count - 1];
+	phys_addr_t end = page_to_phys(last->bv_page) + last->bv_offset + last->bv_len;
 
-	if (compound_head(page) != compound_head(last->bv_page) ||
-	    page_to_phys(page) + offset != page_to_phys(last->bv_page) + last->bv_offset + last->bv_len)
+	if (page_to_phys(page) + offset != end || page_folio(page) != page_folio(last->bv_page))
 		return false;
 	last->bv_len += len;
 	load->len += len;

@@ -214,7 +214,8 @@ static void transmit(struct weft_chan *chan, const struct packet *out)
 
 static u64 deadline(const struct weft_chan *chan)
 {
-	return weft_sooner(weft_arq_deadline(&chan->arq), weft_sooner(chan->expires, chan->resettle));
+	return weft_sooner(weft_arq_deadline(&chan->arq),
+			   weft_sooner(chan->expires, chan->resettle));
 }
 
 /* In a conversation the answer settles an ACK, long before any timer would. */

@@ -144,7 +144,7 @@ TEST_F(offers, its_owner_cannot_offer_what_it_could_not_touch_itself)
 
 static void *put_until_closed(void *arg)
 {
-	FIXTURE_DATA(offers) *self = arg;
+	FIXTURE_DATA(offers) * self = arg;
 
 	while (attempt(&self->near, PUT, 0) != -EBADF)
 		;
