@@ -207,6 +207,16 @@ TEST_F(shortage, a_send_that_has_ended_survives_a_close_or_a_kill_at_a_full_quot
 	ASSERT_TRUE(quiet(&self->b));
 }
 
+/* Until its quarantine is full, the sanitizer's heap grows with each operation that is freed. */
+static void settle_heap(struct side *side)
+{
+	for (unsigned long i = 0; i < test_count(40000); i++) {
+		must(weft_recv(side->ep, NULL, 0, NULL));
+		must(weft_recv_cancel(side->ep, NULL));
+		next(side);
+	}
+}
+
 /* Its connections' windows together are four times the room that it has. */
 static void flood_from_cgroup(void)
 {
@@ -217,6 +227,7 @@ static void flood_from_cgroup(void)
 
 	test_write_number(GROUP "/cgroup.procs", getpid());
 	route_open(&side, &wire, false, (struct side_attr){});
+	settle_heap(&side);
 	flood_open(&flood, &side);
 	test_write_number(GROUP "/memory.max",
 			  test_read_number(GROUP "/memory.current", "") + room);
