@@ -294,7 +294,7 @@ struct weft_iov {
 /*
  * Drains the send queue, then adds the bytes of @iov, all or none, to the
  * stream. EAGAIN: the queue would not drain, there is no room in the window or
- * the CQ, or the VC has its share of scarce memory waiting to leave. EDQUOT and
+ * the CQ, or the VC has its share of scarce memory unacknowledged. EDQUOT and
  * ENOMEM may pass too. EPIPE: the VC is not open. EOPNOTSUPP: it is local.
  */
 struct weft_vc_send {

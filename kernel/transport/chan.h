@@ -16,6 +16,7 @@
 #include "transport.h"
 
 #define WEFT_LANE_SHARE		64
+#define WEFT_LANE_FLIGHT	(16U << 10)
 #define WEFT_MEMORY_DELAY	10000U	/* us before a failed allocation is tried again */
 
 struct weft_bulk_ops;
@@ -115,15 +116,18 @@ static inline u32 weft_chan_total_backlog(const struct weft_chan *chan)
 }
 
 /*
- * Whether a lane has its share of the payer's free memory waiting to leave. As shares
- * shrink with what is free, lanes whose peers take nothing leave some for the others.
+ * Whether a lane holds its share of the payer's free memory. As shares shrink with what is free,
+ * lanes whose peers take nothing leave some for the others. A few bytes in flight do not count,
+ * so that those others need not wait for each acknowledgement.
  */
 static inline bool weft_chan_crowded(const struct weft_chan *chan, unsigned int n)
 {
 	const struct weft_lane *lane = chan->arq.lane[n];
-	u32 unsent = lane->end - lane->nxt;
+	u32 held = lane->end - lane->una;
 
-	return unsent && unsent > weft_payer_room(&chan->payer) / WEFT_LANE_SHARE;
+	if (held <= WEFT_LANE_FLIGHT)
+		held = lane->end - lane->nxt;
+	return held && held > weft_payer_room(&chan->payer) / WEFT_LANE_SHARE;
 }
 
 static inline void weft_chan_get(struct weft_chan *chan)
