@@ -117,6 +117,11 @@ prefers() {
 	carries "$1" && eventually 60 outweighs "$@"
 }
 
+# shows NODE REGEX: in any line of its status. Links that lost the race to connect are listed too.
+shows() {
+	in_node "$1" weftctl status | grep -E "$2" >/dev/null
+}
+
 ends_well() {
 	rm go && says 'passed: pairs' && wait "$job" &&
 		(($(counter a wire tx_messages) && $(counter b wire tx_messages)))
@@ -212,12 +217,12 @@ masquerade() {
 			chain out { type nat hook postrouting priority 100; oif eth1-b masquerade; }
 		}
 		EOT
-		WEFT_IFACE=eth1 start 1 && carries eth1 && [ "$(counter b peer nat)" = yes ] && ends_well
+		WEFT_IFACE=eth1 start 1 && carries eth1 && shows b '^peer .* nat=yes' && ends_well
 }
 
 stateful_firewall() {
-	drop a 'ct state new' && start 2 && carries eth0 && (($(counter b rail reverse_flows))) &&
-		ends_well
+	drop a 'ct state new' && start 2 && carries eth0 &&
+		shows b '^rail .* state=active .* reverse_flows=[1-9]' && ends_well
 }
 
 bad_path() {
