@@ -118,7 +118,7 @@ static inline u32 weft_chan_total_backlog(const struct weft_chan *chan)
 /*
  * Whether a lane holds its share of the payer's free memory. As shares shrink with what is free,
  * lanes whose peers take nothing leave some for the others. A few bytes in flight do not count,
- * so that those others need not wait for each acknowledgement.
+ * so that those others need not wait for each ACK.
  */
 static inline bool weft_chan_crowded(const struct weft_chan *chan, unsigned int n)
 {
