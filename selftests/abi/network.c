@@ -111,9 +111,9 @@ TEST_F(network, one_firewall_rule_is_enough_and_losing_it_one_way_is_an_error_at
 	ASSERT_TRUE(raw_stream(&self->near, &self->far, BULK));
 
 	ASSERT_EQ(0, test_node_run(self->there, "ip rule del pref 1"));
+	ASSERT_EQ(0, raw_send(&self->near, "x", 1, WEFT_SEND_SIGNAL, 0));
 	test_node_death_ms(self->here, WEFT_TIMEOUT_MIN_MS);
 	test_node_death_ms(self->there, WEFT_TIMEOUT_MIN_MS);
-	ASSERT_EQ(0, raw_send(&self->near, "x", 1, WEFT_SEND_SIGNAL, 0));
 	ASSERT_EQ(-ETIMEDOUT, raw_await_close(&self->far));
 	ASSERT_EQ(-ETIMEDOUT, raw_await_close(&self->near));
 	ASSERT_EQ(-ETIMEDOUT, raw_await_cqe(&self->a).status);
@@ -195,16 +195,20 @@ TEST_F(network, a_stream_survives_link_flaps)
 /* Deleting a device returns only when nothing holds it. */
 TEST_F(network, deleting_the_device_under_load_ends_in_errors)
 {
+	const struct weft_rxe *entry;
+
 	raw_join(&self->near, &self->a, &self->far, &self->b);
 	ASSERT_EQ(WEFT_SEND_MAX, raw_write(&self->near, WEFT_SEND_MAX));
 	ASSERT_EQ(WEFT_SEND_MAX, raw_write(&self->far, WEFT_SEND_MAX));
 	test_node_enter(self->here);
 	rtnl_del_link(if_nametoindex("eth0"));
 	test_node_death_ms(self->here, WEFT_TIMEOUT_MIN_MS);
+	/* Bytes that found the ring full may enter it at any moment. */
 	do {
 		ASSERT_TRUE(raw_woken(&self->a));
 		ASSERT_TRUE(raw_read(&self->near));
-	} while (!rx_peek(&self->a.dev));
+		entry = rx_peek(&self->a.dev);
+	} while (!entry || entry->type == WEFT_RX_DATA);
 	ASSERT_EQ(-ETIMEDOUT, raw_await_close(&self->near));
 	ASSERT_EQ(-ENETUNREACH, raw_connect(&self->near, &self->a, &self->b.addr, WEFT_PATH_ANY));
 }
