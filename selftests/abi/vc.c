@@ -341,10 +341,11 @@ TEST_F(ends, a_restarted_node_resets_the_old_vc_and_takes_a_new_one)
 	raw_open_own(&own, &self->a, &self->b);
 	raw_join(&self->near, &self->a, &self->far, &self->b);
 	test_net_restart(&own, 1);
+	/* Once the new node has weft, any PING may end the VC. */
+	ASSERT_EQ(0, raw_send(&self->near, "x", 1, WEFT_SEND_SIGNAL, 0));
 	ASSERT_EQ(0, raw_attach_job(&self->b, &own.node[1], WEFT_PTAG_DEFAULT));
 	raw_take_id(&self->b, own.node[1].addr4, 100);
 
-	ASSERT_EQ(0, raw_send(&self->near, "x", 1, WEFT_SEND_SIGNAL, 0));
 	ASSERT_EQ(-ECONNRESET, raw_await_close(&self->near));
 	ASSERT_GT(0, raw_await_cqe(&self->a).status);
 	raw_join(&self->near, &self->a, &self->far, &self->b);
