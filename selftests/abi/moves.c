@@ -275,6 +275,12 @@ static bool has_secret(const uint8_t *bytes)
 	return false;
 }
 
+/* A worker counts a reset, and the close that has caused it does not wait for that. */
+static bool has_new_reset(const struct mover *m, uint64_t before)
+{
+	return raw_eventually(mover_sum(m, WEFT_STAT_BULK_RESETS) > before);
+}
+
 TEST_F(moves, a_get_sees_nothing_that_is_written_after_its_region_is_closed)
 {
 	struct mover *m = &self->m;
@@ -288,7 +294,7 @@ TEST_F(moves, a_get_sees_nothing_that_is_written_after_its_region_is_closed)
 	status = mover_await(m);
 	ASSERT_TRUE(status == -ENOKEY ||
 		    (!status && test_matches(m->buffer, WEFT_MOVE_MAX, m->seed)));
-	EXPECT_TRUE(!has_secret(m->buffer) || mover_sum(m, WEFT_STAT_BULK_RESETS) > resets);
+	EXPECT_TRUE(!has_secret(m->buffer) || has_new_reset(m, resets));
 }
 
 /* The close gives up waiting, with all of a short move still in the link's queue. */
@@ -322,7 +328,7 @@ TEST_F(moves, a_put_that_is_cancelled_sends_nothing_that_is_written_afterwards)
 	status = mover_await(m);
 	ASSERT_TRUE(status == -ECANCELED || !status);
 	ASSERT_EQ(0, raw_await_close(&m->far));
-	EXPECT_TRUE(!has_secret(m->region) || mover_sum(m, WEFT_STAT_BULK_RESETS) > resets);
+	EXPECT_TRUE(!has_secret(m->region) || has_new_reset(m, resets));
 }
 
 TEST_F(moves, nothing_lands_in_a_buffer_or_a_region_after_its_close)
