@@ -66,6 +66,9 @@ FIXTURE_SETUP(args)
 	raw_join(&self->wire, &self->a, &far, &self->remote);
 	self->fd = self->a.dev.fd;
 	self->blank = test_node_open(&net.node[0]);
+	/* An earlier test's CDMs and VCs count for a while after they have left the lists. */
+	ASSERT_TRUE(raw_eventually(raw_used(&self->a, WEFT_QUOTA_CDMS) == 3 &&
+				   raw_used(&self->a, WEFT_QUOTA_VCS) == 4));
 	observe(&self->before, &self->a);
 }
 
