@@ -35,9 +35,16 @@ FIXTURE_SETUP(paging)
 	self->page = getpagesize();
 }
 
+static int64_t module_users(void)
+{
+	return test_read_number("/sys/module/weft/refcnt", "");
+}
+
 FIXTURE_TEARDOWN_PARENT(paging)
 {
 	EXPECT_TRUE(raw_all_idle(_metadata));
+	/* A fault that has been served holds the module until a worker lets go of it. */
+	EXPECT_TRUE(raw_eventually(!module_users()));
 }
 
 static int add(const struct raw_vc *vc, uint64_t key, uint64_t addr, size_t count)
@@ -295,11 +302,6 @@ TEST_F(paging, a_process_can_get_while_a_peer_waits_for_its_page)
 	ASSERT_EQ(0, raw_ioctl(own.faults, UFFDIO_COPY, &(struct uffdio_copy){
 		.dst = (uintptr_t)own.page, .src = (uintptr_t)got, .len = self->page }));
 	ASSERT_EQ(0, test_wait(getter));
-}
-
-static int64_t module_users(void)
-{
-	return test_read_number("/sys/module/weft/refcnt", "");
 }
 
 TEST_F(paging, both_ends_of_an_endless_fault_can_be_killed_and_the_module_stays_for_it)
