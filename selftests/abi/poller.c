@@ -97,8 +97,8 @@ TEST_F(poller, it_leaves_a_queue_that_has_gone_quiet)
 	if (get_nprocs() < 2)
 		SKIP(return, "there is one CPU");
 	ASSERT_TRUE(start_poller(&self->a, test_deadline(RAW_PATIENCE_MS)));
-	ASSERT_TRUE(raw_eventually(poller_is_idle()));
-	ASSERT_TRUE(needs_kick(&self->a));
+	/* It also shows as idle for a moment between two passes. */
+	ASSERT_TRUE(raw_eventually(poller_is_idle() && needs_kick(&self->a)));
 }
 
 int main(int argc, char **argv)
