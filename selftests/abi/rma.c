@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Memory regions, and the one-sided operations on them. */
+#include <netinet/ip.h>
+#include <netinet/udp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 
 #include "support/raw_harness.h"
+#include "support/wire_peer.h"
 
 #define REGION	(WEFT_RMA_MAX + 8192)
 
@@ -372,15 +375,40 @@ static struct weft_rma numbered_add(FIXTURE_DATA(region) * self, uint64_t *old, 
 	return add;
 }
 
+/* Those that have brought new requests. A timeout adds any number of others, such as PINGs. */
+static unsigned int request_packets(int capture)
+{
+	struct {
+		struct iphdr ip;
+		struct udphdr udp;
+		struct weft_header header;
+	} p;
+	unsigned int count = 0;
+	uint32_t last = 0;
+	ssize_t len;
+
+	while ((len = recv(capture, &p, sizeof(p), MSG_TRUNC)) > 0) {
+		if (len < (ssize_t)sizeof(p) || p.ip.version != 4 || p.ip.protocol != IPPROTO_UDP ||
+		    p.header.type != WEFT_PKT_DATA + WEFT_LANE_REQUEST ||
+		    be32toh(p.header.seq) <= last)
+			continue;
+		last = be32toh(p.header.seq);
+		/* It may be an aggregate. */
+		count += (len + ETH_DATA_LEN - 1) / ETH_DATA_LEN;
+	}
+	return count;
+}
+
 TEST_F(region, queued_pieces_share_packets_and_keep_their_order_with_calls)
 {
-	uint64_t old[RAW_CQ] = {}, before;
+	uint64_t old[RAW_CQ] = {};
+	unsigned int packets;
 	struct weft_rma add;
+	int capture;
 
 	ASSERT_EQ(0, raw_register(&self->b, self->buf, self->page, RW, &self->key));
 	ASSERT_EQ(0, raw_rma(&self->near, numbered_add(self, old, 0)));
-	before = test_node_stat(&net.node[0], WEFT_STAT_TX_PACKETS) -
-		 test_node_stat(&net.node[0], WEFT_STAT_RETRANSMITS);
+	capture = wire_capture(&net.node[0], SOCK_DGRAM);
 	for (uint64_t i = 1; i < RAW_CQ; i++) {
 		add = numbered_add(self, old, i);
 		ASSERT_TRUE(i < RAW_CQ - 1 ? raw_sq_push_rma(&self->a, &add) :
@@ -391,8 +419,9 @@ TEST_F(region, queued_pieces_share_packets_and_keep_their_order_with_calls)
 
 		ASSERT_TRUE(!cqe.status && cqe.cookie == i && old[i] == i);
 	}
-	ASSERT_GT(before + RAW_CQ / 2, test_node_stat(&net.node[0], WEFT_STAT_TX_PACKETS) -
-		  test_node_stat(&net.node[0], WEFT_STAT_RETRANSMITS));
+	packets = request_packets(capture);
+	ASSERT_LT(0, packets);
+	ASSERT_GT(RAW_CQ / 2, packets);
 }
 
 TEST_F(region, queued_pieces_beyond_the_cq_wait_for_it_or_leave_with_their_process)
