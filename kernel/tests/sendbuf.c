@@ -5,7 +5,12 @@
 #include "../transport/sendbuf.c"
 #include "../net/skb.c"
 #include "../transport/span.h"
+
+/* The pool has a clock of its own here, or a stall of a tenth of a second would empty it. */
+static unsigned long pool_clock;
+#define jiffies pool_clock
 #include "../transport/pool.c"
+#undef jiffies
 
 #define MSS	1432U
 #define BULK	50000U
@@ -284,6 +289,14 @@ static void the_pool_has_a_limit(struct kunit *test)
 	KUNIT_EXPECT_GT(test, lane->pool.bytes, 0);
 }
 
+/* Under the lock, so that a trim either sees the new time or has asked for the next. */
+static void age_pool(struct weft_pool *pool)
+{
+	spin_lock_bh(&pool->lock);
+	pool_clock += TRIM_DELAY;
+	spin_unlock_bh(&pool->lock);
+}
+
 static void the_pool_shrinks_to_what_is_in_use(struct kunit *test)
 {
 	struct lane *lane = test->priv;
@@ -295,12 +308,12 @@ static void the_pool_shrinks_to_what_is_in_use(struct kunit *test)
 	KUNIT_ASSERT_NOT_NULL(test, chunk);
 	KUNIT_EXPECT_GT(test, lane->pool.bytes, 0);
 
-	schedule_timeout_uninterruptible(TRIM_DELAY);
+	age_pool(&lane->pool);
 	weft_pool_give(&lane->pool, chunk);
 	flush_delayed_work(&lane->pool.trim);
 	KUNIT_EXPECT_EQ(test, lane->pool.bytes, WEFT_CHUNK_MAX);
 
-	schedule_timeout_uninterruptible(TRIM_DELAY);
+	age_pool(&lane->pool);
 	flush_delayed_work(&lane->pool.trim);
 	KUNIT_EXPECT_EQ(test, lane->pool.bytes, 0);
 }
