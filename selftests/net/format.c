@@ -283,6 +283,9 @@ static void moves(void)
 	say("02 00 ffff *3 08 V8 S8 *7 03 *3 31 *3 0c" NOTE "*8" OPENERS
 	    "02 *6 02 K8 *7 08 *7 02 *16");
 	hear("02 ?X3 *3 0c" VC "?X8 S4 *3 04 *3 34 *3 50 00 01 *5 42 04 *10 09 *52 5600");
+	/* Once the frame is acknowledged, no timeout can add its flag to the last ACK. */
+	say("08 08 ffff *4 V8 S8 *7 03 *3 31 *3 56");
+	hear("08 ?X3 *4" VC "?X8 S4 *3 04 *3 34 *3 50");
 	say("02 08 ffff *3 50 V8 S8 *7 03 *3 31 *3 56" NOTE "03 *7" OPENERS "*48");
 	hear("08 00 ?X2 *4" VC "?X8 S4 *3 04 *3 34 *3 98");
 }
@@ -420,10 +423,21 @@ TEST(tshark_decodes_a_capture_with_nothing_malformed)
 	}
 }
 
+/* tshark remarks "Possible traceroute" on any packet from or to one of these. */
+static void avoid_traceroute_ports(const struct test_node *node)
+{
+	int origin = test_node_visit(node);
+
+	test_write("/proc/sys/net/ipv4/ip_local_reserved_ports", "33434-33534");
+	test_node_leave(origin);
+}
+
 int main(int argc, char **argv)
 {
 	noise_prepare();
 	test_net_create(&net, 3);
+	for (int i = 0; i < net.count; i++)
+		avoid_traceroute_ports(&net.node[i]);
 	test_node_keys(&net.node[0], "k");
 	test_node_keys(&net.node[2], "k");
 	return test_harness_run(argc, argv);
