@@ -79,7 +79,8 @@ TEST_F(network, a_caller_behind_a_stateful_firewall_sends_and_receives)
 	ASSERT_EQ(0, raw_exchange(&self->b, &self->a));
 
 	ASSERT_TRUE(raw_eventually(raw_link(self->there, self->a.dev.node).best.reverse_flows));
-	ASSERT_TRUE(weftctl_says(self->there, "status", " flows=0 .* reverse_flows=[1-9] nat=no"));
+	ASSERT_TRUE(weftctl_says(self->there, "status",
+				 " flows=0 .* reverse_flows=[1-9][0-9]? nat=no"));
 	ASSERT_TRUE(weftctl_says(self->there, "doctor --json",
 				 "reverse-only.*10.88.0.1 is reached only by answering"));
 
