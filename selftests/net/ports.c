@@ -27,8 +27,9 @@ FIXTURE_SETUP(ports)
 {
 }
 
-FIXTURE_TEARDOWN(ports)
+FIXTURE_TEARDOWN_PARENT(ports)
 {
+	EXPECT_TRUE(raw_all_idle(_metadata));
 }
 
 /* Notes the source ports of what left in that family, and returns how many there were. */
@@ -88,6 +89,8 @@ TEST_F(ports, no_other_user_can_bind_a_port_that_weft_sends_from)
 	}
 	ASSERT_TRUE(raw_eventually(raw_link(&net.node[0], b.dev.node).best.flows ==
 				   WEFT_FLOW_PORTS));
+	/* Only its answers to the peer's PINGs are sure to leave from weft's own port. */
+	ASSERT_TRUE(raw_eventually(raw_link(&net.node[1], a.dev.node).best.flows));
 	for (int i = 0; i < VCS; i++)
 		ASSERT_TRUE(raw_carries(&near[i], &far[i]));
 	ASSERT_EQ(WEFT_FLOW_PORTS + 1, note_ports(self->seen, capture, variant->ipv6));
