@@ -7,7 +7,7 @@
  */
 #include "support/raw_harness.h"
 
-#define VCS	20	/* all hash alike once in 500,000 runs */
+#define VCS	20	/* their 16 ports all hash alike once in 32,768 runs */
 #define BYTES	20000
 
 static void make_bond(int index)
@@ -76,6 +76,8 @@ TEST(both_members_carry_the_vcs_of_one_pair_of_nodes)
 
 		raw_take_id(&cdm[0], ip[0], WEFT_ID_AUTO);
 		raw_join(&out, &cdm[0], &in, &cdm[1]);
+		/* Until its own flow has been answered, a VC borrows another's. */
+		ASSERT_TRUE(raw_eventually(!raw_link(net.node, cdm[1].dev.node).best.dead_flows));
 		ASSERT_EQ(BYTES, raw_write(&out, BYTES));
 		ASSERT_TRUE(raw_read_until(&in, BYTES));
 	}

@@ -79,6 +79,12 @@ TEST_F(ranking, speed_counts_before_mtu)
 	ASSERT_EQ(VETH_MEGABITS, raw_rail(lans->here, "eth0").megabits);
 }
 
+/* Until its own flow has been answered, a VC borrows another's. */
+static bool all_flows_answer(struct two_lans *lans)
+{
+	return two_lans_soon(lans, !raw_link(lans->here, lans->b.dev.node).best.dead_flows);
+}
+
 /* New VCs take the next flows, of which a node has 16. */
 TEST_F(ranking, vcs_spread_over_the_hops_of_a_multipath_route)
 {
@@ -95,12 +101,14 @@ TEST_F(ranking, vcs_spread_over_the_hops_of_a_multipath_route)
 			     n, 3 - n, n, 3 - n, 3 - n);
 	}
 	two_lans_join(lans, RAW_BUNDLE, "10.88.9.1", "10.88.9.2");
+	ASSERT_TRUE(all_flows_answer(lans));
 	for (int nic = 0; nic < 2; nic++) {
 		int tries = 2 * 16 / RAW_BUNDLE;
 
 		while (!raw_bundle_uses(&lans->vcs, lans->here, nic ? "eth1" : "eth0")) {
 			ASSERT_LT(0, tries--);
 			raw_bundle_join(&lans->vcs, RAW_BUNDLE, &lans->a, &lans->b);
+			ASSERT_TRUE(all_flows_answer(lans));
 		}
 	}
 }
