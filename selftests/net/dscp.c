@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The code point and the ECN field of data packets, as they leave. */
 #include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/udp.h>
 
 #include "support/moves.h"
 #include "support/raw_harness.h"
+#include "support/wire_peer.h"
 
-#define SMALL	500	/* more than any packet without data */
+#define SMALL	500	/* more than a packet of a link's records */
 #define AF11	10
 #define EF	46
 
@@ -40,10 +43,43 @@ FIXTURE_TEARDOWN_PARENT(dscp)
 	EXPECT_TRUE(raw_all_idle(_metadata));
 }
 
-/* A lone small message has a way of its own through the module, so both kinds are sent. */
+/* Takes the next packet that left with a VC's data. A probe of the MTU is as large. */
+static bool next_data(int capture, struct test_packet *packet)
+{
+	union {
+		struct iphdr four;
+		struct ip6_hdr six;
+		uint8_t bytes[64];
+	} ip;
+	struct sockaddr_ll link = {};
+	socklen_t size = sizeof(link);
+	ssize_t len;
+
+	while ((len = recvfrom(capture, &ip, sizeof(ip), MSG_TRUNC, (struct sockaddr *)&link,
+			       &size)) > 0) {
+		bool ipv6 = ip.four.version == 6;
+		uint8_t class = ipv6 ? ntohl(ip.six.ip6_flow) >> 20 : ip.four.tos;
+		size_t udp = ipv6 ? sizeof(ip.six) : sizeof(ip.four);
+
+		if (link.sll_pkttype != PACKET_OUTGOING || len < SMALL ||
+		    ip.bytes[udp + sizeof(struct udphdr)] != WEFT_PKT_DATA)
+			continue;
+		packet->len = len;
+		packet->dscp = class >> 2;
+		packet->ecn = IPTOS_ECN(class);
+		return true;
+	}
+	return false;
+}
+
+/*
+ * A lone small message has a way of its own through the module, so both kinds are sent. Only the
+ * segment that a timeout sends again may do without ECN, as it does once the lane is silent.
+ */
 static bool is_marked(struct raw_vc *from, struct raw_vc *to, unsigned int dscp)
 {
-	int tap = test_tap_open(&net.node[0]);
+	uint64_t timeouts = test_node_stat(&net.node[0], WEFT_STAT_TIMEOUTS), plain = 0;
+	int capture = wire_capture(&net.node[0], SOCK_DGRAM);
 	struct test_packet packet;
 	size_t bytes = 0;
 
@@ -52,18 +88,24 @@ static bool is_marked(struct raw_vc *from, struct raw_vc *to, unsigned int dscp)
 	if (!raw_read_until(to, from->sent) || !raw_write(from, RAW_BATCH) ||
 	    !raw_read_until(to, from->sent) || !raw_eventually(!raw_waits(&net.node[0])))
 		return false;
-	while (test_tap_next(tap, &packet)) {
-		if (packet.len < SMALL)
-			continue;
-		if (packet.dscp != dscp || packet.ecn != IPTOS_ECN_ECT0) {
+	while (next_data(capture, &packet)) {
+		if (packet.dscp != dscp || (packet.ecn && packet.ecn != IPTOS_ECN_ECT0)) {
 			printf("# %u bytes have DSCP %u and ECN %u\n", packet.len, packet.dscp,
 			       packet.ecn);
 			return false;
 		}
-		bytes += packet.len;
+		if (packet.ecn)
+			bytes += packet.len;
+		else
+			plain++;
 	}
-	close(tap);
-	return bytes >= SMALL + RAW_BATCH;
+	close(capture);
+	timeouts = test_node_stat(&net.node[0], WEFT_STAT_TIMEOUTS) - timeouts;
+	if (plain <= timeouts && bytes >= SMALL + RAW_BATCH)
+		return true;
+	printf("# %zu bytes have ECN, and %lu packets none after %lu timeouts\n", bytes, plain,
+	       timeouts);
+	return false;
 }
 
 TEST_F(dscp, is_the_nodes_unless_the_id_has_its_own)
