@@ -77,7 +77,7 @@ static size_t longest(const struct route *route)
 	return test_on_debug_kernel() || route->path != WEFT_VIA_LOCAL ? 9 * MIB : 64 * MIB;
 }
 
-static void exchange_confined(const struct route *route, bool far, int log)
+static void exchange_confined(const struct route *route, bool far, int log, uint32_t *listening)
 {
 	const size_t lens[] = { 1, 4 * KIB, 64 * KIB, MIB };
 	struct mirage buffer = mirage_open(longest(route));
@@ -89,9 +89,12 @@ static void exchange_confined(const struct route *route, bool far, int log)
 	side.peer = peer_named(&side, &other);
 	if (!far) {
 		mirage_fill(&buffer, 1);
-		while (outcome(&side, weft_send(side.peer, NULL, 0, NULL)))
-			test_sleep_ms(5);
+		/* A connect that was refused would be logged. */
+		if (!raw_eventually(load_acquire(listening)))
+			test_die("the receiver did not start");
+		must(outcome(&side, weft_send(side.peer, NULL, 0, NULL)));
 	} else {
+		store_release(listening, 1);
 		must(outcome(&side, weft_recv(side.ep, NULL, 0, NULL)));
 	}
 	for (size_t i = 0; i <= ARRAY_SIZE(lens); i++) {
@@ -110,12 +113,13 @@ static void exchange_confined(const struct route *route, bool far, int log)
 
 TEST_F_TIMEOUT(confined, messages_need_no_privilege_ptrace_or_memlock, TEST_SOAK_LIMIT)
 {
+	uint32_t *listening = raw_pages(sizeof(*listening), true);
 	pid_t ends[2];
 
 	for (int far = 1; far >= 0; far--) {
 		ends[far] = test_fork();
 		if (!ends[far])
-			exchange_confined(&variant->route, far, self->log);
+			exchange_confined(&variant->route, far, self->log, listening);
 	}
 	EXPECT_EQ(0, test_wait(ends[0]));
 	EXPECT_EQ(0, test_wait(ends[1]));
