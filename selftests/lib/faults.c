@@ -200,8 +200,9 @@ TEST_F(network, a_silent_node_is_an_error_by_the_death_timeout_and_can_come_back
 	/* The echo may not have been acknowledged either. */
 	while (next(&self->a).event != WEFT_EV_RECV_GAP)
 		;
-	EXPECT_TRUE(carries_to(&self->a, peer_named(&self->a, &self->a.name), &self->a, 100));
+	/* The node reaches itself by a link too, and that one has to stay alive. */
 	set_death_ms(&variant->route, usual);
+	EXPECT_TRUE(carries_to(&self->a, peer_named(&self->a, &self->a.name), &self->a, 100));
 	test_node_blackhole(far, false);
 	ASSERT_EQ(-ETIMEDOUT, entry.status);
 	ASSERT_EQ(-ETIMEDOUT, peer_info(stalled.peer).error);
