@@ -182,6 +182,7 @@ TEST_F(fault, excess_credit_and_writes_out_of_bounds_fail_only_that_stream)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct stream_terms terms;
 		struct weft_stream *stream = greet(&self->a, peer, listener, &terms);
+		struct weft_completion entry;
 
 		for (size_t j = 0; j < ARRAY_SIZE(*cases) && cases[i][j].kind; j++)
 			say(peer, cases[i][j].kind, cases[i][j].tag, cases[i][j].data,
@@ -190,6 +191,12 @@ TEST_F(fault, excess_credit_and_writes_out_of_bounds_fail_only_that_stream)
 		ASSERT_EQ(-EPROTO, read_error(stream));
 		ASSERT_EQ(-EPROTO, send_error(stream));
 		ASSERT_EQ(0, weft_stream_close(stream));
+		/* A write that comes in parts is refused by its header, and so is lost. */
+		if (must(weft_cq_read(self->a.cq, &entry, 1))) {
+			ASSERT_EQ(WEFT_EV_SEND_GAP, entry.event);
+			ASSERT_LT(WEFT_INJECT_MAX, cases[i][2].len);
+			ASSERT_EQ(0, weft_peer_resume(peer));
+		}
 	}
 	ASSERT_TRUE(exchanges(bystander, 10000));
 	part(bystander);
