@@ -171,9 +171,12 @@ TEST_F(device, a_receiver_that_is_busy_stops_its_sender_by_credit_and_never_by_r
 		uint32_t sent = 0, taken = 0;
 
 		side_pause(&self->b);
-		for (buf[0] = 0; within(!weft_inject(self->a.peer, buf, lens[i]), 100); )
+		/* The credit for the round before may still be on its way. */
+		buf[0] = 0;
+		ASSERT_EQ(0, insist(weft_inject(self->a.peer, buf, lens[i])));
+		do {
 			buf[0] = ++sent;
-		ASSERT_GT(sent, 0);
+		} while (within(!weft_inject(self->a.peer, buf, lens[i]), 100));
 		ASSERT_LE(sent * lens[i], 64 * KIB);
 		ASSERT_LE(sent, 128);
 
