@@ -364,6 +364,8 @@ TEST_F(memory, a_key_that_is_used_again_stays_with_the_device)
 	ASSERT_TRUE(puts_and_gets(&self->a, &region, 8));
 	side_resume(&self->b);
 	region_close(&region);
+	/* Until its look-up is answered the key holds a slot, which the next key may need. */
+	ASSERT_TRUE(converse(&self->a, &self->b));
 	ASSERT_TRUE(device_serves(&self->a, &self->b, WEFT_REG_STABLE));
 }
 
