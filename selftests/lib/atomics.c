@@ -231,6 +231,7 @@ TEST_F(atomics, one_that_is_unaligned_or_lacks_a_right_changes_nothing)
 
 #define ADDERS		8
 #define IN_FLIGHT	256
+#define LONE		64	/* go first, a packet each, so that some are lost */
 
 PAIR_FIXTURE(contended);
 ON_LOSSY_WIRE(contended);
@@ -244,9 +245,10 @@ static void add_ones(const struct test_node *node, const struct weft_name *targe
 	side_open(&side, node, &(struct side_attr){});
 	side.peer = peer_named(&side, target);
 	for (unsigned long started = 0, ended = 0; ended < count;) {
+		unsigned long window = ended < LONE ? 1 : IN_FLIGHT;
 		struct weft_completion entries[32];
 
-		for (; started < count && started - ended < IN_FLIGHT; started++)
+		for (; started < count && started - ended < window; started++)
 			must(weft_atomic(side.peer, WEFT_AMO_SUM, WEFT_UINT64, &one, NULL,
 					 &fetched[started], 0, key, NULL));
 		for (int n = must(weft_cq_wait(side.cq, entries, 32, -1)); n--; ended++)
@@ -258,7 +260,7 @@ static void add_ones(const struct test_node *node, const struct weft_name *targe
 /* Half of the processes are on the word's own node, and so take the local path. */
 TEST_F_TIMEOUT(contended, eight_processes_on_two_nodes_never_fetch_the_same_value, TEST_SOAK_LIMIT)
 {
-	unsigned long each = test_soak() ? 10000 : test_count(1500);
+	unsigned long each = LONE + (test_soak() ? 10000 : test_count(1500));
 	unsigned long total = ADDERS * each;
 	uint64_t *fetched = raw_pages(total * sizeof(*fetched), true);
 	uint64_t retransmits = test_node_stat(route_node(&variant->route, false),
