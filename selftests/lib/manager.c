@@ -133,6 +133,7 @@ TEST_F(manager, each_kind_has_its_own_handler_which_can_be_replaced_or_put_off)
 	ASSERT_TRUE(soon(second.count > 3));
 	second.answer = 0;
 	offers = second.count;
+	ASSERT_TRUE(soon(second.count > offers));
 	linger();
 	ASSERT_EQ(offers + 1, second.count);
 	ASSERT_EQ(2, second.last.len);
@@ -190,7 +191,7 @@ TEST_F(manager, it_outlives_any_one_of_the_endpoints_that_share_it)
 
 TEST_F(manager, closing_with_messages_under_way_calls_nothing)
 {
-	struct outbox outbox = {};
+	struct outbox outbox = {}, survivor = {};
 	struct inbox inbox = {};
 	struct weft_name name = name_at(self->a.name.ip, 100), *far = &self->b.name;
 	struct side other = self->a;
@@ -201,11 +202,12 @@ TEST_F(manager, closing_with_messages_under_way_calls_nothing)
 		ASSERT_EQ(0, weft_cm_listen(other.ep, KIND, deliver, &inbox));
 		ASSERT_EQ(0, weft_cm_send(other.ep, far, KIND, "", 1, note_sent, &outbox));
 		ASSERT_EQ(0, weft_cm_send(other.ep, &name, KIND, "", 1, note_sent, &outbox));
-		ASSERT_EQ(0, weft_cm_send(self->a.ep, &name, KIND, "", 1, NULL, NULL));
+		ASSERT_EQ(0, weft_cm_send(self->a.ep, &name, KIND, "", 1, note_sent, &survivor));
 		test_sleep_ms(i * 3);
 		side_close_ep(&other);
 		linger();
 	}
+	ASSERT_TRUE(soon(survivor.ended == 4));
 	ASSERT_EQ(0, outbox.ended + inbox.count);
 	ASSERT_EQ(WEFT_CM_POOL, pool_size(&self->a, &self->b.name));
 }
