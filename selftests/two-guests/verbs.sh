@@ -43,10 +43,19 @@ pingpong() {
 	eventually 60 on node2 'ss -Hltn sport 47592 | grep -q .' && "${command[@]}" node2 && wait $!
 }
 
+# listens ID: whether a weft-cat on node2 takes requests there. The id is listed before it is
+# enabled. But weft-cat makes an eventfd when it first sleeps, which is for a request.
+listens() {
+	local pid
+
+	pid=$(on node2 weftctl status | sed -n "s/^cdm .* pid=\([0-9]*\) .* first_id=$1 .*/\1/p")
+	[ -n "$pid" ] && on node2 "grep -qs eventfd-count /proc/$pid/fdinfo/*"
+}
+
 pipe() {
 	tar -cf tree.tar -C "$WEFT_BUILD" lib/libweft.so.1 bin/weftctl
 	on node2 'WEFT_PATH=verbs weft-cat -l 7000 </dev/null | cksum' >there &
-	eventually 60 on node2 'weftctl status | grep -q 7000' &&
+	eventually 60 listens 7000 &&
 		WEFT_PATH=verbs weft-cat node2 7000 <tree.tar && wait $! && cksum <tree.tar | cmp - there
 }
 
@@ -54,7 +63,7 @@ pipe() {
 without_libibverbs() {
 	: >libibverbs.so.1
 	on node2 "$named weft-cat -l 7002 </dev/null" >there &
-	eventually 60 on node2 'weftctl status | grep -q 7002' &&
+	eventually 60 listens 7002 &&
 		echo hello | env "$named" WEFT_LOG=debug LD_LIBRARY_PATH="$scratch" weft-cat node2 7002 &&
 		wait $! && grep -x hello there
 }
@@ -69,7 +78,7 @@ ends_in_error() {
 
 	before=$(packets)
 	on node2 'echo $$ >/run/sink; WEFT_PATH=verbs exec weft-cat -l 7001 </dev/null >/dev/null' &
-	eventually 60 on node2 'weftctl status | grep -q 7001' || return
+	eventually 60 listens 7001 || return
 	expect 1 weft-cat: timeout 60 sh -c 'WEFT_PATH=verbs weft-cat node2 7001 </dev/zero' &
 	client=$!
 	eventually 60 is_busy "$before" && "$@" && wait "$client" && wait
@@ -82,7 +91,7 @@ outlives() {
 	before=$(packets)
 	rm -f enough
 	on node2 'WEFT_PATH=verbs weft-cat -l 7003 </dev/null | cksum' >there &
-	eventually 60 on node2 'weftctl status | grep -q 7003' || return
+	eventually 60 listens 7003 || return
 	{ until [ -e enough ]; do cat tree.tar; done; cat tree.tar; } | tee sent |
 		WEFT_PATH=verbs weft-cat node2 7003 &
 	client=$!
