@@ -9,6 +9,7 @@
 
 make_nodes a b
 key=00112233445566778899aabbccddeeff
+patience=$(scaled_time 15)s
 
 ctl() {
 	in_node a weftctl "$@"
@@ -87,7 +88,8 @@ reads_a_key_in_any_dress() {
 	printf 'weft-key-1 %s' "$key" | ctl key load - &&
 		printf '\xef\xbb\xbf# ours\r\n\r\n  weft-key-1\t%s \r\n' "${key^^}" |
 		in_node b weftctl key load - &&
-		ctl ping -c 1 10.88.0.2 && ctl key clear && in_node b weftctl key clear
+		ctl ping -c 1 -t "$patience" 10.88.0.2 &&
+		ctl key clear && in_node b weftctl key clear
 }
 
 names_bad_key_files() {
@@ -163,7 +165,8 @@ pings_hosts() {
 	local host
 
 	for host in 10.88.0.2 fd88::2 '[fd88::2]' localhost; do
-		expect 0 'answer from .*1 of 1 answered' ctl ping -c 1 "$host" || return
+		expect 0 'answer from .*1 of 1 answered' ctl ping -c 1 -t "$patience" "$host" ||
+			return
 	done
 }
 
@@ -177,7 +180,7 @@ names_bad_hosts() {
 prints_json() {
 	{
 		ctl --json job add 9 --user 4242 ids=2
-		ctl --json ping -c 2 -i 0s 10.88.0.2
+		ctl --json ping -c 2 -i 0s -t "$patience" 10.88.0.2
 		ctl --json status
 		ctl --json set
 		ctl --json key
