@@ -486,14 +486,6 @@ TEST_F(queues, scribbling_on_the_mapping_harms_only_its_owner)
 	ASSERT_TRUE(raw_carries(&self->near, &self->far));
 }
 
-static bool only_vc_has_ended(const struct raw_cdm *cdm)
-{
-	struct weft_vc_info vc;
-
-	return raw_list(cdm->dev.fd, WEFT_LIST_VCS, &vc, sizeof(vc), 1) &&
-	       vc.state == WEFT_VC_ENDED;
-}
-
 TEST_F(queues, a_stopped_reader_is_not_dead_but_lingering_is_bounded)
 {
 	struct weft_node_info info;
@@ -512,7 +504,7 @@ TEST_F(queues, a_stopped_reader_is_not_dead_but_lingering_is_bounded)
 	ASSERT_EQ(0, raw_vc_close(&self->near));
 	ASSERT_TRUE(raw_eventually(!raw_count(&own.node[0], WEFT_LIST_VCS)));
 	/* Until the reader's node has heard, room in the ring lets in the bytes that it kept. */
-	ASSERT_TRUE(raw_eventually(only_vc_has_ended(&self->b)));
+	ASSERT_TRUE(raw_eventually(raw_vc_has_ended(&own.node[1])));
 	do {
 		ASSERT_TRUE(raw_woken(&self->b));
 		ASSERT_TRUE(raw_read(&self->far));

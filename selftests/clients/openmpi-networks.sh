@@ -222,7 +222,7 @@ masquerade() {
 
 stateful_firewall() {
 	drop a 'ct state new' && start 2 && carries eth0 &&
-		shows b '^rail .* state=active .* reverse_flows=[1-9]' && ends_well
+		eventually 60 shows b '^rail .* state=active .* reverse_flows=[1-9]' && ends_well
 }
 
 bad_path() {

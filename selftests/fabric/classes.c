@@ -4,6 +4,7 @@
 #include "support/fabric.h"
 
 #define LEN		1000	/* longer than any packet that carries no message */
+#define HEADERS_MAX	200
 #define NODES_OWN	5
 
 /* The code point of a message from @ep, which has the queue and the addresses of @a, to @b */
@@ -17,8 +18,11 @@ static int code_point(struct party *a, struct fid_ep *ep, struct party *b)
 	sender.peer = insert(a, name_of(&b->ep->fid));
 	if (!carries(&sender, b, LEN))
 		test_die("send a message");
+	/* A retransmission must not count for the next caller, nor a probe of the MTU at all. */
+	if (!raw_eventually(!raw_waits(&net.node[0])))
+		test_die("have a message acknowledged");
 	while (test_tap_next(tap, &packet))
-		if (packet.len > LEN)
+		if (packet.len > LEN && packet.len < LEN + HEADERS_MAX)
 			dscp = packet.dscp;
 	close(tap);
 	return dscp;

@@ -176,22 +176,20 @@ static uint64_t cpu_ns(void)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
-/* The least time that 100 messages take, expected and not, among whatever else waits */
+/* The least time that two messages take, one expected and one not, among whatever else waits */
 static uint64_t cost(struct party *a, struct party *b, uint64_t ignore)
 {
 	uint64_t best = UINT64_MAX;
 
-	for (int round = 0; round < 5; round++) {
+	for (int round = 0; round < 250; round++) {
 		uint64_t start = cpu_ns(), took;
 
-		for (int i = 0; i < 50; i++) {
-			must(fi_trecv(b->ep, NULL, 0, NULL, b->peer, 2, ignore, NULL));
-			must(patiently(fi_tinject(a->ep, NULL, 0, a->peer, 1)));
-			must(patiently(fi_tinject(a->ep, NULL, 0, a->peer, 2)));
-			next(b);
-			must(fi_trecv(b->ep, NULL, 0, NULL, b->peer, 1, ignore, NULL));
-			next(b);
-		}
+		must(fi_trecv(b->ep, NULL, 0, NULL, b->peer, 2, ignore, NULL));
+		must(patiently(fi_tinject(a->ep, NULL, 0, a->peer, 1)));
+		must(patiently(fi_tinject(a->ep, NULL, 0, a->peer, 2)));
+		next(b);
+		must(fi_trecv(b->ep, NULL, 0, NULL, b->peer, 1, ignore, NULL));
+		next(b);
 		took = cpu_ns() - start;
 		best = took < best ? took : best;
 	}

@@ -272,6 +272,8 @@ TEST_F(partition, the_receiver_is_told_of_what_an_exited_sender_could_not_delive
 		ASSERT_EQ(0, insist(weft_inject(self->a.peer, buf, sizeof(buf))));
 	side_close(&self->a);
 	ASSERT_TRUE(raw_eventually(!raw_count(&self->net.node[0], WEFT_LIST_VCS)));
+	/* Until its node has heard, room in the ring lets in the bytes that the module has kept. */
+	ASSERT_TRUE(raw_eventually(raw_vc_has_ended(&self->net.node[1])));
 
 	side_resume(&self->b);
 	ASSERT_TRUE(is_gap(next(&self->b), WEFT_EV_RECV_GAP, self->b.peer));

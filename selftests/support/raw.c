@@ -285,6 +285,16 @@ uint32_t raw_waits(const struct test_node *node)
 	return waits;
 }
 
+bool raw_vc_has_ended(const struct test_node *node)
+{
+	struct weft_vc_info vc;
+	int fd = test_node_open(node);
+	unsigned int count = raw_list(fd, WEFT_LIST_VCS, &vc, sizeof(vc), 1);
+
+	close(fd);
+	return count && vc.state == WEFT_VC_ENDED;
+}
+
 bool raw_idle(const struct test_node *node)
 {
 	struct weft_job_info jobs[LIST_MAX];

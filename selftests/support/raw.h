@@ -71,6 +71,8 @@ int raw_job_del(const struct test_node *node, uint32_t ptag);
 /* These return how many entries there were, up to @max. */
 unsigned int raw_list(int fd, uint32_t kind, void *entries, size_t size, unsigned int max);
 unsigned int raw_count(const struct test_node *node, uint32_t kind);
+/* For a node that has one VC */
+bool raw_vc_has_ended(const struct test_node *node);
 /* The link from @node to the node whose identity is @peer, and the busiest if there are two */
 struct weft_link_info raw_link(const struct test_node *node, uint64_t peer);
 /* The first of @node's rails in the best state that leave by @iface, or zeros */

@@ -31,10 +31,13 @@
 /* Whether @condition comes true within test_ms(@ms) of making progress */
 #define within(condition, ms) ({				\
 	uint64_t end_ = (mirror_part(), test_deadline(ms));	\
-	bool held_;						\
+	bool held_, late_ = false;				\
 								\
-	while (!(held_ = (condition)) && !test_expired(end_))	\
+	/* After a stall there is one more round. */		\
+	while (!(held_ = (condition)) && !late_) {		\
+		late_ = test_expired(end_);			\
 		progress();					\
+	}							\
 	mirror_meet();						\
 	held_;							\
 })

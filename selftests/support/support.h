@@ -190,9 +190,10 @@ void test_sleep_ms(unsigned int ms);
 /* Whether @condition comes true within test_ms(@ms). Sleeps between tries. */
 #define test_eventually(condition, ms) ({			\
 	uint64_t deadline_ = test_deadline(ms);			\
-	bool met_;						\
+	bool met_, late_;					\
 								\
-	while (!(met_ = (condition)) && !test_expired(deadline_)) \
+	/* After a stall it is looked at once more. */		\
+	while (late_ = test_expired(deadline_), !(met_ = (condition)) && !late_) \
 		test_sleep_ms(1);				\
 	met_;							\
 })
