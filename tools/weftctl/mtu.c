@@ -129,14 +129,19 @@ static bool passes(struct prober *p, unsigned int size, uint64_t wait_us)
 
 	p->sequence++;
 	for (int i = 0; i < COPIES; i++) {
-		uint64_t deadline = now_us() + wait_us / COPIES, now;
+		uint64_t deadline, now;
 
 		send_echo(p, size);
+		deadline = now_us() + wait_us / COPIES;
 		while ((now = now_us()) < deadline) {
 			if (poll(&readable, 1, (deadline - now) / 1000 + 1) > 0 && receive_reply(p))
 				return true;
 		}
 	}
+	/* This process may have been held up. */
+	for (int i = 0; i < 4 * COPIES && poll(&readable, 1, 0) > 0; i++)
+		if (receive_reply(p))
+			return true;
 	return false;
 }
 
