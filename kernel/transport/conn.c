@@ -202,10 +202,23 @@ void weft_conn_doom(struct weft_conn *conn)
 		mod_delayed_work(weft_bulk_wq, &conn->watchdog, 0);
 }
 
+/* Time in which this node has stood still, as a virtual machine may, is not the peer's fault. */
+static void excuse(struct weft_conn *conn, u64 now)
+{
+	s64 late = now - conn->inspected - 2 * jiffies_to_usecs(TICK);
+
+	conn->inspected = now;
+	if (late <= 0)
+		return;
+	conn->active = min(conn->active + late, now);
+	conn->advanced = min(conn->advanced + late, now);
+}
+
 static int inspect(struct weft_conn *conn, u64 now)
 {
 	struct weft_tcp_progress progress;
 
+	excuse(conn, now);
 	if (conn->state != WEFT_CONN_OPEN)
 		return now > conn->active + OPENING_MAX ? -ETIMEDOUT : 0;
 
@@ -228,10 +241,10 @@ static void leave_pool(struct weft_conn *conn, struct weft_tcp_progress last)
 {
 	bool open = conn->state == WEFT_CONN_OPEN, stalled = conn->error == -ETIMEDOUT;
 
-	weft_conns_remove(conn, conn->error && (!open || last.waiting),
-			  open && (!stalled || last.acked >= PROOF));
 	if (conn->used && (last.waiting || !conn->error))
 		weft_stat(conn->transport->stats, WEFT_STAT_BULK_RESETS);
+	weft_conns_remove(conn, conn->error && (!open || last.waiting),
+			  open && (!stalled || last.acked >= PROOF));
 	weft_conns_review(conn->link, conn->used);
 }
 
@@ -304,6 +317,7 @@ struct weft_conn *weft_conn_create(struct weft_transport *t, enum weft_conn_stat
 	}
 	*(__be64 *)page_address(conn->seal) = cpu_to_be64(WEFT_SEAL);
 	conn->active = weft_now();
+	conn->inspected = conn->active;
 	conn->tcp.ready = on_ready;
 	mutex_init(&conn->mutex);
 	INIT_WORK(&conn->work, conn_work);

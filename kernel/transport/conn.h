@@ -51,7 +51,8 @@ struct weft_conn {
 	int error;
 	u64 serial;		/* of its ticket */
 	u64 active;		/* when it was made, or last moved a byte */
-	u64 acked;		/* bytes, when the watchdog last looked, */
+	u64 inspected;		/* when the watchdog last looked, */
+	u64 acked;		/* the bytes that it found acknowledged, */
 	u64 advanced;		/* and when that rose or nothing was waiting */
 	struct weft_load load;
 	union {
