@@ -100,7 +100,6 @@ struct weft_cc {
 	u32 in_flight;
 	bool limited;		/* the window, not the senders, set the pace */
 	bool delivered;		/* some data has been acknowledged */
-	bool no_ecn;		/* the path seems to drop packets that offer it */
 	u8 disorder;		/* rises when packets overtake each other, and falls with losses */
 
 	u64 reduced;		/* when congestion last shrank the window */
@@ -112,6 +111,7 @@ struct weft_cc {
 	u32 ssthresh;
 	u32 clean;		/* bytes acknowledged since @reduced, */
 	u32 spacing;		/* and between the last few reductions, on average */
+	u64 no_ecn;		/* since when the path seems to drop what offers it, or 0 */
 	u64 ponged;		/* when the newest PING that was answered left */
 	struct weft_cubic cubic;
 	struct weft_queue queue;

@@ -269,6 +269,9 @@ static void grow(struct weft_cc *cc, u32 bytes, u64 now)
 /* @sent is when the packet that drew the ACK left. */
 void weft_cc_acked(struct weft_cc *cc, u32 bytes, u64 sent, u64 now)
 {
+	/* Bytes that offered ECN have arrived after all, and were only slow. */
+	if (unlikely(sent < cc->no_ecn) && sent)
+		cc->no_ecn = 0;
 	cc->delivered = true;
 	if (!cc->limited)
 		return;

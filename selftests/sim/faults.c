@@ -192,6 +192,14 @@ TEST_F(sim, a_path_that_drops_what_offers_ecn_is_used_without)
 	EXPECT_LT(sim.now, 50 * MS);
 }
 
+TEST_F(sim, a_long_path_is_not_taken_for_one_that_drops_what_offers_ecn)
+{
+	sim.delay = 40 * MS;
+	flow_of(1 << 20, WEFT_SEND_MAX, 0);
+	ASSERT_TRUE(sim_finish(60 * SECOND));
+	EXPECT_FALSE(cc()->no_ecn);
+}
+
 /* A receiver that is not ready */
 
 TEST_F(sim, a_stopped_reader_is_neither_congestion_nor_death)
