@@ -202,6 +202,8 @@ int weft_domain_trywait(struct weft_domain *domain);
 #define WEFT_OP_RESERVED	(1U << 8)	/* a receive: use up a weft_cq_reserve() */
 #define WEFT_OP_DELIVERED	(1U << 9)	/* as RECEIVED, but being held whole will do */
 #define WEFT_OP_EXPENDABLE	(1U << 10)	/* a small send whose loss is no gap */
+#define WEFT_OP_STORED		(1U << 11)	/* as TRANSMITTED, but DELIVERED if it is large */
+#define WEFT_OP_AFTER_RMA	(1U << 12)	/* a send waits for earlier one-sided operations */
 
 enum weft_event {
 	WEFT_EV_SEND,
@@ -286,7 +288,7 @@ int weft_cq_trywait(struct weft_cq *cq);
 
 int weft_counter_open(struct weft_domain *domain, struct weft_counter **counter);
 
-/* EBUSY: an endpoint or a region is bound to it. */
+/* EBUSY: an endpoint or a region is bound to it, or a trigger is armed on it. */
 int weft_counter_close(struct weft_counter *counter);
 
 /* Makes progress first. Either output may be NULL. */
@@ -302,6 +304,31 @@ int weft_counter_wait(struct weft_counter *counter, uint64_t threshold, int time
 /* As for a queue. EAGAIN: it has changed since the last read or trywait. */
 int weft_counter_fd(struct weft_counter *counter);
 int weft_counter_trywait(struct weft_counter *counter);
+
+/* Triggers start operations, or do anything else, when a counter reaches a threshold. */
+
+#define WEFT_TRIGGERS_MAX	(1U << 20)	/* that wait for one counter; then EAGAIN */
+
+/* The caller owns it, and leaves it alone while it is armed. */
+struct weft_trigger {
+	uint64_t threshold;
+	/*
+	 * A callback. By then the trigger is no longer armed, and may be freed or armed again.
+	 * If instead it returns -EAGAIN it is called again later, and those behind it wait.
+	 */
+	int (*start)(struct weft_trigger *trigger);
+	uint64_t room[6];	/* the library's; zeroed before the first use */
+};
+
+/*
+ * Has @trigger called by the first progress after the counter's value has reached its
+ * threshold. Triggers start in the order of their thresholds, and equals in the order
+ * of these calls. Errors do not count. EBUSY: it is armed already.
+ */
+int weft_trigger_arm(struct weft_counter *counter, struct weft_trigger *trigger);
+
+/* ENOENT: it has been called, or was not armed on @counter. */
+int weft_trigger_cancel(struct weft_counter *counter, struct weft_trigger *trigger);
 
 /* Operations */
 
@@ -443,7 +470,7 @@ int weft_ids_free(struct weft_domain *domain, uint32_t base);
 /*
  * Finds or makes the handle for @name, and sends nothing. A peer that has
  * connected is also found by the name that it advertises. Handles last as long
- * as the endpoint.
+ * as the endpoint, unless they are released.
  */
 int weft_peer_get(struct weft_ep *ep, const struct weft_name *name, struct weft_peer **peer);
 
@@ -462,6 +489,24 @@ int weft_peer_contact(struct weft_peer *peer, struct weft_contact *contact);
 
 /* What @peer is an alias of, or else @peer. */
 struct weft_peer *weft_peer_canonical(struct weft_peer *peer);
+
+/*
+ * If @peer last connected with an id from weft_ids_alloc(), the handle for the first id of that
+ * block, which lasts as long as @peer does. Otherwise as weft_peer_canonical().
+ */
+struct weft_peer *weft_peer_base(struct weft_peer *peer);
+
+/*
+ * Gives up @peer, with its aliases and with those of which it is the base, unless the caller
+ * has got them by name. This resumes it, and loses nothing: its connection closes once both
+ * ends have made progress and have nothing under way. The handle is freed when no connection,
+ * held arrival or unread completion names it. Until then a weft_peer_get() keeps it, and
+ * nothing else may start an operation on it.
+ */
+int weft_peer_release(struct weft_peer *peer);
+
+/* The context of the endpoint that @peer belongs to */
+void *weft_peer_ep_context(const struct weft_peer *peer);
 
 /* One pointer for the caller in each handle, NULL at first. */
 void *weft_peer_context(const struct weft_peer *peer);

@@ -19,7 +19,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define WEFT_ABI_VERSION	7
+#define WEFT_ABI_VERSION	8
 #define WEFT_DEVICE		"/dev/weft"
 #define WEFT_IOC_TYPE		0xd7
 
@@ -128,6 +128,7 @@ struct weft_id_enable {
 	__u8 name[16];		/* the IP address that the id is known by, or zeros */
 	__u32 credit;		/* told to each peer, and not interpreted */
 	__u32 dscp;		/* for its VCs' packets, with WEFT_DSCP_SET; 0 for the node's */
+	__u32 offset;		/* of @id in its block of ids; told as @credit is */
 };
 
 /* Datagrams */

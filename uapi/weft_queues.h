@@ -237,8 +237,8 @@ struct weft_rx_open {
 	__u8 name[16];		/* what the peer gave to ID_ENABLE */
 	__u32 peer_vc;		/* local: the peer's handle; this one, if it is the same id */
 	__u32 epoch;		/* differs between the holders that the peer's id has had */
-	__u32 credit;		/* what the peer gave to ID_ENABLE */
-	__u32 reserved;
+	__u32 credit;		/* these two are what the peer gave to ID_ENABLE */
+	__u32 offset;
 };
 
 #define WEFT_CLOSED_TALLY	(1U << 0)	/* the peer's end has closed, and left @tally */

@@ -229,6 +229,7 @@ int weft_id_enable(struct weft_cdm *cdm, const struct weft_id_enable *args)
 		memcpy(id->card.name, args->name, sizeof(id->card.name));
 		id->card.epoch = cpu_to_be32(++cdm->node->serial);
 		id->card.credit = cpu_to_be32(args->credit);
+		id->card.offset = cpu_to_be32(args->offset);
 	}
 	weft_cdm_unlock(cdm);
 	return err;

@@ -83,6 +83,7 @@ static noinline bool post_open(struct weft_vc *vc)
 		.peer_vc = vc->path == WEFT_PATH_LOCAL ? vc->local.peer_handle : 0,
 		.epoch = be32_to_cpu(vc->peer_card.epoch),
 		.credit = be32_to_cpu(vc->peer_card.credit),
+		.offset = be32_to_cpu(vc->peer_card.offset),
 	};
 
 	memcpy(open.peer.ip, &vc->peer_ip, sizeof(open.peer.ip));

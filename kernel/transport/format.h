@@ -178,6 +178,7 @@ struct weft_card {
 	u8 name[16];
 	__be32 epoch;
 	__be32 credit;
+	__be32 offset;
 } __packed;
 
 #define WEFT_REC_F_TALLY	0x01	/* a CLOSE has @sent and @taken */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/memcheck.h"
 #include "core/device.h"
 
 static int open_file(void)
@@ -71,6 +72,7 @@ int wl_device_attach(struct device *device, struct weft_attach *attach)
 		close(fd);
 		return err;
 	}
+	VALGRIND_MAKE_MEM_DEFINED(attach->map, attach->map_size);
 	*device = (struct device){
 		.fd = fd,
 		.job = attach->ptag,

@@ -191,6 +191,7 @@ int weft_counter_close(struct weft_counter *counter)
 		return wl_leave(domain, -EBUSY);
 	wl_waitable_destroy(domain, &counter->waitable);
 	domain->objects--;
+	free(counter->triggers.heap);
 	free(counter);
 	return wl_leave(domain, 0);
 }

@@ -3,6 +3,7 @@
 #ifndef LIB_MSG_CQ_H
 #define LIB_MSG_CQ_H
 
+#include "msg/trigger.h"
 #include "msg/wake.h"
 
 /* An entry is reserved, and then pushed or unreserved. A NULL queue takes any reservation. */
@@ -60,6 +61,8 @@ static wl_inline void wl_count(struct weft_counter *counter, uint64_t value, uin
 	counter->errors += errors;
 	counter->changed = true;
 	wl_changed(counter->domain, counter);
+	if (unlikely(counter->triggers.count))
+		wl_triggers_reach(counter);
 }
 
 #endif /* LIB_MSG_CQ_H */

@@ -2,6 +2,7 @@
 /* Opening and closing a domain. */
 #include <stdlib.h>
 
+#include "base/memcheck.h"
 #include "msg/credit.h"
 #include "msg/progress.h"
 
@@ -38,6 +39,7 @@ int weft_domain_open(const struct weft_domain_attr *attr, struct weft_domain **o
 	wl_lock_init(&domain->lock, attr->flags & WEFT_DOMAIN_AUTO);
 	domain->locked = (attr->flags & WEFT_DOMAIN_AUTO) || !(attr->flags & WEFT_DOMAIN_UNLOCKED);
 	domain->backoff.patience = PATIENCE_FIRST;
+	domain->memchecked = RUNNING_ON_VALGRIND;
 	domain->dscp = wl_dscp(attr->flags);
 	wl_pool_init(&domain->pool, attr);
 	wl_hash_init(&domain->eps, ep_code, NULL);

@@ -143,6 +143,7 @@ static int enable(struct weft_ep *ep)
 		.id = ep->name.id,
 		.credit = domain->pool.credit,
 		.dscp = ep->dscp,
+		.offset = ep->block ? ep->name.id - ep->block->base : 0,
 	};
 	uint32_t unread = rx_filled(&domain->paths.device);
 	struct weft_counter *reads = ep->counters[WEFT_EV_REMOTE_READ];

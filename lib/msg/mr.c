@@ -2,11 +2,13 @@
 /* Memory regions. */
 #include <stdlib.h>
 
+#include "base/memcheck.h"
 #include "msg/mr.h"
 #include "msg/op.h"
 
 #define ACCESS_ALL	(WEFT_ACCESS_REMOTE_READ | WEFT_ACCESS_REMOTE_WRITE | \
 			 WEFT_ACCESS_LOCAL_READ | WEFT_ACCESS_LOCAL_WRITE)
+#define DECLARED_MAX	((size_t)1 << 30)	/* valgrind takes seconds over so many bytes */
 
 struct weft_mr {
 	struct link link;	/* in domain->pending_mrs, while @status is -EINPROGRESS */
@@ -17,6 +19,13 @@ struct weft_mr {
 	int status;
 	struct iovec iov[];
 };
+
+/* Nothing tells when a peer has written, so valgrind has to assume that one has. */
+static void declare_filled(const struct weft_mr *mr)
+{
+	for (uint32_t i = 0; i < mr->attr.iov_count && mr->region.len <= DECLARED_MAX; i++)
+		VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(mr->iov[i].iov_base, mr->iov[i].iov_len);
+}
 
 static int expose(struct weft_mr *mr)
 {
@@ -31,6 +40,8 @@ static int expose(struct weft_mr *mr)
 		mr->region.key = attr->key;
 		wl_region_add(&mr->domain->paths, &mr->region);
 		mr->domain->exposed |= flags & WEFT_MR_WRITE;
+		if (mr->domain->memchecked && (flags & WEFT_MR_WRITE))
+			declare_filled(mr);
 	}
 	if (err == -EDQUOT)
 		wl_log_quota(&mr->domain->paths.device);

@@ -47,7 +47,8 @@ struct progress {
 	uint32_t polls;		/* the progress thread reads this without the lock */
 	uint32_t turns;		/* polls that may have found room on a path */
 	struct list busy;	/* connections that need a turn */
-	int64_t aged;		/* when sends that may need a recall were last looked at, or 0 */
+	struct list due;	/* triggers whose thresholds have been reached */
+	int64_t aged;		/* since when something has waited for wl_age_later(), or 0 */
 };
 
 /* progress.c: the state of weft_relax(), which takes no lock */
@@ -113,6 +114,7 @@ struct weft_domain {
 	bool locked;
 	bool dead;
 	bool exposed;		/* the program has let peers write */
+	bool memchecked;	/* it runs under valgrind */
 	uint32_t callbacks;	/* in progress, outside a poll or in one */
 	struct progress progress;
 	struct backoff backoff;
@@ -150,14 +152,23 @@ struct weft_cq {
 	struct waitable waitable;
 };
 
+/* trigger.c: those that wait for a counter */
+struct triggers {
+	struct weft_trigger **heap;
+	uint32_t count;
+	uint32_t room;
+	uint64_t next_age;
+};
+
 struct weft_counter {
 	struct weft_domain *domain;
 	uint64_t value;
 	uint64_t errors;
 	bool changed;		/* since the last read or trywait */
-	unsigned int users;	/* endpoints, and threads that wait */
+	unsigned int users;	/* endpoints, triggers, and threads that wait */
 	unsigned int regions;	/* that are bound to it; while there are any, @slot is set */
 	uint32_t slot;
+	struct triggers triggers;
 	struct waitable waitable;
 };
 
@@ -180,6 +191,8 @@ struct weft_ep {
 	bool closing;
 	uint8_t dscp;		/* as in struct weft_id_enable */
 	bool forgetful;		/* a peer has one name, and goes with its last connection */
+	bool littered;		/* it may have handles that nobody wants, */
+	uint32_t releases;	/* and so many that no collection has seen */
 	void (*on_put)(struct weft_peer *peer, const struct weft_rx_write *write);
 	struct weft_name name;
 	uint64_t enabled_at;	/* earlier entries of the receive ring are a former owner's */
@@ -191,10 +204,19 @@ struct weft_ep {
 	struct hash_node node;
 };
 
+/* Why a handle is there. A later reason replaces an earlier one. */
+enum hold {
+	HOLD_BASE,	/* only to be the base of others */
+	HOLD_MET,	/* it has connected */
+	HOLD_RELEASED,
+	HOLD_GOT,	/* the caller has asked for it */
+};
+
 struct weft_peer {
 	struct weft_ep *ep;
 	struct conn *conn;	/* the first of its chain; an alias has none */
 	struct weft_peer *alias_of;
+	struct weft_peer *base;	/* the first of its block of ids, or NULL */
 	void *context;
 	uint64_t node;
 	uint8_t (*ips)[16];	/* of its contact, or NULL; with one, @node never changes */
@@ -207,6 +229,8 @@ struct weft_peer {
 	int16_t gap;		/* why messages to that endpoint were lost; no more may follow */
 	uint8_t state;		/* enum weft_peer_state */
 	uint8_t ip_count;
+	uint8_t hold;		/* enum hold; that of an alias means nothing */
+	bool kept:1;		/* a collection has found it in use */
 	bool asked:1;		/* the caller has asked for it by name */
 	bool reached:1;		/* @node has answered */
 	bool inject_waits:1;	/* an inject was turned away by the connect under way */
@@ -221,6 +245,7 @@ struct conn {
 	struct link link;	/* in progress.busy, if @scheduled */
 	bool scheduled;
 	bool behind;		/* its input waits for an older connection's */
+	uint16_t offset;	/* of the peer's id in its block */
 
 	/* Each of its operations is in one of these lists. The first three wait their turn. */
 	struct list queue;	/* the caller's, in the order given */
@@ -256,6 +281,11 @@ struct conn {
 	bool cleared;		/* no gap stands in the way of @queue */
 	bool telling;		/* a FRAME_GAP has left, which a put could overtake */
 	bool lost_write;	/* the module has failed a put, ahead of telling of the VC's end */
+
+	/* bye.c */
+	bool dismissed;		/* the peer has asked for a close, */
+	uint32_t bye_taken;	/* having taken this much, */
+	uint32_t bye_behind;	/* when the receive ring ended here */
 };
 
 enum op_state {
@@ -270,6 +300,8 @@ enum op_state {
 	OP_CTS_SENT,	/* waiting for a window, or for chunks */
 	OP_ACK,		/* a receive that has its message, and must say so */
 	OP_SAY,		/* writing the control frame in @extra */
+	OP_BYE,		/* asking the peer to close the connection */
+	OP_BYE_SENT,	/* waiting for its answer */
 };
 
 /* An operation that outlasts its call. A small send or receive that ends at once has none. */
@@ -367,6 +399,20 @@ static wl_inline struct weft_peer *wl_canonical(struct weft_peer *peer)
 	while (unlikely(peer->alias_of))
 		peer = peer->alias_of;
 	return peer;
+}
+
+static inline bool wl_peer_is_unwanted(struct weft_peer *peer)
+{
+	peer = wl_canonical(peer);
+	if (peer->hold == HOLD_MET)
+		return peer->base && wl_canonical(peer->base)->hold == HOLD_RELEASED;
+	return peer->hold != HOLD_GOT;
+}
+
+/* Enough to pay for a collection, which looks at every handle */
+static inline bool wl_has_many_releases(const struct weft_ep *ep)
+{
+	return ep->releases > ep->by_name.mask / 64;
 }
 
 static wl_inline struct conn *wl_conn_of(struct vc *vc)

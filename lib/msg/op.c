@@ -2,6 +2,7 @@
 /* The life of an operation. Its ticket is an index and a generation, so a peer can name it. */
 #include <stdlib.h>
 
+#include "base/memcheck.h"
 #include "msg/op.h"
 
 #define GENERATION_MASK	0x7fffffffU	/* the top bit of a piece's cookie is the path's */
@@ -140,6 +141,14 @@ void wl_op_wait(struct op *op, struct list *list)
 	wl_op_move(op, list);
 }
 
+static wl_noinline void declare_filled(const struct op *op, size_t len)
+{
+	struct iovec slice[WEFT_VECTOR_MAX];
+
+	for (unsigned int i = wl_iov_slice(slice, op->iov, 0, len); i--;)
+		VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(slice[i].iov_base, slice[i].iov_len);
+}
+
 void wl_op_finish(struct op *op, int status)
 {
 	bool (*done)(struct weft_completion *completion) = op->done;
@@ -154,6 +163,9 @@ void wl_op_finish(struct op *op, int status)
 	if (result.status != -EMSGSIZE)
 		result.lost = 0;
 	result.len = !result.status || result.lost ? op->len : 0;
+	if (unlikely(ep->domain->memchecked) && result.len &&
+	    (!outgoing || result.event == WEFT_EV_READ))
+		declare_filled(op, result.len);
 	if (conn)
 		result.peer = conn->peer;
 	if (conn && op->started && !--conn->started && conn->queue.first)

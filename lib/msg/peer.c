@@ -14,6 +14,7 @@
  */
 #include <stdlib.h>
 
+#include "msg/bye.h"
 #include "msg/gap.h"
 #include "msg/op.h"
 #include "msg/peer.h"
@@ -117,13 +118,22 @@ static void set_node(struct weft_peer *peer, uint64_t node)
 		wl_hash_add(&peer->ep->by_node, &peer->by_node);
 }
 
-void wl_peer_forget(struct weft_peer *peer)
+void wl_peer_free(struct weft_peer *peer)
 {
-	if (!peer->ep->forgetful || peer->conn || peer->context)
-		return;
 	set_node(peer, 0);
 	wl_hash_remove(&peer->ep->by_name, &peer->by_name);
 	free_one(&peer->by_name, NULL);
+}
+
+void wl_peer_forget(struct weft_peer *peer)
+{
+	if (peer->ep->forgetful && !peer->conn && !peer->context)
+		wl_peer_free(peer);
+}
+
+static void hold(struct weft_peer *peer, enum hold reason)
+{
+	peer->hold = max_size(peer->hold, reason);
 }
 
 static int get_by_contact(struct weft_ep *ep, const struct weft_contact *contact,
@@ -269,7 +279,7 @@ int wl_conn_get(struct weft_peer *peer, struct conn **out)
 	return 0;
 }
 
-/* @from has never been open, so all its operations are queued. */
+/* Moves the operations that are queued, none of which has begun. */
 static void hand_over(struct conn *from, struct conn *to)
 {
 	struct op *op;
@@ -290,6 +300,8 @@ static void merge(struct weft_peer *alias, struct weft_peer *peer)
 	peer->context = peer->context ?: alias->context;
 	peer->asked |= alias->asked;
 	peer->reached |= alias->reached;
+	peer->base = peer->base ?: alias->base;
+	hold(peer, alias->hold);
 	while ((conn = alias->conn)) {
 		struct conn *first = peer->conn, **at = &peer->conn;
 		bool live = is_live(first);
@@ -380,6 +392,17 @@ static void tell(struct weft_peer *peer, enum weft_peer_state state, int error)
 		peer->ep->hooks.state(peer->ep->context, peer, state, error);
 }
 
+/* An endpoint that has all the peers that it may have does without a base. */
+static int find_base(const struct conn *conn)
+{
+	struct weft_peer *peer = conn->peer, *base = NULL;
+
+	if (conn->offset && get_sibling(peer, peer->name.id - conn->offset, &base) == -ENOMEM)
+		return -ENOMEM;
+	peer->base = base;
+	return 0;
+}
+
 bool wl_conn_is_behind(struct conn *conn)
 {
 	if (!conn->behind)
@@ -387,6 +410,10 @@ bool wl_conn_is_behind(struct conn *conn)
 	for (const struct conn *older = conn->older; older; older = older->older)
 		if (older->vc.state != VC_CONNECTING)
 			return true;
+	if (find_base(conn)) {
+		wl_vc_retry(&conn->vc);
+		return true;
+	}
 	conn->behind = false;
 	if (conn->vc.state == VC_OPEN)
 		wl_gap_clear(conn);
@@ -424,6 +451,9 @@ static int start(struct conn *conn, uint32_t handle, const struct weft_rx_open *
 	if (err == WAIT_RETRY)
 		return err;
 	identify(conn->peer, open->node);
+	hold(conn->peer, HOLD_MET);
+	if (open->offset < min_size(open->peer.id, WEFT_BLOCK_MAX) && !conn->ep->forgetful)
+		conn->offset = open->offset;
 	wl_gap_meet(conn, open);
 	conn->credit_max = max_size(min_size(open->credit, FRAME_CREDIT_MAX), FRAME_CREDIT_MIN);
 	unchain(conn);
@@ -541,6 +571,32 @@ static void report(const struct conn *conn, int status)
 	wl_log(WL_LOG_ERROR, "peer %s: its node does not answer on UDP port %u", name, info.port);
 }
 
+/* What was queued behind a BYE goes to the next connection, ahead of anything later. */
+static int pass_on(struct conn *conn)
+{
+	struct op *bye = list_first(&conn->queue, struct op);
+	struct conn *heir = NULL;
+
+	if (list_after(&conn->queue, bye) && wl_conn_get(conn->peer, &heir) == -ENOMEM)
+		return -ENOMEM;
+	wl_op_finish(bye, 0);
+	if (heir) {
+		hand_over(heir, conn);
+		hand_over(conn, heir);
+	}
+	return 0;
+}
+
+/* It may be all that has kept a released handle. */
+static void note_end(struct weft_peer *peer)
+{
+	if (!wl_peer_is_unwanted(peer) || peer->ep->forgetful)
+		return;
+	peer->ep->littered = true;
+	peer->ep->releases++;
+	wl_chore(peer->ep->domain, CHORE_PEERS | CHORE_NOW);
+}
+
 void wl_conn_end(struct conn *conn)
 {
 	enum weft_peer_state state = conn->vc.error ? WEFT_PEER_FAILED : WEFT_PEER_DISCONNECTED;
@@ -548,7 +604,7 @@ void wl_conn_end(struct conn *conn)
 	struct weft_peer *peer = conn->peer;
 	struct gaps gaps;
 
-	if (wl_gaps_find(conn, status, &gaps)) {
+	if ((wl_bye_was_granted(conn) && pass_on(conn)) || wl_gaps_find(conn, status, &gaps)) {
 		wl_vc_retry(&conn->vc);
 		return;
 	}
@@ -562,6 +618,7 @@ void wl_conn_end(struct conn *conn)
 	destroy(conn, status);
 	wl_gaps_report(peer, status, gaps);
 	tell(peer, state, error);
+	note_end(peer);
 	wl_peer_forget(peer);
 }
 
@@ -612,6 +669,14 @@ void wl_peers_disconnect(struct weft_ep *ep, int status)
 
 /* The public calls */
 
+/* Ends a call that gives a handle in *@out, unless @err. */
+static int give(struct weft_domain *domain, int err, struct weft_peer **out)
+{
+	if (!err)
+		hold(wl_canonical(*out), HOLD_GOT);
+	return wl_leave(domain, err);
+}
+
 int weft_peer_get(struct weft_ep *ep, const struct weft_name *name, struct weft_peer **out)
 {
 	struct weft_peer *peer;
@@ -626,7 +691,7 @@ int weft_peer_get(struct weft_ep *ep, const struct weft_name *name, struct weft_
 		peer->asked = true;
 		*out = peer;
 	}
-	return wl_leave(ep->domain, err);
+	return give(ep->domain, err, out);
 }
 
 static bool contact_valid(const struct weft_contact *contact)
@@ -646,7 +711,7 @@ int weft_peer_get_contact(struct weft_ep *ep, const struct weft_contact *contact
 	if (!ep || !contact_valid(contact) || !out)
 		return -EINVAL;
 	wl_lock(ep->domain);
-	return wl_leave(ep->domain, get_by_contact(ep, contact, out));
+	return give(ep->domain, get_by_contact(ep, contact, out), out);
 }
 
 int weft_peer_get_sibling(struct weft_peer *peer, uint32_t id, struct weft_peer **out)
@@ -654,7 +719,7 @@ int weft_peer_get_sibling(struct weft_peer *peer, uint32_t id, struct weft_peer 
 	if (!peer || !wl_id_valid(id) || !out)
 		return -EINVAL;
 	wl_lock(peer->ep->domain);
-	return wl_leave(peer->ep->domain, get_sibling(wl_canonical(peer), id, out));
+	return give(peer->ep->domain, get_sibling(wl_canonical(peer), id, out), out);
 }
 
 int weft_peer_contact(struct weft_peer *peer, struct weft_contact *contact)
@@ -686,6 +751,26 @@ struct weft_peer *weft_peer_canonical(struct weft_peer *peer)
 	peer = wl_canonical(peer);
 	wl_unlock(domain);
 	return peer;
+}
+
+struct weft_peer *weft_peer_base(struct weft_peer *peer)
+{
+	struct weft_domain *domain;
+
+	if (unlikely(!peer))
+		return NULL;
+	domain = peer->ep->domain;
+	wl_lock(domain);
+	peer = wl_canonical(peer);
+	if (unlikely(peer->base))
+		peer = wl_canonical(peer->base);
+	wl_unlock(domain);
+	return peer;
+}
+
+void *weft_peer_ep_context(const struct weft_peer *peer)
+{
+	return peer ? peer->ep->context : NULL;
 }
 
 void *weft_peer_context(const struct weft_peer *peer)

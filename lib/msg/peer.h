@@ -8,6 +8,8 @@
 void wl_peers_init(struct weft_ep *ep);
 void wl_peers_disconnect(struct weft_ep *ep, int status);
 void wl_peers_destroy(struct weft_ep *ep);
+/* Nothing may name @peer any more. */
+void wl_peer_free(struct weft_peer *peer);
 /* Frees a forgetful endpoint's peer, if it has no connection and no context. */
 void wl_peer_forget(struct weft_peer *peer);
 

@@ -10,16 +10,19 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "msg/bye.h"
 #include "msg/conn.h"
 #include "msg/credit.h"
 #include "msg/mr.h"
 #include "msg/peer.h"
 #include "msg/progress.h"
 #include "msg/recv.h"
+#include "msg/release.h"
 #include "msg/rma.h"
 #include "msg/send.h"
 
-#define SWEEP_PERIOD	16384U	/* polls */
+#define CLOCK_PERIOD	256U	/* polls */
+#define SWEEP_PERIOD	16384U
 #define NAP_MS		2	/* of the thread, while the program makes its own progress */
 #define SPIN_MAX	1024U	/* polls before a wait sleeps */
 #define CROWD_CHECK	64U	/* yields */
@@ -67,7 +70,8 @@ static void service(struct conn *conn)
 	if (vc->state == VC_OPEN && !vc->setting_up && conn == conn->peer->conn)
 		conn->peer->inject_waits = false;
 	wl_conn_pump(conn);
-	if (vc->state == VC_BROKEN || (vc->state == VC_DRAINING && !unread))
+	if (vc->state == VC_BROKEN || (vc->state == VC_DRAINING && !unread) ||
+	    (conn->dismissed && wl_bye_answer(conn, unread)))
 		wl_conn_end(conn);
 }
 
@@ -101,11 +105,20 @@ static void die(struct weft_domain *domain)
 	wl_hash_each(&domain->eps, end_ep, NULL);
 }
 
+static void age(struct weft_domain *domain)
+{
+	if (wl_now_ms() < domain->progress.aged + AGE_MS)
+		return;
+	domain->progress.aged = 0;
+	wl_sends_age(domain);
+	wl_peers_collect(domain, true);
+}
+
 /* Everything but small messages */
 static wl_noinline void attend(struct weft_domain *domain, bool jammed)
 {
 	const struct weft_ctl *ctl = domain->paths.device.ctl;
-	uint32_t chores;
+	uint32_t chores, left;
 
 	domain->progress.turns++;
 	if (load_relaxed(&ctl->dead) && !domain->dead)
@@ -114,16 +127,20 @@ static wl_noinline void attend(struct weft_domain *domain, bool jammed)
 	if (load_relaxed(&ctl->remote_events) != domain->remote.events)
 		wl_count_remote(domain);
 
+	/* Triggers go first, so that what they start has its turn in this poll. */
+	left = domain->progress.due.first ? wl_triggers_run(domain) : 0;
 	chores = domain->progress.chores;
-	domain->progress.chores = jammed ? CHORE_JAM : 0;
+	domain->progress.chores = left | (jammed ? CHORE_JAM : 0);
 	if (chores & CHORE_CONNS)
 		service_all(domain);
 	if (domain->manager && ((chores & CHORE_MANAGER) || load_relaxed(&ctl->dgrams_ready)))
 		domain->manager->progress(domain);
 	if (chores & CHORE_MRS)
 		wl_mrs_progress(domain);
-	if (chores & CHORE_SENDS)
-		wl_sends_age(domain);
+	if (chores & CHORE_PEERS)
+		wl_peers_collect(domain, false);
+	if (chores & CHORE_AGE)
+		age(domain);
 }
 
 /* Nonzero if the module or a peer has anything but small messages to report */
@@ -144,11 +161,12 @@ static wl_noinline void wake_sleepers(struct weft_domain *domain)
 		wl_wake_for_chores(domain);
 }
 
-static wl_noinline void sweep(struct weft_domain *domain)
+static wl_noinline void tick(struct weft_domain *domain)
 {
-	wl_paths_sweep(&domain->paths);
+	if (domain->progress.polls % SWEEP_PERIOD == 0)
+		wl_paths_sweep(&domain->paths);
 	if (domain->progress.aged)
-		wl_sends_age(domain);
+		age(domain);
 }
 
 wl_hot bool wl_poll(struct weft_domain *domain)
@@ -162,8 +180,8 @@ wl_hot bool wl_poll(struct weft_domain *domain)
 		return false;
 	wl_paths_begin(paths);
 	store_relaxed(&progress->polls, progress->polls + 1);
-	if (unlikely(progress->polls % SWEEP_PERIOD == 0))
-		sweep(domain);
+	if (unlikely(progress->polls % CLOCK_PERIOD == 0))
+		tick(domain);
 
 	/* The news is read first, so that no message waits for it. */
 	news = has_news(domain);

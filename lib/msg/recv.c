@@ -5,6 +5,7 @@
  */
 #include <stdlib.h>
 
+#include "msg/bye.h"
 #include "msg/credit.h"
 #include "msg/gap.h"
 #include "msg/op.h"
@@ -325,6 +326,8 @@ static int take_frame(struct conn *conn, const struct long_frame *frame, const u
 		return frame->head.len ? -EPROTO : wl_take_recall(conn, &frame->head);
 	case FRAME_GAP:
 		return frame->head.len ? -EPROTO : wl_gap_take(conn);
+	case FRAME_BYE:
+		return wl_bye_take(conn, &frame->head);
 	case FRAME_VERBS:
 		return wl_path_take_note(&conn->vc, frame);
 	default:

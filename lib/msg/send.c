@@ -10,7 +10,7 @@
 #include "msg/send.h"
 
 #define TINY_MAX	128	/* an unexpected RTS would cost the receiver as much */
-#define SLOW_FLAGS	(WEFT_OP_TRANSMITTED | OP_SYNC_FLAGS | WEFT_OP_FENCE)
+#define SLOW_FLAGS	(WEFT_OP_TRANSMITTED | WEFT_OP_STORED | OP_SYNC_FLAGS | WEFT_OP_FENCE)
 #define ASKS_MAX	16	/* of one peer in AGE_MS; each costs it a search */
 
 static wl_inline void count_message(struct conn *conn, const struct frame *head, size_t len)
@@ -25,6 +25,11 @@ static wl_inline bool is_throttled(const struct conn *conn, uint32_t flags, size
 {
 	return unlikely(conn->throttled) && len > TINY_MAX &&
 	       (!(flags & WEFT_OP_INJECT) || conn->throttled == THROTTLE_INJECTS);
+}
+
+static wl_inline bool follows_rma(const struct conn *conn, uint32_t flags)
+{
+	return unlikely(flags & WEFT_OP_AFTER_RMA) && conn->rma_pieces;
 }
 
 /*
@@ -105,14 +110,6 @@ static bool age(struct conn *conn)
 	return left;
 }
 
-static void watch_sends(struct weft_domain *domain)
-{
-	if (domain->progress.aged)
-		return;
-	domain->progress.aged = wl_now_ms();
-	wl_wake_for_chores(domain);
-}
-
 /*
  * A send with WEFT_OP_DELIVERED may end as soon as the peer's pool has it. A large one
  * costs the peer a copy, so the peer is asked only once no receive seems to be coming.
@@ -122,14 +119,11 @@ void wl_sends_age(struct weft_domain *domain)
 	bool left = false;
 	struct vc *vc;
 
-	if (wl_now_ms() < domain->progress.aged + AGE_MS)
-		return;
-	domain->progress.aged = 0;
 	for (uint32_t i = 0; (vc = wl_vc_next(&domain->paths, &i));)
 		if (vc->state == VC_OPEN)
 			left |= age(wl_conn_of(vc));
 	if (left)
-		watch_sends(domain);
+		wl_age_later(domain);
 }
 
 /* Sends that wait their turn */
@@ -150,15 +144,12 @@ static int write_payload(struct op *op, const struct long_frame *frame)
 	return 0;
 }
 
-static int step_send(struct op *op)
+static int write_message(struct op *op, bool rendezvous)
 {
 	struct conn *conn = op->conn;
 	const struct path *path = conn->vc.path;
 	bool sync = op->flags & OP_SYNC_FLAGS;
 	bool may_buffer = (op->flags & OP_SYNC_FLAGS) == WEFT_OP_DELIVERED;
-	bool rendezvous = !conn->partial &&
-			  (op->len > min_size(path->eager_max, conn->credit_max / 2) ||
-			   is_throttled(conn, op->flags, op->len));
 	struct long_frame frame = {
 		.head = {
 			.type = sync ? FRAME_SYNC : FRAME_MESSAGE,
@@ -173,8 +164,6 @@ static int step_send(struct op *op)
 	};
 	int err;
 
-	if (!conn->partial && FRAME_COST + (rendezvous ? 0 : op->len) > conn->credit)
-		return WAIT_EVENT;
 	/* A send that has completed must survive the process. */
 	if (path->needs_sender && (op->done || !(op->flags & WEFT_OP_SILENT)))
 		op->flags |= WEFT_OP_TRANSMITTED;
@@ -188,7 +177,7 @@ static int step_send(struct op *op)
 
 	count_message(conn, &frame.head, op->len);
 	if ((rendezvous && may_buffer) || op->recalled)
-		watch_sends(op->ep->domain);
+		wl_age_later(op->ep->domain);
 	op->state = OP_SENT;
 	if (rendezvous || sync) {
 		wl_op_wait(op, &conn->waiting);
@@ -199,6 +188,22 @@ static int step_send(struct op *op)
 		wl_op_finish(op, 0);
 	}
 	return 0;
+}
+
+static int step_send(struct op *op)
+{
+	struct conn *conn = op->conn;
+	bool rendezvous;
+
+	if (conn->partial)
+		return write_message(op, false);
+	rendezvous = op->len > min_size(conn->vc.path->eager_max, conn->credit_max / 2) ||
+		     is_throttled(conn, op->flags, op->len);
+	if (FRAME_COST + (rendezvous ? 0 : op->len) > conn->credit || follows_rma(conn, op->flags))
+		return WAIT_EVENT;
+	if (op->flags & WEFT_OP_STORED)
+		op->flags |= rendezvous ? WEFT_OP_DELIVERED : WEFT_OP_TRANSMITTED;
+	return write_message(op, rendezvous);
 }
 
 /* Without this, a caller who only injects would never hear that the peer is out of reach. */
@@ -334,7 +339,8 @@ static wl_inline int send_message(struct weft_peer *peer, const struct weft_op *
 	conn = peer->conn;
 	if (unlikely(!conn || conn->vc.state != VC_OPEN || conn->queue.first ||
 		     (len > SMALL_MAX && len > conn->vc.path->small_max) ||
-		     (op->flags & SLOW_FLAGS) || is_throttled(conn, op->flags, len)))
+		     (op->flags & SLOW_FLAGS) || is_throttled(conn, op->flags, len) ||
+		     follows_rma(conn, op->flags)))
 		return send_later(peer, op, len);
 
 	if (silent) {

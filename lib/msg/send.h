@@ -12,7 +12,7 @@ bool wl_send_at_once(struct conn *conn, const struct weft_op *op, size_t len);
 /* Makes a send or a one-sided operation: within the send depth, with an entry and a connection. */
 int wl_op_new_outgoing(struct weft_peer *peer, const struct weft_op *from, size_t len,
 		       size_t extra, struct op **op);
-/* Recalls the sends that need it. Called now and then, while progress.aged is set. */
+/* Recalls the sends that need it. See wl_age_later(). */
 void wl_sends_age(struct weft_domain *domain);
 
 #endif /* LIB_MSG_SEND_H */

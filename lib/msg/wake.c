@@ -74,6 +74,14 @@ void wl_chore(struct weft_domain *domain, uint32_t chores)
 		wl_wake_for_chores(domain);
 }
 
+void wl_age_later(struct weft_domain *domain)
+{
+	if (domain->progress.aged)
+		return;
+	domain->progress.aged = wl_now_ms();
+	wl_wake_for_chores(domain);
+}
+
 void wl_schedule(struct vc *vc, bool now)
 {
 	struct conn *conn = wl_conn_of(vc);
@@ -92,7 +100,7 @@ int wl_sleeper_arm(struct weft_domain *domain, struct sleeper *sleeper, const vo
 	wl_sleeper_disarm(domain, sleeper);
 	wl_paths_prepare_sleep(&domain->paths);
 	if (domain->progress.aged && wl_now_ms() >= domain->progress.aged + AGE_MS)
-		domain->progress.chores |= CHORE_SENDS | CHORE_NOW;
+		domain->progress.chores |= CHORE_AGE | CHORE_NOW;
 	if (domain->progress.chores & CHORE_NOW)
 		return -EAGAIN;
 

@@ -9,12 +9,16 @@
 #define CHORE_CONNS	(1U << 0)
 #define CHORE_MANAGER	(1U << 1)
 #define CHORE_MRS	(1U << 2)
-#define CHORE_SENDS	(1U << 3)
+#define CHORE_AGE	(1U << 3)
 #define CHORE_JAM	(1U << 4)	/* the receive ring has an entry that waits for memory */
-#define CHORE_NOW	(1U << 5)	/* some can be done at once; otherwise all are retries */
+#define CHORE_TRIGGERS	(1U << 5)
+#define CHORE_PEERS	(1U << 6)
+#define CHORE_NOW	(1U << 7)	/* some can be done at once; otherwise all are retries */
 
-#define AGE_MS		1000		/* between looks at the sends that may need a recall */
+#define AGE_MS		1000
 
+/* Has a poll look, in AGE_MS, at the sends that may need a recall and at released peers. */
+void wl_age_later(struct weft_domain *domain);
 void wl_chore(struct weft_domain *domain, uint32_t chores);
 /* The upcall "schedule" of struct upcalls, which wl_vc_schedule() and wl_vc_retry() reach */
 void wl_schedule(struct vc *vc, bool now);

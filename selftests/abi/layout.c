@@ -57,12 +57,13 @@ static const struct pin {
 	FIELD(id_range, base, 0, 4),
 	FIELD(id_range, count, 4, 4),
 
-	SIZE(id_enable, 32),
+	SIZE(id_enable, 36),
 	FIELD(id_enable, id, 0, 4),
 	FIELD(id_enable, counter, 4, 4),
 	FIELD(id_enable, name, 8, 16),
 	FIELD(id_enable, credit, 24, 4),
 	FIELD(id_enable, dscp, 28, 4),
+	FIELD(id_enable, offset, 32, 4),
 
 	SIZE(dgram_post, 168),
 	FIELD(dgram_post, post, 0, 8),
@@ -238,7 +239,7 @@ static const struct pin {
 	FIELD(rx_open, peer_vc, 56, 4),
 	FIELD(rx_open, epoch, 60, 4),
 	FIELD(rx_open, credit, 64, 4),
-	FIELD(rx_open, reserved, 68, 4),
+	FIELD(rx_open, offset, 68, 4),
 
 	SIZE(rx_close, 32),
 	FIELD(rx_close, error, 0, 4),
@@ -402,7 +403,7 @@ TEST(every_ioctl_keeps_its_number)
 	EXPECT_EQ(SEEK_DATA, WEFT_SEEK_KICK);
 	EXPECT_EQ(0xc008d702, WEFT_IOC_ID_ALLOC);
 	EXPECT_EQ(0x4008d703, WEFT_IOC_ID_FREE);
-	EXPECT_EQ(0x4020d704, WEFT_IOC_ID_ENABLE);
+	EXPECT_EQ(0x4024d704, WEFT_IOC_ID_ENABLE);
 	EXPECT_EQ(0x40a8d705, WEFT_IOC_DGRAM_POST);
 	EXPECT_EQ(0xc0c0d706, WEFT_IOC_DGRAM_TEST);
 	EXPECT_EQ(0x4008d707, WEFT_IOC_DGRAM_CANCEL);

@@ -8,11 +8,13 @@ CFLAGS ?= -O2 -g
 have = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -xc /dev/null >/dev/null 2>&1 && echo y)
 have_fabric := $(call have,rdma/fabric.h)
 have_verbs := $(call have,infiniband/verbs.h)
+have_valgrind := $(call have,valgrind/memcheck.h)
 lib_folders := $(addprefix lib/,base core path path/common path/local path/wire \
 	       $(if $(have_verbs),path/verbs) msg cm stream)
 lib_sources := $(lib_folders:=/*.c)
 
-cppflags = -D_GNU_SOURCE $(if $(have_verbs),-DWEFT_VERBS) -I. -Ilib $(CPPFLAGS)
+cppflags = -D_GNU_SOURCE $(if $(have_verbs),-DWEFT_VERBS) $(if $(have_valgrind),-DWEFT_VALGRIND) \
+	   -I. -Ilib $(CPPFLAGS)
 cflags = -std=gnu11 -Wall -Wextra -Wno-unused-parameter $(WERROR) -pthread -fPIC \
 	 -fno-semantic-interposition -fno-plt $(CFLAGS)
 
@@ -53,9 +55,9 @@ link_libweft = -L$(B)/lib -lweft -Xlinker -rpath='$$ORIGIN/$(1)/lib:$$ORIGIN/$(1
 
 # Only what a small message or put passes through is optimised as a whole. The functions
 # at which it enters inline all that they can reach there.
-inlined := $(patsubst %,lib/%.c,fabric/cq fabric/match fabric/recv fabric/rma fabric/send \
-	   stream/io msg/conn msg/cq msg/domain msg/op msg/peer msg/progress msg/read msg/recv \
-	   msg/rma msg/send msg/unexpected path/path path/poll path/local/local \
+inlined := $(patsubst %,lib/%.c,fabric/cq fabric/match fabric/peer fabric/recv fabric/rma \
+	   fabric/send stream/io msg/conn msg/cq msg/domain msg/op msg/peer msg/progress msg/read \
+	   msg/recv msg/rma msg/send msg/unexpected path/path path/poll path/local/local \
 	   path/wire/wire path/common/vc)
 fast_objects = $(call objects,lto,$(filter $(inlined),$(wildcard $(1)))) \
 	       $(call objects,plain,$(filter-out $(inlined),$(wildcard $(1))))

@@ -29,7 +29,8 @@ enum frame_type {
 	FRAME_VERBS,		/* kind: enum verbs_note */
 	FRAME_HELP,		/* tag: the sender's ticket; a window to write, from byte data */
 	FRAME_HELPED,		/* tag: the receiver's ticket; key is written from byte data on */
-	FRAME_TYPES = FRAME_HELPED + 1 - FRAME_MESSAGE,	/* how many there are */
+	FRAME_BYE,		/* close this connection; tag: what the writer's tally has taken */
+	FRAME_TYPES = FRAME_BYE + 1 - FRAME_MESSAGE,	/* how many there are */
 };
 
 #define FRAME_DATA	(1U << 0)	/* data is the user's; equal to WEFT_OP_DATA */
@@ -38,6 +39,7 @@ enum frame_type {
 #define FRAME_BUFFERED	(1U << 3)	/* FRAME_SYNC or _RECALL: an unexpected copy will do */
 #define FRAME_RDMA	(1U << 4)	/* the window is the RDMA device's, not the module's */
 #define FRAME_RECALLED	(1U << 5)	/* FRAME_DONE: no receive will get the message */
+#define FRAME_STAY	(1U << 6)	/* FRAME_BYE: the answer is no */
 #define FRAME_EXPENDABLE (1U << 10)	/* not in the tally; equal to WEFT_OP_EXPENDABLE */
 
 /* The longest payload of FRAME_MESSAGE and FRAME_SYNC that a receiver accepts */

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/iov.h"
+#include "base/memcheck.h"
 #include "path/local/local.h"
 #include "path/local/ring.h"
 
@@ -189,6 +190,7 @@ int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *ope
 	}
 
 	rings = wl_pointer(args.map);
+	VALGRIND_MAKE_MEM_DEFINED(rings, args.map_size);
 	ring_init(&mailbox->tx, &rings[accepted]);
 	ring_init(&mailbox->rx, &rings[!accepted && !self]);
 	mailbox->vc = vc;
