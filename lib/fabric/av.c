@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Address vectors. A map is a table too: an address is the lowest index that was free. */
+/* Address vectors: libfabric's calls. fabric/av_table.c has the entries. */
 #include <ctype.h>
 #include <stdio.h>
 
 #include "fabric/addr.h"
 #include "fabric/av.h"
+#include "fabric/av_file.h"
+#include "fabric/av_table.h"
 #include "fabric/eq.h"
-#include "fabric/peer.h"
 #include "fabric/provider.h"
 
-#define INSERT_FLAGS	(FI_MORE | FI_SYNC_ERR)
+#define INSERT_FLAGS	(FI_MORE | FI_SYNC_ERR | FI_AV_USER_ID)
+#define OPEN_FLAGS	(FI_EVENT | FI_SYMMETRIC | FI_READ | FI_AV_USER_ID)
 #define RX_CTX_BITS_MAX	32
 
 /* One call's insertions, and where their results go */
@@ -27,63 +29,16 @@ static struct wf_av *av_of(struct fid_av *fid)
 	return container_of(fid, struct wf_av, fid);
 }
 
-static int find_free(struct wf_av *av)
-{
-	struct wf_av_entry *entries;
-	size_t room = av->room ? 2 * av->room : 64;
-
-	while (av->first_free < av->count && av->entries[av->first_free].used)
-		av->first_free++;
-	if (av->first_free < av->room)
-		return 0;
-	entries = reallocarray(av->entries, room, sizeof(*entries));
-	if (!entries)
-		return -FI_ENOMEM;
-	av->entries = entries;
-	av->room = room;
-	return 0;
-}
-
-static void drop(struct wf_av *av, fi_addr_t addr)
-{
-	wf_list_for_each(link, &av->eps)
-		wf_peer_removed(container_of(link, struct wf_ep, av_link), addr);
-	av->entries[addr].used = false;
-	if (addr < av->first_free)
-		av->first_free = addr;
-}
-
-static int add(struct wf_av *av, const struct wf_addr *given, fi_addr_t *out)
-{
-	struct weft_name name;
-	fi_addr_t addr;
-	int err;
-
-	if (wf_addr_parse(given->bytes, given->len, &name) || wl_ip_is_any(name.ip))
-		return -FI_EINVAL;
-	err = find_free(av);
-	if (err)
-		return err;
-	addr = av->first_free;
-	av->entries[addr] = (struct wf_av_entry){ .addr = *given, .used = true };
-	if (addr == av->count)
-		av->count++;
-	wf_list_for_each(link, &av->eps)
-		err = err ?: wf_peer_inserted(container_of(link, struct wf_ep, av_link), addr);
-	if (err)
-		drop(av, addr);
-	else
-		*out = addr;
-	return err;
-}
-
 static int batch_begin(struct batch *batch, size_t count)
 {
 	if ((batch->flags & ~INSERT_FLAGS) ||
 	    ((batch->flags & FI_SYNC_ERR) && (batch->av->flags & FI_EVENT)))
 		return -FI_EBADFLAGS;
-	if (count > INT32_MAX || ((batch->flags & FI_SYNC_ERR) && !batch->context))
+	if (count > INT32_MAX || ((batch->flags & FI_SYNC_ERR) && !batch->context) ||
+	    ((batch->flags & FI_AV_USER_ID) && count && !batch->addrs))
 		return -FI_EINVAL;
+	if (batch->av->flags & FI_READ)
+		return -FI_EACCES;
 	return (batch->av->flags & FI_EVENT) && !batch->av->eq ? -FI_ENOEQ : 0;
 }
 
@@ -103,11 +58,12 @@ static int report(struct batch *batch, int status, uint64_t value)
 /* @err says that @given could not be had. */
 static void batch_add(struct batch *batch, const struct wf_addr *given, int err)
 {
+	const fi_addr_t *user_id = batch->flags & FI_AV_USER_ID ? &batch->addrs[batch->done] : NULL;
 	struct weft_domain *domain = batch->av->domain->weft;
 	fi_addr_t addr = FI_ADDR_NOTAVAIL;
 
 	weft_lock(domain);
-	err = err ?: add(batch->av, given, &addr);
+	err = err ?: wf_av_add(batch->av, given, user_id, &addr);
 	weft_unlock(domain);
 	if (batch->addrs)
 		batch->addrs[batch->done] = addr;
@@ -224,26 +180,47 @@ static int av_remove(struct fid_av *fid, fi_addr_t *addrs, size_t count, uint64_
 
 	if (flags)
 		return -FI_EBADFLAGS;
+	if (av->flags & FI_READ)
+		return -FI_EACCES;
 	weft_lock(av->domain->weft);
-	for (size_t i = 0; i < count; i++) {
-		if (wf_av_has(av, addrs[i]))
-			drop(av, addrs[i]);
-		else
-			err = -FI_EINVAL;
-	}
+	for (size_t i = 0; i < count; i++)
+		err = wf_av_remove(av, addrs[i]) ?: err;
 	return wf_leave(av->domain->weft, err);
+}
+
+/* Takes the lock, and finds the entry. */
+static int find(struct wf_av *av, fi_addr_t addr, struct wf_av_entry **entry)
+{
+	int err;
+
+	addr = wf_av_without_context(av, addr);
+	weft_lock(av->domain->weft);
+	err = wf_av_refresh(av);
+	if (err || !wf_av_has(av, addr))
+		return err ?: -FI_EINVAL;
+	*entry = &av->entries[addr];
+	return 0;
 }
 
 static int av_lookup(struct fid_av *fid, fi_addr_t addr, void *buf, size_t *len)
 {
-	struct wf_av *av = av_of(fid);
-	int err = -FI_EINVAL;
+	struct wf_av_entry *entry;
+	int err = find(av_of(fid), addr, &entry) ?: wf_addr_give(&entry->addr, buf, len);
 
-	addr = wf_av_without_context(av, addr);
-	weft_lock(av->domain->weft);
-	if (wf_av_has(av, addr))
-		err = wf_addr_give(&av->entries[addr].addr, buf, len);
-	return wf_leave(av->domain->weft, err == -FI_ETOOSMALL ? 0 : err);
+	return wf_leave(av_of(fid)->domain->weft, err == -FI_ETOOSMALL ? 0 : err);
+}
+
+static int av_set_user_id(struct fid_av *fid, fi_addr_t addr, fi_addr_t user_id, uint64_t flags)
+{
+	struct wf_av_entry *entry;
+	int err;
+
+	if (flags)
+		return -FI_EBADFLAGS;
+	err = find(av_of(fid), addr, &entry);
+	if (!err)
+		entry->user_id = user_id;
+	return wf_leave(av_of(fid)->domain->weft, err);
 }
 
 static const char *av_straddr(struct fid_av *fid, const void *addr, char *buf, size_t *len)
@@ -272,6 +249,12 @@ static int av_close(struct fid *fid)
 	if (av->users)
 		return -FI_EBUSY;
 	wf_eq_unbind(av->eq, fid, NULL);
+	if (av->file) {
+		weft_lock(av->domain->weft);
+		wf_list_remove(&av->link);
+		weft_unlock(av->domain->weft);
+		wf_av_file_close(av->file);
+	}
 	av->domain->users--;
 	free(av->entries);
 	free(av);
@@ -280,38 +263,62 @@ static int av_close(struct fid *fid)
 
 static struct fi_ops av_fid_ops = WF_FID_OPS(av_close, av_bind, WF_NOSYS);
 
-static struct fi_ops_av av_ops = {
-	.size = offsetof(struct fi_ops_av, av_set),
-	.insert = av_insert,
-	.insertsvc = av_insertsvc,
-	.insertsym = av_insertsym,
-	.remove = av_remove,
-	.lookup = av_lookup,
-	.straddr = av_straddr,
+/* The table as libfabric 1.20 has it, whichever header this is built with */
+static struct {
+	size_t size;
+	typeof(av_insert) *insert;
+	typeof(av_insertsvc) *insertsvc;
+	typeof(av_insertsym) *insertsym;
+	typeof(av_remove) *remove;
+	typeof(av_lookup) *lookup;
+	typeof(av_straddr) *straddr;
+	void *av_set, *insert_auth_key, *lookup_auth_key;
+	typeof(av_set_user_id) *set_user_id;
+} av_ops = {
+	sizeof(av_ops), av_insert, av_insertsvc, av_insertsym, av_remove, av_lookup, av_straddr,
+	WF_NOSYS, WF_NOSYS, WF_NOSYS, av_set_user_id,
 };
+
+static int share(struct wf_av *av, struct fi_av_attr *attr)
+{
+	int err = wf_av_file_open(av->domain->weft, attr->name, attr->flags & FI_READ, &av->file);
+
+	if (err)
+		return err;
+	attr->map_addr = attr->map_addr ?: wf_av_file_addrs(av->file);
+	weft_lock(av->domain->weft);
+	wf_list_append(&av->domain->named_avs, &av->link);
+	return wf_leave(av->domain->weft, 0);
+}
 
 int wf_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **out,
 	       void *context)
 {
 	struct wf_av *av;
+	int err;
 
 	if (!attr || attr->type > FI_AV_TABLE || attr->rx_ctx_bits < 0 ||
-	    attr->rx_ctx_bits > RX_CTX_BITS_MAX)
+	    attr->rx_ctx_bits > RX_CTX_BITS_MAX || ((attr->flags & FI_READ) && !attr->name))
 		return -FI_EINVAL;
-	if (attr->name || (attr->flags & ~(FI_EVENT | FI_SYMMETRIC)))
+	if (attr->flags & ~OPEN_FLAGS)
 		return -FI_ENOSYS;
 	av = calloc(1, sizeof(*av));
 	if (!av)
 		return -FI_ENOMEM;
-	if (attr->type == FI_AV_UNSPEC)
-		attr->type = FI_AV_TABLE;
 	av->domain = container_of(domain, struct wf_domain, fid);
-	av->domain->users++;
 	av->rx_ctx_bits = attr->rx_ctx_bits;
 	av->flags = attr->flags;
 	wf_list_init(&av->eps);
+	err = attr->name ? share(av, attr) : 0;
+	if (err) {
+		free(av);
+		return err;
+	}
+	if (attr->type == FI_AV_UNSPEC)
+		attr->type = FI_AV_TABLE;
+	av->domain->users++;
 	wf_fid_init(&av->fid.fid, FI_CLASS_AV, &av_fid_ops, context);
-	av->fid.ops = &av_ops;
+	av->fid.ops = (void *)&av_ops;
 	*out = &av->fid;
 	return 0;
 }

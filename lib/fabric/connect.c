@@ -10,6 +10,7 @@
 #include "fabric/listen.h"
 #include "fabric/provider.h"
 #include "fabric/recv.h"
+#include "fabric/trigger.h"
 
 static bool is_peer(struct weft_peer *handle, const struct weft_peer *peer)
 {
@@ -21,8 +22,8 @@ static void report(struct wf_ep *ep, uint32_t type, int status, const struct wf_
 	struct wf_event event = {
 		.type = type,
 		.status = status,
-		.fid = &ep->fid.fid,
-		.context = ep->fid.fid.context,
+		.fid = &ep->front.fid.fid,
+		.context = ep->front.fid.fid.context,
 		.data = control ? control->data : NULL,
 		.len = control ? control->len : 0,
 	};
@@ -34,6 +35,7 @@ static void end(struct wf_ep *ep)
 {
 	ep->state = WF_SHUT_DOWN;
 	ep->peer = NULL;
+	wf_deferred_fail(ep, -ECANCELED);
 	wf_recv_fail(ep, NULL, -ECANCELED);
 }
 
@@ -258,12 +260,12 @@ static int cm_setname(fid_t fid, void *addr, size_t len)
 	struct weft_name name;
 
 	return wf_addr_parse(addr, len, &name) ?:
-	       wf_ep_rename(container_of(fid, struct wf_ep, fid.fid), &name);
+	       wf_ep_rename(wf_ep_of(container_of(fid, struct fid_ep, fid)), &name);
 }
 
 static int cm_getname(fid_t fid, void *addr, size_t *len)
 {
-	struct wf_ep *ep = container_of(fid, struct wf_ep, fid.fid);
+	struct wf_ep *ep = wf_ep_of(container_of(fid, struct fid_ep, fid));
 
 	return wf_addr_give_own(ep->weft_domain, &ep->name, ep->cards, addr, len);
 }

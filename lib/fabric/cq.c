@@ -3,6 +3,8 @@
  * Completion queues and counters. libweft's entries are converted where they lie: an
  * operation's user word holds the flags that its completion is to have.
  */
+#include "fabric/addr.h"
+#include "fabric/av_table.h"
 #include "fabric/cq.h"
 #include "fabric/peer.h"
 #include "fabric/provider.h"
@@ -38,12 +40,47 @@ static bool is_gap(const struct weft_completion *entry)
 	return entry->event == WEFT_EV_SEND_GAP || entry->event == WEFT_EV_RECV_GAP;
 }
 
+/* Whether a success is to be an error, for its source. Once a read has said so, it stays one. */
+static wl_inline bool is_from_stranger(const struct wf_cq *cq, const struct weft_completion *entry)
+{
+	return unlikely(cq->checks_sources) &&
+	       (entry->event == WEFT_EV_RECV || entry->event == WEFT_EV_REMOTE_WRITE) &&
+	       (cq->stranger || wf_peer_is_stranger(entry->peer));
+}
+
+static wl_inline bool is_error(const struct wf_cq *cq, const struct weft_completion *entry)
+{
+	return unlikely(entry->status) || is_from_stranger(cq, entry);
+}
+
+/* Another process may have inserted a sender. That can add entries, and so move them all. */
+static wl_noinline int refresh_sources(struct wf_cq *cq, const struct weft_completion **entry,
+				       int ready)
+{
+	int err = 0;
+
+	wf_list_for_each(link, &cq->domain->named_avs)
+		err = err ?: wf_av_refresh(container_of(link, struct wf_av, link));
+	return err ?: (int)min_size(ready, weft_cq_peek(cq->weft, entry));
+}
+
+static wl_inline int peek(struct wf_cq *cq, const struct weft_completion **entry, bool sources)
+{
+	int ready = weft_cq_peek(cq->weft, entry);
+
+	if (ready > 0 && (sources || unlikely(cq->checks_sources)) &&
+	    unlikely(!wf_list_empty(&cq->domain->named_avs)))
+		return refresh_sources(cq, entry, ready);
+	return ready;
+}
+
 /*
  * What a read returns for an error entry. A gap's has no context, on which Open MPI's
  * mtl/ofi crashes. An error of the read itself makes it abort with a message.
  */
 static wl_noinline ssize_t announce(struct wf_cq *cq, const struct weft_completion *entry)
 {
+	cq->stranger = !entry->status;
 	if (!is_gap(entry) || cq->announced || !opal_progress)
 		return -FI_EAVAIL;
 	cq->announced = true;
@@ -61,7 +98,7 @@ static wl_inline ssize_t take(struct wf_cq *cq, char *buf, size_t count, fi_addr
 	weft_lock(domain);
 	if (unlikely(!count))
 		weft_progress(domain);
-	ready = weft_cq_peek(cq->weft, &entry);
+	ready = peek(cq, &entry, sources);
 	if (ready <= 0) {
 		weft_unlock(domain);
 		weft_relax(domain);
@@ -69,14 +106,14 @@ static wl_inline ssize_t take(struct wf_cq *cq, char *buf, size_t count, fi_addr
 	}
 	if (count > (size_t)ready)
 		count = ready;
-	for (; taken < count && likely(!entry->status); taken++, entry++, buf += size) {
+	for (; taken < count && !is_error(cq, entry); taken++, entry++, buf += size) {
 		convert(buf, entry, size);
 		if (sources)
 			sources[taken] = wf_peer_addr(entry->peer);
 	}
 	if (likely(taken))
 		weft_cq_release(cq->weft, taken);
-	else if (entry->status)
+	else if (is_error(cq, entry))
 		taken = announce(cq, entry);
 	weft_unlock(domain);
 	return taken;
@@ -107,9 +144,7 @@ static wl_hot ssize_t cq_read_tagged(struct fid_cq *fid, void *buf, size_t count
 	return take(cq_of(fid), buf, count, NULL, sizeof(struct fi_cq_tagged_entry));
 }
 
-/* The caller's entry is as long as its API version made it, not as the header here. */
-static void convert_error(struct fi_cq_err_entry *to, const struct weft_completion *entry,
-			  uint32_t version)
+static void convert_error(struct fi_cq_err_entry *to, const struct weft_completion *entry)
 {
 	bool truncated = entry->status == -EMSGSIZE && entry->event == WEFT_EV_RECV;
 
@@ -119,10 +154,24 @@ static void convert_error(struct fi_cq_err_entry *to, const struct weft_completi
 	to->olen = truncated ? entry->lost : 0;
 	to->err = truncated ? FI_ETRUNC : wf_errno(entry->status);
 	to->prov_errno = -entry->status;
-	if (version < FI_VERSION(1, 5) || !to->err_data_size)
-		to->err_data = NULL;
-	if (version >= FI_VERSION(1, 5))
-		to->err_data_size = 0;
+}
+
+/*
+ * Gives @source, which may be empty, in the caller's buffer if there is one. The caller's entry
+ * is as long as its API version made it, not as the header here.
+ */
+static void give_error_data(struct fi_cq_err_entry *to, struct wf_addr *source, uint32_t version)
+{
+	if (version < FI_VERSION(1, 5) || !to->err_data_size) {
+		to->err_data = source->len ? source->bytes : NULL;
+		if (version >= FI_VERSION(1, 5))
+			to->err_data_size = source->len;
+	} else {
+		size_t len = to->err_data_size;
+
+		wf_addr_give(source, to->err_data, &len);
+		to->err_data_size = min_size(len, to->err_data_size);
+	}
 }
 
 static void log_error(const struct weft_completion *entry)
@@ -145,13 +194,20 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *buf, uint6
 	bool found;
 
 	weft_lock(cq->weft_domain);
-	found = weft_cq_peek(cq->weft, &entry) > 0 && entry->status;
+	found = peek(cq, &entry, false) > 0 && is_error(cq, entry);
 	if (found) {
 		copy = *entry;
 		cq->announced = false;
+		cq->stranger = false;
+		cq->source.len = 0;
 		weft_cq_release(cq->weft, 1);
-		convert_error(buf, &copy, cq->domain->fabric->fid.api_version);
-		log_error(&copy);
+		if (copy.status)
+			log_error(&copy);
+		else if (copy.peer)
+			wf_peer_describe(copy.peer, &cq->source);
+		copy.status = copy.status ?: -EADDRNOTAVAIL;
+		convert_error(buf, &copy);
+		give_error_data(buf, &cq->source, cq->domain->fabric->fid.api_version);
 	}
 	return wf_leave(cq->weft_domain, found ? 1 : -FI_EAGAIN);
 }
@@ -297,9 +353,16 @@ static uint64_t counter_readerr(struct fid_cntr *fid)
 	return errors;
 }
 
+/* The program has changed a counter, and need not call again for its triggers to start. */
+static int pull_triggers(struct wf_counter *counter, int err)
+{
+	weft_progress(counter->domain->weft);
+	return err;
+}
+
 static int counter_add(struct fid_cntr *fid, uint64_t value)
 {
-	return weft_counter_add(counter_of(fid)->weft, value, 0);
+	return pull_triggers(counter_of(fid), weft_counter_add(counter_of(fid)->weft, value, 0));
 }
 
 static int counter_adderr(struct fid_cntr *fid, uint64_t value)
@@ -309,7 +372,7 @@ static int counter_adderr(struct fid_cntr *fid, uint64_t value)
 
 static int counter_set(struct fid_cntr *fid, uint64_t value)
 {
-	return weft_counter_set(counter_of(fid)->weft, &value, NULL);
+	return pull_triggers(counter_of(fid), weft_counter_set(counter_of(fid)->weft, &value, NULL));
 }
 
 static int counter_seterr(struct fid_cntr *fid, uint64_t value)

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* An endpoint's life: opening, binding, options, enabling and closing. Scalable ones too. */
+/* An endpoint's life: opening, binding, options, enabling and closing. */
 #include "fabric/addr.h"
 #include "fabric/connect.h"
 #include "fabric/ep.h"
 #include "fabric/eq.h"
+#include "fabric/front.h"
 #include "fabric/listen.h"
 #include "fabric/match.h"
 #include "fabric/peer.h"
@@ -12,6 +13,7 @@
 #include "fabric/rma.h"
 #include "fabric/send.h"
 #include "fabric/stream.h"
+#include "fabric/trigger.h"
 
 #define MIN_MULTI_RECV_DEFAULT	64
 
@@ -26,7 +28,7 @@ static const uint64_t counter_flags[WEFT_EP_COUNTERS] = {
 
 static struct wf_ep *ep_of(struct fid *fid)
 {
-	return container_of(fid, struct wf_ep, fid.fid);
+	return wf_ep_of(container_of(fid, struct fid_ep, fid));
 }
 
 static int open_weft(struct wf_ep *ep, const struct weft_name *name, uint32_t flags)
@@ -55,7 +57,7 @@ int wf_ep_rename(struct wf_ep *ep, const struct weft_name *name)
 	struct weft_ep *weft = ep->weft;
 	int err;
 
-	if (ep->state != WF_DISABLED || ep->fid.fid.fclass != FI_CLASS_EP || ep->request)
+	if (ep->state != WF_DISABLED || ep->front.fid.fid.fclass != FI_CLASS_EP || ep->request)
 		return -FI_EOPBADSTATE;
 	if (name->id == old.id) {
 		weft_ep_close(weft);
@@ -128,15 +130,35 @@ static int bind_av(struct wf_ep *ep, struct wf_av *av)
 	return 0;
 }
 
-static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
+static int bind_stx(struct wf_ep *ep, struct wf_stx *stx)
 {
-	struct wf_ep *ep = ep_of(fid);
-
-	if (!other)
+	if (stx->domain != ep->domain)
+		return -FI_EDOMAIN;
+	if (ep->stx || ep->place)
 		return -FI_EINVAL;
-	if (ep->state != WF_DISABLED)
-		return -FI_EOPBADSTATE;
+	ep->stx = stx;
+	stx->users++;
+	return 0;
+}
+
+static int bind_srx(struct wf_ep *ep, struct wf_ep *srx)
+{
+	if (srx->domain != ep->domain)
+		return -FI_EDOMAIN;
+	if (ep->receiver != ep || ep->place)
+		return -FI_EINVAL;
+	ep->receiver = srx;
+	srx->users++;
+	return 0;
+}
+
+int wf_ep_attach(struct wf_ep *ep, struct fid *other, uint64_t flags)
+{
 	switch (other->fclass) {
+	case FI_CLASS_STX_CTX:
+		return bind_stx(ep, container_of(other, struct wf_stx, fid.fid));
+	case FI_CLASS_SRX_CTX:
+		return bind_srx(ep, ep_of(other));
 	case FI_CLASS_CQ:
 		return bind_cq(ep, container_of(other, struct wf_cq, fid.fid), flags);
 	case FI_CLASS_CNTR:
@@ -152,17 +174,37 @@ static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 	}
 }
 
-static void apply_op_flags(struct wf_ep *ep)
+static int ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
-	ep->tx.weft_flags = wf_tx_flags(ep, ep->tx.op_flags);
-	ep->rx.weft_flags = wf_rx_flags(ep, ep->rx.op_flags);
+	if (!other)
+		return -FI_EINVAL;
+	if (ep_of(fid)->state != WF_DISABLED)
+		return -FI_EOPBADSTATE;
+	return wf_ep_attach(ep_of(fid), other, flags);
+}
+
+/* A shared context's receives name their sources by address, so all must have the same. */
+static bool suits_receiver(const struct wf_ep *ep)
+{
+	if (ep->type == FI_EP_MSG)
+		return true;
+	wf_list_for_each(link, &ep->receiver->members) {
+		const struct wf_ep *member = container_of(link, struct wf_ep, member_link);
+
+		if (member->type != FI_EP_MSG)
+			return member->av == ep->av;
+	}
+	return true;
 }
 
 static int enable(struct wf_ep *ep)
 {
 	struct weft_cq *rx_cq = ep->rx.cq ? ep->rx.cq->weft : NULL;
-	int err = weft_ep_bind_cq(ep->weft, ep->tx.cq ? ep->tx.cq->weft : NULL, rx_cq);
+	int err;
 
+	if (!suits_receiver(ep))
+		return -FI_EINVAL;
+	err = weft_ep_bind_cq(ep->weft, ep->tx.cq ? ep->tx.cq->weft : NULL, rx_cq);
 	for (int i = 0; !err && i < WEFT_EP_COUNTERS; i++) {
 		if (ep->counters[i])
 			err = weft_ep_bind_counter(ep->weft, i, ep->counters[i]->weft);
@@ -175,9 +217,13 @@ static int enable(struct wf_ep *ep)
 		return -wf_errno(err);
 	if (ep->av)
 		wf_list_append(&ep->av->eps, &ep->av_link);
+	if (ep->receiver != ep)
+		wf_list_append(&ep->receiver->members, &ep->member_link);
+	if (ep->rx.cq && (ep->caps & FI_SOURCE_ERR))
+		ep->rx.cq->checks_sources = true;
 	ep->rx_cq = rx_cq;
 	ep->state = WF_ENABLED;
-	apply_op_flags(ep);
+	wf_fronts_update(ep);
 	return 0;
 }
 
@@ -188,7 +234,7 @@ int wf_ep_enable(struct wf_ep *ep)
 	if (ep->type != FI_EP_MSG && !ep->av)
 		return -FI_ENOAV;
 	if (ep->type == FI_EP_MSG && !ep->eq &&
-	    (!ep->domain->eq || ep_bind(&ep->fid.fid, wf_eq_fid(ep->domain->eq), 0)))
+	    (!ep->domain->eq || ep_bind(&ep->front.fid.fid, wf_eq_fid(ep->domain->eq), 0)))
 		return -FI_ENOEQ;
 	weft_lock(ep->weft_domain);
 	if (ep->state == WF_DISABLED)
@@ -196,38 +242,12 @@ int wf_ep_enable(struct wf_ep *ep)
 	return wf_leave(ep->weft_domain, err);
 }
 
-static int control_op_flags(struct wf_ep *ep, uint64_t *flags, bool set)
-{
-	uint64_t side = flags ? *flags & (FI_TRANSMIT | FI_RECV) : 0;
-	struct wf_side *which = side == FI_RECV ? &ep->rx : &ep->tx;
-
-	if (side != FI_TRANSMIT && side != FI_RECV)
-		return -FI_EINVAL;
-	if (!set) {
-		*flags = which->op_flags;
-		return 0;
-	}
-	if (*flags & ~(side | (side == FI_RECV ? WF_RX_OP_FLAGS : WF_TX_OP_FLAGS)))
-		return -FI_EBADFLAGS;
-	which->op_flags = *flags & ~side;
-	apply_op_flags(ep);
-	return 0;
-}
-
 static int ep_control(struct fid *fid, int command, void *arg)
 {
-	switch (command) {
-	case FI_ENABLE:
-		return wf_ep_enable(ep_of(fid));
-	case FI_GETOPSFLAG:
-	case FI_SETOPSFLAG:
-		return control_op_flags(ep_of(fid), arg, command == FI_SETOPSFLAG);
-	default:
-		return -FI_ENOSYS;
-	}
+	return command == FI_ENABLE ? wf_ep_enable(ep_of(fid)) : wf_front_control(fid, command, arg);
 }
 
-static void unbind(struct wf_ep *ep)
+void wf_ep_detach_all(struct wf_ep *ep)
 {
 	if (ep->tx.cq)
 		ep->tx.cq->users--;
@@ -239,26 +259,37 @@ static void unbind(struct wf_ep *ep)
 	}
 	if (ep->av)
 		ep->av->users--;
-	wf_eq_unbind(ep->eq, &ep->fid.fid, ep->type == FI_EP_MSG ? ep->weft_domain : NULL);
+	if (ep->stx)
+		ep->stx->users--;
+	if (ep->receiver != ep)
+		ep->receiver->users--;
+	wf_eq_unbind(ep->eq, &ep->front.fid.fid, ep->type == FI_EP_MSG ? ep->weft_domain : NULL);
 }
 
-static int ep_close(struct fid *fid)
+int wf_ep_close(struct fid *fid)
 {
 	struct wf_ep *ep = ep_of(fid);
 
+	if (ep->users || !wf_list_empty(&ep->front.aliases))
+		return -FI_EBUSY;
 	if (ep->request)
 		wf_request_answer(ep->request, 0);
 	weft_lock(ep->weft_domain);
 	ep->state = WF_CLOSING;
 	wf_list_remove(&ep->av_link);
+	wf_list_remove(&ep->member_link);
+	if (ep->receiver != ep)
+		wf_queues_leave(ep);
+	wf_deferred_fail(ep, -ECANCELED);
 	wf_recv_destroy(ep);
-	weft_ep_close(ep->weft);
-	if (ep->slot)
-		*ep->slot = NULL;
+	if (ep->weft)
+		weft_ep_close(ep->weft);
+	if (ep->place)
+		*ep->place = NULL;
 	weft_unlock(ep->weft_domain);
-	unbind(ep);
+	wf_ep_detach_all(ep);
 	ep->domain->users--;
-	free(ep->peers);
+	free(ep->slots);
 	free(ep);
 	return 0;
 }
@@ -273,7 +304,7 @@ int wf_getopt_shared(fid_t fid, int level, int name, void *value, size_t *len)
 static int ep_getopt(fid_t fid, int level, int name, void *value, size_t *len)
 {
 	if (level == FI_OPT_ENDPOINT && name == FI_OPT_MIN_MULTI_RECV)
-		return wf_get_size(ep_of(fid)->min_multi_recv, value, len);
+		return wf_get_size(ep_of(fid)->receiver->min_multi_recv, value, len);
 	return wf_getopt_shared(fid, level, name, value, len);
 }
 
@@ -286,17 +317,16 @@ static int ep_setopt(fid_t fid, int level, int name, const void *value, size_t l
 	if (!value || len != sizeof(size_t))
 		return -FI_EINVAL;
 	weft_lock(ep->weft_domain);
-	memcpy(&ep->min_multi_recv, value, len);
+	memcpy(&ep->receiver->min_multi_recv, value, len);
 	return wf_leave(ep->weft_domain, 0);
 }
 
-static struct fi_ops ep_fid_ops = WF_FID_OPS(ep_close, ep_bind, ep_control);
+static struct fi_ops ep_fid_ops = WF_FID_OPS(wf_ep_close, ep_bind, ep_control);
 
 static struct fi_ops_ep ep_ops =
 	WF_EP_OPS(wf_cancel, ep_getopt, ep_setopt, WF_NOSYS, WF_NOSYS);
 
-/* The name that @info asks for, or else one on the interface of @domain */
-static int choose_name(struct wf_domain *domain, const struct fi_info *info, struct weft_name *name)
+int wf_ep_choose_name(struct wf_domain *domain, const struct fi_info *info, struct weft_name *name)
 {
 	*name = domain->name;
 	if (!info || !info->ep_attr ||
@@ -308,16 +338,17 @@ static int choose_name(struct wf_domain *domain, const struct fi_info *info, str
 	return 0;
 }
 
-/* Sets up all but the fid and the endpoint of libweft. */
-static void ep_init(struct wf_ep *ep, struct wf_domain *domain, const struct fi_info *info)
+void wf_ep_init(struct wf_ep *ep, struct wf_domain *domain, const struct fi_info *info)
 {
-	ep->fid.ops = &ep_ops;
-	ep->fid.cm = &wf_cm_ops;
-	ep->fid.msg = &wf_msg_ops;
-	ep->fid.tagged = &wf_tagged_ops;
-	ep->fid.rma = &wf_rma_ops;
-	ep->fid.atomic = &wf_atomic_ops;
-	ep->fid.collective = (void *)&wf_no_ops;
+	ep->front.fid.ops = &ep_ops;
+	ep->front.fid.cm = &wf_cm_ops;
+	ep->front.fid.msg = &wf_msg_ops;
+	ep->front.fid.tagged = &wf_tagged_ops;
+	ep->front.fid.rma = &wf_rma_ops;
+	ep->front.fid.atomic = &wf_atomic_ops;
+	ep->front.fid.collective = (void *)&wf_no_ops;
+	ep->front.ep = ep;
+	ep->receiver = ep;
 	ep->domain = domain;
 	ep->weft_domain = domain->weft;
 	ep->type = info->ep_attr->type;
@@ -326,25 +357,29 @@ static void ep_init(struct wf_ep *ep, struct wf_domain *domain, const struct fi_
 	if (ep->type == FI_EP_MSG || !(ep->caps & FI_DIRECTED_RECV))
 		ep->undirected = FI_ADDR_UNSPEC;
 	if (info->tx_attr) {
-		ep->tx.op_flags = info->tx_attr->op_flags & WF_TX_OP_FLAGS;
+		ep->front.tx_op_flags = info->tx_attr->op_flags & WF_TX_OP_FLAGS;
+		ep->sends_after_rma = info->tx_attr->msg_order & (FI_ORDER_SAW | FI_ORDER_SAR);
 		ep->dscp = wf_dscp(info->tx_attr->tclass);
 	}
 	if (info->rx_attr)
-		ep->rx.op_flags = info->rx_attr->op_flags & WF_RX_OP_FLAGS;
+		ep->front.rx_op_flags = info->rx_attr->op_flags & WF_RX_OP_FLAGS;
 	ep->min_multi_recv = MIN_MULTI_RECV_DEFAULT;
 	wf_queue_init(&ep->queues[0]);
 	wf_queue_init(&ep->queues[1]);
+	wf_list_init(&ep->front.aliases);
 	wf_list_init(&ep->claimed);
+	wf_list_init(&ep->deferred);
+	wf_list_init(&ep->members);
+	wf_list_init(&ep->member_link);
 	wf_list_init(&ep->av_link);
 }
 
-/* With an @id, the endpoint takes that one from a block. A @tclass overrides that of @info. */
-static int create(struct wf_domain *domain, const struct fi_info *info, uint32_t id,
-		  uint32_t tclass, void *context, struct wf_ep **out)
+int wf_ep_create(struct wf_domain *domain, const struct fi_info *info, uint32_t id, uint32_t tclass,
+		 void *context, struct wf_ep **out)
 {
 	struct weft_name name;
 	struct wf_ep *ep;
-	int err = choose_name(domain, info, &name);
+	int err = wf_ep_choose_name(domain, info, &name);
 
 	if (err)
 		return err;
@@ -353,8 +388,8 @@ static int create(struct wf_domain *domain, const struct fi_info *info, uint32_t
 	ep = calloc(1, sizeof(*ep));
 	if (!ep)
 		return -FI_ENOMEM;
-	wf_fid_init(&ep->fid.fid, FI_CLASS_EP, &ep_fid_ops, context);
-	ep_init(ep, domain, info);
+	wf_fid_init(&ep->front.fid.fid, FI_CLASS_EP, &ep_fid_ops, context);
+	wf_ep_init(ep, domain, info);
 	ep->dscp = wf_dscp(tclass) ?: ep->dscp;
 	/* A handle's listener has the id in the address. */
 	if (id || (ep->type == FI_EP_MSG && info->handle))
@@ -376,173 +411,14 @@ int wf_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **
 
 	if (wf_is_stream(info))
 		return wf_stream_open(domain, info, out, context);
-	err = create(container_of(domain, struct wf_domain, fid), info, 0, 0, context, &ep);
+	err = wf_ep_create(container_of(domain, struct wf_domain, fid), info, 0, 0, context, &ep);
 	if (err)
 		return err;
 	if (ep->type == FI_EP_MSG && info->handle)
 		err = wf_handle_adopt(ep, info->handle);
 	if (err)
-		ep_close(&ep->fid.fid);
+		wf_ep_close(&ep->front.fid.fid);
 	else
-		*out = &ep->fid;
+		*out = &ep->front.fid;
 	return err;
-}
-
-/*
- * Scalable endpoints: a block of ids, one for each context. Receive contexts
- * come first, so that fi_rx_addr() is an offset from the endpoint's own id.
- */
-
-_Static_assert(2 * WF_CONTEXTS_MAX - 1 <= WF_KIND_OFFSET >> WF_KIND_OFFSET_SHIFT,
-	       "a context's offset must fit a message's kind");
-
-struct scalable {
-	struct wf_ep ep;	/* never enabled, so transfers on it are refused */
-	struct fi_info *info;
-	size_t rx_count, tx_count;
-	struct wf_ep *contexts[2 * WF_CONTEXTS_MAX];
-};
-
-static struct scalable *scalable_of(struct fid *fid)
-{
-	return container_of(fid, struct scalable, ep.fid.fid);
-}
-
-/* @op_flags is NULL if the context is to have the endpoint's. */
-static int open_context(struct scalable *sep, bool tx, int index, const uint64_t *op_flags,
-			uint32_t tclass, struct fid_ep **out, void *context)
-{
-	size_t offset = (tx ? sep->rx_count : 0) + index;
-	struct wf_ep *ep;
-	int err;
-
-	if (index < 0 || (size_t)index >= (tx ? sep->tx_count : sep->rx_count))
-		return -FI_EINVAL;
-	weft_lock(sep->ep.weft_domain);
-	err = sep->contexts[offset] ? -FI_EBUSY :
-	      create(sep->ep.domain, sep->info, sep->ep.name.id + offset, tclass, context, &ep);
-	if (err)
-		return wf_leave(sep->ep.weft_domain, err);
-
-	ep->fid.fid.fclass = tx ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX;
-	ep->kind = offset << WF_KIND_OFFSET_SHIFT;
-	ep->caps &= ~(tx ? FI_SOURCE : 0);
-	if (op_flags && tx)
-		ep->tx.op_flags = *op_flags & WF_TX_OP_FLAGS;
-	else if (op_flags)
-		ep->rx.op_flags = *op_flags & WF_RX_OP_FLAGS;
-	ep->slot = &sep->contexts[offset];
-	*ep->slot = ep;
-	if (sep->ep.av)
-		bind_av(ep, sep->ep.av);
-	*out = &ep->fid;
-	return wf_leave(sep->ep.weft_domain, 0);
-}
-
-static int scalable_tx_ctx(struct fid_ep *fid, int index, struct fi_tx_attr *attr,
-			   struct fid_ep **out, void *context)
-{
-	return open_context(scalable_of(&fid->fid), true, index, attr ? &attr->op_flags : NULL,
-			    attr ? attr->tclass : FI_TC_UNSPEC, out, context);
-}
-
-static int scalable_rx_ctx(struct fid_ep *fid, int index, struct fi_rx_attr *attr,
-			   struct fid_ep **out, void *context)
-{
-	return open_context(scalable_of(&fid->fid), false, index, attr ? &attr->op_flags : NULL,
-			    FI_TC_UNSPEC, out, context);
-}
-
-static int scalable_bind(struct fid *fid, struct fid *other, uint64_t flags)
-{
-	struct scalable *sep = scalable_of(fid);
-	int err;
-
-	if (!other || (other->fclass != FI_CLASS_AV && other->fclass != FI_CLASS_EQ))
-		return -FI_EINVAL;
-	err = ep_bind(fid, other, flags);
-	for (size_t i = 0; !err && i < sep->rx_count + sep->tx_count; i++) {
-		if (other->fclass == FI_CLASS_AV && sep->contexts[i] && !sep->contexts[i]->av)
-			err = ep_bind(&sep->contexts[i]->fid.fid, other, flags);
-	}
-	return err;
-}
-
-static int scalable_control(struct fid *fid, int command, void *arg)
-{
-	return command == FI_ENABLE ? 0 : -FI_ENOSYS;
-}
-
-static int scalable_close(struct fid *fid)
-{
-	struct scalable *sep = scalable_of(fid);
-	int err = weft_ids_free(sep->ep.weft_domain, sep->ep.name.id);
-
-	if (err)
-		return err;
-	unbind(&sep->ep);
-	sep->ep.domain->users--;
-	fi_freeinfo(sep->info);
-	free(sep);
-	return 0;
-}
-
-static int scalable_getopt(fid_t fid, int level, int name, void *value, size_t *len)
-{
-	return -FI_ENOPROTOOPT;
-}
-
-static struct fi_ops scalable_fid_ops = WF_FID_OPS(scalable_close, scalable_bind, scalable_control);
-
-static struct fi_ops_ep scalable_ops =
-	WF_EP_OPS(WF_NOSYS, scalable_getopt, wf_no_setopt, scalable_tx_ctx, scalable_rx_ctx);
-
-static int take_block(struct scalable *sep, struct weft_name *name)
-{
-	struct weft_iface iface;
-	int err;
-
-	if (name->id + sep->rx_count + sep->tx_count > UINT16_MAX + 1)
-		return -FI_EINVAL;
-	if (wl_ip_is_any(name->ip)) {
-		if (weft_ifaces(&iface, 1) <= 0)
-			return -FI_EADDRNOTAVAIL;
-		memcpy(name->ip, iface.addr.ip, sizeof(name->ip));
-	}
-	err = weft_ids_alloc(sep->ep.weft_domain, &name->id, sep->rx_count + sep->tx_count);
-	sep->ep.name = *name;
-	return -wf_errno(err);
-}
-
-int wf_scalable_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **out,
-		     void *context)
-{
-	struct wf_domain *domain = container_of(fid, struct wf_domain, fid);
-	struct weft_name name;
-	struct scalable *sep;
-	int err = choose_name(domain, info, &name);
-
-	if (err)
-		return err;
-	if (info->ep_attr->type != FI_EP_RDM || info->ep_attr->tx_ctx_cnt > WF_CONTEXTS_MAX ||
-	    info->ep_attr->rx_ctx_cnt > WF_CONTEXTS_MAX)
-		return -FI_EINVAL;
-	sep = calloc(1, sizeof(*sep));
-	if (!sep)
-		return -FI_ENOMEM;
-	wf_fid_init(&sep->ep.fid.fid, FI_CLASS_SEP, &scalable_fid_ops, context);
-	ep_init(&sep->ep, domain, info);
-	sep->ep.fid.ops = &scalable_ops;
-	sep->rx_count = info->ep_attr->rx_ctx_cnt ?: 1;
-	sep->tx_count = info->ep_attr->tx_ctx_cnt ?: 1;
-	sep->info = fi_dupinfo(info);
-	err = sep->info ? take_block(sep, &name) : -FI_ENOMEM;
-	if (err) {
-		fi_freeinfo(sep->info);
-		free(sep);
-		return err;
-	}
-	domain->users++;
-	*out = &sep->ep.fid;
-	return 0;
 }

@@ -10,6 +10,8 @@
 #include "fabric/mr.h"
 #include "fabric/provider.h"
 #include "fabric/rma.h"
+#include "fabric/scalable.h"
+#include "fabric/shared.h"
 
 /* Domains: a job, a threading model and a way of making progress */
 
@@ -66,8 +68,8 @@ static struct fi_ops_domain domain_ops = {
 	.scalable_ep = wf_scalable_open,
 	.cntr_open = wf_counter_open,
 	.poll_open = WF_NOSYS,
-	.stx_ctx = WF_NOSYS,
-	.srx_ctx = WF_NOSYS,
+	.stx_ctx = wf_stx_open,
+	.srx_ctx = wf_srx_open,
 	.query_atomic = wf_query_atomic,
 	.query_collective = WF_NOSYS,
 };
@@ -105,6 +107,7 @@ static int domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
 	domain->cards = wf_uses_cards(info);
 	domain->name = name;
 	domain->name.id = 0;
+	wf_list_init(&domain->named_avs);
 	domain->mr_mode = mr_mode_bits(info->domain_attr->mr_mode);
 	domain->fabric = container_of(fabric, struct wf_fabric, fid);
 	domain->fabric->users++;

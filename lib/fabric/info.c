@@ -6,6 +6,7 @@
 #include "fabric/addr.h"
 #include "fabric/info.h"
 #include "fabric/mr.h"
+#include "fabric/nic.h"
 #include "fabric/provider.h"
 
 /*
@@ -20,16 +21,21 @@
 #define MEMORY_SIDES	(FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define DOMAIN_CAPS	(FI_LOCAL_COMM | FI_REMOTE_COMM)
 #define TX_CAPS		(MESSAGE_CAPS | MEMORY_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_FENCE | \
-			 FI_NAMED_RX_CTX)
+			 FI_NAMED_RX_CTX | FI_TRIGGER)
 #define RX_CAPS		(MESSAGE_CAPS | MEMORY_CAPS | FI_RECV | FI_REMOTE_READ | \
 			 FI_REMOTE_WRITE | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | \
-			 FI_RMA_EVENT)
+			 FI_RMA_EVENT | FI_TRIGGER | OPTIONAL_CAPS)
+#define AV_CAPS		(FI_SHARED_AV | FI_AV_USER_ID)
+/* These change what other calls do, so only a caller that names them gets them. */
+#define OPTIONAL_CAPS	(FI_SOURCE_ERR | WF_TAGGED_MULTI_RECV)
 
 /* Messages keep their order, and so do one-sided operations, but not one with the other. */
 #define MEMORY_ORDER	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW | \
 			 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | \
 			 FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | \
 			 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+/* With these a send waits for the one-sided operations before it, so the same holds. */
+#define OPTIONAL_ORDER	(FI_ORDER_SAW | FI_ORDER_SAR)
 
 #define PROTOCOL	(FI_PROV_SPECIFIC | 0x77656674)	/* "weft" */
 #define TAG_ANY_FORMAT	0xaaaaaaaaaaaaaaaaULL
@@ -50,14 +56,17 @@ static bool refuse(const char *what)
 
 static uint64_t all_caps(enum fi_ep_type type)
 {
-	uint64_t caps = TX_CAPS | RX_CAPS | DOMAIN_CAPS;
+	uint64_t caps = TX_CAPS | RX_CAPS | DOMAIN_CAPS | AV_CAPS;
 
+	if (FI_MAJOR(fi_version()) == 1)
+		caps &= ~WF_TAGGED_MULTI_RECV;
 	if (type == WF_EP_STREAM)
 		return FI_MSG | MESSAGE_SIDES | DOMAIN_CAPS;
 	if (type == FI_EP_DGRAM)
 		return caps & ~FI_NAMED_RX_CTX;
 	if (type == FI_EP_MSG)
-		return caps & ~(FI_DIRECTED_RECV | FI_SOURCE | FI_NAMED_RX_CTX);
+		return caps & ~(FI_DIRECTED_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_NAMED_RX_CTX |
+				AV_CAPS);
 	return caps;
 }
 
@@ -76,9 +85,11 @@ static void describe_domain(struct fi_domain_attr *attr, enum fi_ep_type type)
 	attr->rx_ctx_cnt = WF_CONTEXTS_MAX;
 	attr->max_ep_tx_ctx = type == FI_EP_RDM ? WF_CONTEXTS_MAX : 1;
 	attr->max_ep_rx_ctx = attr->max_ep_tx_ctx;
+	attr->max_ep_stx_ctx = type == WF_EP_STREAM ? 0 : OBJECTS_MAX;
+	attr->max_ep_srx_ctx = attr->max_ep_stx_ctx;
 	attr->cntr_cnt = OBJECTS_MAX;
 	attr->mr_iov_limit = WEFT_REG_VECTOR_MAX;
-	attr->caps = DOMAIN_CAPS;
+	attr->caps = all_caps(type) & (DOMAIN_CAPS | AV_CAPS);
 	attr->max_err_data = WF_CM_DATA_MAX;
 	attr->mr_cnt = OBJECTS_MAX;
 }
@@ -139,8 +150,10 @@ static bool fit_caps(struct fi_info *have, const struct fi_info *want)
 	uint64_t caps = want->caps;
 
 	/* Some callers name this flag among their capabilities. */
-	if (caps & ~(have->caps | FI_REMOTE_CQ_DATA))
+	if ((caps & ~(have->caps | FI_REMOTE_CQ_DATA)) ||
+	    ((caps & FI_SOURCE_ERR) && !(caps & FI_SOURCE)))
 		return refuse("caps");
+	have->caps &= ~OPTIONAL_CAPS;
 	if (!caps)
 		return true;
 	if (!(caps & (MESSAGE_CAPS | MEMORY_CAPS | FI_DIRECTED_RECV | FI_NAMED_RX_CTX)))
@@ -204,11 +217,24 @@ static bool fit_key(uint8_t **have, size_t *have_size, const uint8_t *key, size_
 	return *have;
 }
 
-static bool fit_ep(struct fi_ep_attr *have, const struct fi_ep_attr *want, size_t contexts)
+/* An endpoint is scalable or has shared contexts, but not both. */
+static bool fit_contexts(const struct fi_ep_attr *want, const struct fi_domain_attr *domain)
+{
+	size_t most = domain->max_ep_tx_ctx;
+
+	if (want->tx_ctx_cnt != FI_SHARED_CONTEXT && want->rx_ctx_cnt != FI_SHARED_CONTEXT)
+		return want->tx_ctx_cnt <= most && want->rx_ctx_cnt <= most;
+	return domain->max_ep_stx_ctx &&
+	       (want->tx_ctx_cnt == FI_SHARED_CONTEXT || want->tx_ctx_cnt <= 1) &&
+	       (want->rx_ctx_cnt == FI_SHARED_CONTEXT || want->rx_ctx_cnt <= 1);
+}
+
+static bool fit_ep(struct fi_ep_attr *have, const struct fi_ep_attr *want,
+		   const struct fi_domain_attr *domain)
 {
 	if (want->protocol && want->protocol != have->protocol)
 		return refuse("protocol");
-	if (want->tx_ctx_cnt > contexts || want->rx_ctx_cnt > contexts)
+	if (!fit_contexts(want, domain))
 		return refuse("contexts");
 	have->tx_ctx_cnt = want->tx_ctx_cnt ?: 1;
 	have->rx_ctx_cnt = want->rx_ctx_cnt ?: 1;
@@ -265,6 +291,17 @@ static bool fit_domain(struct fi_domain_attr *have, const struct fi_domain_attr 
 	       fit_key(&have->auth_key, &have->auth_key_size, want->auth_key, want->auth_key_size);
 }
 
+static void fit_order(struct fi_info *info, const struct fi_info *hints)
+{
+	uint64_t wanted = (hints->tx_attr ? hints->tx_attr->msg_order : 0) |
+			  (hints->rx_attr ? hints->rx_attr->msg_order : 0);
+
+	if ((wanted & OPTIONAL_ORDER) && !wf_is_stream(info)) {
+		info->tx_attr->msg_order |= OPTIONAL_ORDER;
+		info->rx_attr->msg_order |= OPTIONAL_ORDER;
+	}
+}
+
 static bool fit(struct fi_info *info, const struct fi_info *hints, uint32_t version)
 {
 	struct fi_domain_attr *domain = info->domain_attr;
@@ -272,13 +309,14 @@ static bool fit(struct fi_info *info, const struct fi_info *hints, uint32_t vers
 
 	if (!fit_caps(info, hints))
 		return false;
+	fit_order(info, hints);
 	info->tx_attr->caps = info->caps & TX_CAPS;
 	info->rx_attr->caps = info->caps & RX_CAPS;
 	domain->mr_mode = choose_mr_mode(version,
 					 hints->domain_attr ? hints->domain_attr->mr_mode : 0);
 	return (!hints->tx_attr || fit_tx(info->tx_attr, hints->tx_attr, all)) &&
 	       (!hints->rx_attr || fit_rx(info->rx_attr, hints->rx_attr, all)) &&
-	       (!hints->ep_attr || fit_ep(info->ep_attr, hints->ep_attr, domain->max_ep_tx_ctx)) &&
+	       (!hints->ep_attr || fit_ep(info->ep_attr, hints->ep_attr, domain)) &&
 	       (!hints->domain_attr || fit_domain(domain, hints->domain_attr));
 }
 
@@ -445,7 +483,7 @@ static bool iface_suits(const struct query *query, const struct weft_iface *ifac
 /*
  * Open MPI spreads its ranks over all answers that look alike. So loopback and the
  * containers' bridge claim to reach other nodes only if the caller has named them,
- * or there is nothing better.
+ * or there is nothing better. Nor do they have a NIC then: OpenSHMEM uses all that do.
  */
 static bool reaches_out(const struct query *query, const struct weft_iface *iface)
 {
@@ -471,7 +509,11 @@ static int place(struct fi_info *info, const struct query *query, const struct w
 	struct weft_name src = wl_ip_is_any(query->src.ip) ? iface->addr : query->src;
 	int err;
 
-	if (!reaches_out(query, iface)) {
+	if (reaches_out(query, iface)) {
+		info->nic = wf_nic_open(iface->name);
+		if (!info->nic)
+			return -FI_ENOMEM;
+	} else {
 		info->caps &= ~FI_REMOTE_COMM;
 		info->domain_attr->caps &= ~FI_REMOTE_COMM;
 	}

@@ -9,7 +9,7 @@ _Static_assert(sizeof(struct wf_links) <= sizeof(((struct weft_arrival *)0)->roo
 	       "an unexpected message's links must fit its room");
 
 struct key {
-	const struct weft_peer *source;
+	const void *source;
 	uint64_t tag;
 };
 
@@ -160,8 +160,7 @@ wl_noinline void wf_queue_unindex_recv(struct wf_queue *queue, struct wf_recv *r
 		wf_list_remove(&recv->node.ring);
 }
 
-static struct wf_recv *search_ring(struct wf_queue *queue, const struct weft_peer *source,
-				   uint64_t tag)
+static struct wf_recv *search_ring(struct wf_queue *queue, const void *source, uint64_t tag)
 {
 	struct key key = { source, tag & ~queue->unhashed };
 	struct wf_node *oldest = find_oldest(&queue->receives, key);
@@ -172,8 +171,7 @@ static struct wf_recv *search_ring(struct wf_queue *queue, const struct weft_pee
 	return NULL;
 }
 
-struct wf_recv *wf_queue_search(struct wf_queue *queue, const struct weft_peer *source,
-				uint64_t tag)
+struct wf_recv *wf_queue_search(struct wf_queue *queue, const void *source, uint64_t tag)
 {
 	struct wf_recv *best, *undirected;
 
@@ -217,6 +215,20 @@ void wf_queue_put_back(struct wf_queue *queue, struct weft_arrival *arrival, str
 {
 	wf_list_append(next, &wf_links_of(arrival)->link);
 	wf_queue_unindex(queue);
+}
+
+void wf_queues_leave(struct wf_ep *ep)
+{
+	for (int tagged = 0; tagged < 2; tagged++) {
+		struct wf_queue *queue = &ep->receiver->queues[tagged];
+
+		wf_list_for_each(link, &queue->unexpected)
+			if (wf_ep_of_peer(wf_arrival_of(link)->peer) == ep)
+				wf_queue_take(queue, wf_arrival_of(link));
+	}
+	wf_list_for_each(link, &ep->receiver->claimed)
+		if (wf_ep_of_peer(wf_arrival_of(link)->peer) == ep)
+			wf_list_remove(link);
 }
 
 static void index_unexpected(struct wf_queue *queue)

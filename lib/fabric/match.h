@@ -23,8 +23,7 @@ static inline struct weft_arrival *wf_arrival_of(struct wf_link *link)
 	return container_of(link, struct weft_arrival, room);
 }
 
-static wl_inline bool wf_matches(const struct wf_recv *recv, const struct weft_peer *source,
-				 uint64_t tag)
+static wl_inline bool wf_matches(const struct wf_recv *recv, const void *source, uint64_t tag)
 {
 	return !((recv->tag ^ tag) & ~recv->ignore) && (!recv->source || recv->source == source);
 }
@@ -33,8 +32,7 @@ void wf_queue_init(struct wf_queue *queue);
 /* Empties the hash tables, which must be done before any key changes. */
 void wf_queue_unindex(struct wf_queue *queue);
 
-struct wf_recv *wf_queue_search(struct wf_queue *queue, const struct weft_peer *source,
-				uint64_t tag);
+struct wf_recv *wf_queue_search(struct wf_queue *queue, const void *source, uint64_t tag);
 void wf_queue_unindex_recv(struct wf_queue *queue, struct wf_recv *recv);
 
 static wl_inline void wf_queue_post(struct wf_queue *queue, struct wf_recv *recv)
@@ -51,8 +49,8 @@ static wl_inline void wf_queue_unpost(struct wf_queue *queue, struct wf_recv *re
 }
 
 /* The oldest receive that matches, or NULL */
-static wl_inline struct wf_recv *wf_queue_find(struct wf_queue *queue,
-					       const struct weft_peer *source, uint64_t tag)
+static wl_inline struct wf_recv *wf_queue_find(struct wf_queue *queue, const void *source,
+					       uint64_t tag)
 {
 	struct wf_recv *oldest = container_of(queue->posted.next, struct wf_recv, link);
 
@@ -70,5 +68,7 @@ struct weft_arrival *wf_queue_find_unexpected(struct wf_queue *queue, const stru
 /* Removes one, and returns its successor in the list, for wf_queue_put_back(). */
 struct wf_link *wf_queue_take(struct wf_queue *queue, struct weft_arrival *arrival);
 void wf_queue_put_back(struct wf_queue *queue, struct weft_arrival *arrival, struct wf_link *next);
+/* Takes from its shared context all that have come to @ep. */
+void wf_queues_leave(struct wf_ep *ep);
 
 #endif /* LIB_FABRIC_MATCH_H */

@@ -98,10 +98,11 @@ static bool registers_later(const struct wf_domain *domain)
 
 static int expose(struct region *region, const struct fi_mr_attr *attr)
 {
+	static const struct iovec empty;
 	struct wf_domain *domain = region->domain;
 	struct weft_mr_attr weft = {
-		.iov = attr->mr_iov,
-		.iov_count = attr->iov_count,
+		.iov = attr->iov_count ? attr->mr_iov : &empty,
+		.iov_count = attr->iov_count ?: 1,
 		.access = (attr->access & FI_REMOTE_READ ? WEFT_ACCESS_REMOTE_READ : 0) |
 			  (attr->access & FI_REMOTE_WRITE ? WEFT_ACCESS_REMOTE_WRITE : 0),
 		.flags = domain->mr_mode & FI_MR_ALLOCATED ? WEFT_REG_STABLE : 0,
@@ -123,15 +124,6 @@ static int expose(struct region *region, const struct fi_mr_attr *attr)
 	if (!err && !registers_later(domain))
 		weft_mr_get_key(region->weft, &region->fid.key);
 	return explain(err);
-}
-
-static bool is_reachable(const struct fi_mr_attr *attr)
-{
-	for (size_t i = 0; i < attr->iov_count; i++) {
-		if (attr->mr_iov[i].iov_len)
-			return attr->access & REMOTE_ACCESS;
-	}
-	return false;
 }
 
 static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
@@ -159,7 +151,7 @@ static int mr_regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t f
 	if ((domain->mr_mode & FI_MR_VIRT_ADDR) && attr->iov_count)
 		region->base = (uintptr_t)attr->mr_iov[0].iov_base;
 	domain->users++;
-	if (is_reachable(attr))
+	if (attr->access & REMOTE_ACCESS)
 		err = expose(region, attr);
 	if (!err && domain->mr_eq && !(region->weft && registers_later(domain)))
 		err = report(region, 0);

@@ -34,26 +34,26 @@
 #include "fabric/list.h"
 
 #define WF_EP_STREAM		((enum fi_ep_type)4)	/* FI_EP_SOCK_STREAM, which 2.x lacks */
-#define WF_CONTEXTS_MAX		32	/* of each direction, in a scalable endpoint */
+#define WF_TAGGED_MULTI_RECV	(1ULL << 46)	/* a capability of 2.x; 1.x has the bit for another */
+#define WF_CONTEXTS_MAX		1024	/* of each direction, in a scalable endpoint */
 #define WF_CM_DATA_MAX		256
 #define WF_DGRAM_MAX		65536
 #define WF_CARD_SIZE		56	/* the most that NCCL has room for */
 #define WF_QUEUE_DEFAULT	16384
 
 #define WF_TX_OP_FLAGS	(FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | \
-			 FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
-#define WF_RX_OP_FLAGS	(FI_COMPLETION | FI_MULTI_RECV)
+			 FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_TRIGGER)
+#define WF_RX_OP_FLAGS	(FI_COMPLETION | FI_MULTI_RECV | FI_TRIGGER)
 /* Callers often pass these along with the flags that mean something. */
 #define WF_IDLE_FLAGS	(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND | FI_RECV | FI_READ | \
 			 FI_WRITE)
 
-/*
- * A message's kind. A transmit context says how far its id lies above that of
- * its scalable endpoint, which is the source that receivers know.
- */
+/* Beside WEFT_OP_*, and never passed to libweft */
+#define WF_MULTI		(1U << 14)
+#define WF_TRIGGERED		(1U << 15)
+
+/* A message's kind */
 #define WF_KIND_TAGGED		0x01
-#define WF_KIND_OFFSET_SHIFT	1
-#define WF_KIND_OFFSET		0x7e
 #define WF_KIND_CONTROL		0x80	/* the other bits are then as in control.h */
 
 /* An address as programs have it: a socket address, or a card that starts with one. See card.h. */
@@ -75,6 +75,7 @@ struct wf_domain {
 	struct wf_eq *mr_eq;	/* set if registration reports by events */
 	struct wf_eq *eq;
 	struct weft_name name;	/* of its interface */
+	struct wf_link named_avs;
 	atomic_uint users;
 	uint32_t job;
 	uint32_t flags;		/* WEFT_DOMAIN_* */
@@ -84,15 +85,17 @@ struct wf_domain {
 };
 
 struct wf_av_entry {
+	fi_addr_t user_id;	/* what completions call it */
+	uint32_t serial;	/* 0 if it is free; see struct wf_av_record */
 	struct wf_addr addr;
-	bool used;
-	bool named;		/* some endpoint has a handle for it */
 };
 
 struct wf_av {
 	struct fid_av fid;
 	struct wf_domain *domain;
 	struct wf_eq *eq;
+	struct wf_av_file *file;	/* if it has a name */
+	struct wf_link link;		/* in named_avs */
 	struct wf_av_entry *entries;
 	size_t count;		/* entries that have ever been used */
 	size_t room;
@@ -111,6 +114,9 @@ struct wf_cq {
 	size_t entry_size;
 	enum fi_wait_obj wait_obj;
 	bool announced;		/* a read has failed with the error of the first entry */
+	bool checks_sources;	/* an endpoint has FI_SOURCE_ERR */
+	bool stranger;		/* a read has failed with the source of the first entry */
+	struct wf_addr source;	/* the error data of the last such entry */
 	atomic_uint users;
 };
 
@@ -135,7 +141,7 @@ struct wf_node {
 struct wf_recv {
 	struct wf_link link;
 	struct wf_node node;
-	struct weft_peer *source;	/* NULL for any */
+	const void *source;		/* as fabric/peer.c has them; NULL for any */
 	uint64_t tag;
 	uint64_t ignore;
 	uint64_t age;			/* set when it is indexed */
@@ -179,31 +185,56 @@ enum wf_state {
 /* One direction of an endpoint */
 struct wf_side {
 	struct wf_cq *cq;
-	uint64_t op_flags;
 	bool selective;
-	uint16_t weft_flags;	/* for the calls that take no flags */
 };
 
-/* Every type of endpoint, and each context of a scalable one, has one endpoint of libweft. */
-struct wf_ep {
+/* What a program holds of an endpoint: the endpoint's own front, or an alias */
+struct wf_front {
 	struct fid_ep fid;
+	struct wf_ep *ep;
+	uint16_t tx_usual;		/* the flags below, as the calls that take none need them */
+	uint16_t rx_usual[2];		/* indexed by WF_KIND_TAGGED */
+	uint64_t tx_op_flags;
+	uint64_t rx_op_flags;
+	struct wf_link aliases;		/* a ring of all the endpoint's fronts */
+};
+
+/* A shared transmit context */
+struct wf_stx {
+	struct fid_stx fid;
+	struct wf_domain *domain;
+	atomic_uint users;
+};
+
+/*
+ * Every type of endpoint, and each context of a scalable one, has one endpoint of libweft. A
+ * scalable endpoint itself and a shared receive context are such structures too, but have none.
+ */
+struct wf_ep {
+	struct wf_front front;
 	struct weft_domain *weft_domain;
-	struct weft_peer **peers;	/* by fi_addr_t, filled on first use */
-	size_t peer_count;
+	uintptr_t *slots;		/* by fi_addr_t; see fabric/peer.c */
+	size_t cached;			/* how many of them can be used with no look at @av */
 	struct wf_link *spare;		/* receives, chained by link.next */
 	struct weft_cq *rx_cq;
 	fi_addr_t undirected;		/* all ones if receives ignore their source address */
-	uint8_t kind;
+	bool sends_after_rma;		/* FI_ORDER_SAW or FI_ORDER_SAR */
 	struct wf_side tx, rx;
 	struct wf_queue queues[2];	/* indexed by WF_KIND_TAGGED */
+	struct wf_ep *receiver;		/* whose queues its messages go to: its own, or a context's */
 
 	struct weft_ep *weft;
 	struct wf_domain *domain;
 	struct wf_av *av;
 	struct wf_link av_link;
+	size_t slot_count;
+	uint32_t last_context;		/* the highest that fi_rx_addr() has named */
+	bool knows_contexts;		/* some peer has been part of a scalable endpoint */
 	struct wf_eq *eq;
+	struct wf_stx *stx;
 	struct wf_counter *counters[WEFT_EP_COUNTERS];
 	struct wf_link claimed;		/* unexpected messages */
+	struct wf_link deferred;	/* triggered operations that have not started */
 	struct wf_slab *slabs;
 	struct weft_name name;
 	enum fi_ep_type type;
@@ -213,8 +244,13 @@ struct wf_ep {
 	uint32_t dscp;			/* WEFT_WITH_DSCP(), or 0 */
 	bool cards;
 
-	/* Of a context */
-	struct wf_ep **slot;
+	/* Of a scalable endpoint's context */
+	struct wf_ep **place;
+
+	/* Of a shared receive context, and its endpoints */
+	atomic_uint users;
+	struct wf_link members;		/* those that are enabled */
+	struct wf_link member_link;
 
 	/* Of a connected endpoint */
 	struct weft_peer *peer;		/* set while it can send */
@@ -233,14 +269,29 @@ static wl_inline int wf_leave(struct weft_domain *domain, int result)
 	return result;
 }
 
+static inline struct wf_front *wf_front_of(struct fid_ep *fid)
+{
+	return container_of(fid, struct wf_front, fid);
+}
+
 static inline struct wf_ep *wf_ep_of(struct fid_ep *fid)
 {
-	return container_of(fid, struct wf_ep, fid);
+	return wf_front_of(fid)->ep;
+}
+
+static inline struct wf_ep *wf_ep_of_peer(const struct weft_peer *peer)
+{
+	return weft_peer_ep_context(peer);
+}
+
+static inline bool wf_is_shared(const struct wf_ep *ep)
+{
+	return ep->front.fid.fid.fclass == FI_CLASS_SRX_CTX;
 }
 
 static inline bool wf_av_has(const struct wf_av *av, fi_addr_t addr)
 {
-	return addr < av->count && av->entries[addr].used;
+	return addr < av->count && av->entries[addr].serial;
 }
 
 /* Undoes fi_rx_addr(). */

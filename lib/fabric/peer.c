@@ -1,202 +1,298 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* From a fi_addr_t to an endpoint's handle for that peer, and back. */
+/*
+ * From a fi_addr_t to an endpoint's handle for that peer, and back.
+ *
+ * An endpoint has a slot for each address, with the handle once that has been needed. The
+ * handle's context has the address, or the lowest if several are one peer's. The contexts of a
+ * scalable endpoint go by that endpoint's address, unless they have their own.
+ *
+ * A receive matches a source. That is the sender's handle or, since each endpoint has handles of
+ * its own, in a shared receive context the sender's address.
+ */
 #include "fabric/addr.h"
+#include "fabric/av_table.h"
 #include "fabric/match.h"
 #include "fabric/peer.h"
 #include "fabric/provider.h"
 #include "fabric/recv.h"
 
-static void *context_for(fi_addr_t addr)
+#define HAS_TWINS	1U	/* in a context: other addresses may be this peer's too */
+
+static fi_addr_t addr_of(const struct weft_peer *peer)
+{
+	return ((uintptr_t)weft_peer_context(peer) >> 1) - (fi_addr_t)1;
+}
+
+static bool has_twins(const struct weft_peer *peer)
+{
+	return (uintptr_t)weft_peer_context(peer) & HAS_TWINS;
+}
+
+static struct weft_peer *handle_at(const struct wf_ep *ep, fi_addr_t addr)
+{
+	return addr < ep->slot_count ? (void *)(ep->slots[addr] & ~(uintptr_t)WF_SLOT_READY) : NULL;
+}
+
+static struct weft_peer *sender_of(struct weft_peer *peer)
+{
+	peer = weft_peer_canonical(peer);
+	return weft_peer_context(peer) ? peer : weft_peer_base(peer);
+}
+
+/* It is odd, and so no handle. */
+static const void *addr_as_source(fi_addr_t addr)
 {
 	return (void *)(uintptr_t)(addr << 1 | 1);
 }
 
-/* The scalable endpoint that @peer is a transmit context of, or NULL */
-static struct weft_peer *owner_of(const struct weft_peer *peer)
+static const void *source_of(const struct wf_ep *ep, const struct weft_peer *sender)
 {
-	void *context = weft_peer_context(peer);
-
-	return (uintptr_t)context & 1 ? NULL : context;
+	if (unlikely(ep->receiver != ep) && weft_peer_context(sender))
+		return addr_as_source(addr_of(sender));
+	return sender;
 }
 
+const void *wf_source_of(const struct weft_arrival *arrival)
+{
+	return source_of(wf_ep_of_peer(arrival->peer), sender_of(arrival->peer));
+}
+
+/* The sources of unexpected messages are about to change, and they are keys of the index. */
 static void unindex(struct wf_ep *ep)
 {
-	wf_queue_unindex(&ep->queues[0]);
-	wf_queue_unindex(&ep->queues[1]);
+	for (int tagged = 0; tagged < 2; tagged++)
+		if (!wf_list_empty(&ep->receiver->queues[tagged].unexpected))
+			wf_queue_unindex(&ep->receiver->queues[tagged]);
 }
 
-/* An owner is part of the keys of unexpected messages. */
-static void set_context(struct wf_ep *ep, struct weft_peer *peer, void *context)
+/* @peer is no alias. @addr may be FI_ADDR_NOTAVAIL. */
+static void set_addr(struct wf_ep *ep, struct weft_peer *peer, fi_addr_t addr, bool twins)
 {
-	if (owner_of(peer))
+	const void *was = weft_peer_context(peer) ? source_of(ep, peer) : NULL;
+
+	if (ep->receiver != ep || weft_peer_base(peer) != peer)
 		unindex(ep);
-	weft_peer_set_context(peer, context);
+	weft_peer_set_context(peer, (void *)(uintptr_t)((addr + 1) << 1 | twins));
+	if (was)
+		wf_recv_redirect(ep->receiver, was, source_of(ep, peer));
 }
+
+static void add_addr(struct wf_ep *ep, struct weft_peer *peer, fi_addr_t addr)
+{
+	fi_addr_t known = addr_of(peer);
+
+	set_addr(ep, peer, known < addr ? known : addr, known != FI_ADDR_NOTAVAIL);
+}
+
+/* What completions say */
 
 fi_addr_t wf_peer_addr(struct weft_peer *peer)
 {
-	uintptr_t context;
+	fi_addr_t addr = peer ? addr_of(sender_of(peer)) : FI_ADDR_NOTAVAIL;
 
-	if (!peer)
-		return FI_ADDR_NOTAVAIL;
-	peer = weft_peer_canonical(peer);
-	if (owner_of(peer))
-		peer = weft_peer_canonical(owner_of(peer));
-	context = (uintptr_t)weft_peer_context(peer);
-	return context & 1 ? context >> 1 : FI_ADDR_NOTAVAIL;
+	return addr == FI_ADDR_NOTAVAIL ? addr : wf_ep_of_peer(peer)->av->entries[addr].user_id;
 }
 
-static int grow_cache(struct wf_ep *ep)
+bool wf_peer_is_stranger(struct weft_peer *peer)
+{
+	return peer && (wf_ep_of_peer(peer)->caps & FI_SOURCE_ERR) &&
+	       !weft_peer_context(sender_of(peer));
+}
+
+int wf_peer_describe(struct weft_peer *peer, struct wf_addr *addr)
+{
+	struct weft_peer *sender = sender_of(peer);
+	struct weft_contact contact;
+	struct weft_peer_info info;
+
+	if (weft_peer_query(sender, &info))
+		return -FI_EINVAL;
+	if (!wf_ep_of_peer(peer)->cards || weft_peer_contact(peer, &contact))
+		return wf_addr_from_name(addr, &info.name);
+	contact.id = info.name.id;
+	return wf_addr_from_contact(addr, &contact);
+}
+
+/* Finding handles */
+
+static int add_slots(struct wf_ep *ep)
 {
 	size_t count = ep->av->room;
-	struct weft_peer **peers = reallocarray(ep->peers, count, sizeof(struct weft_peer *));
+	uintptr_t *slots = reallocarray(ep->slots, count, sizeof(*slots));
 
-	if (!peers)
+	if (!slots)
 		return -FI_ENOMEM;
-	memset(peers + ep->peer_count, 0, (count - ep->peer_count) * sizeof(struct weft_peer *));
-	ep->peers = peers;
-	ep->peer_count = count;
+	memset(slots + ep->slot_count, 0, (count - ep->slot_count) * sizeof(*slots));
+	ep->slots = slots;
+	ep->slot_count = count;
+	/* Another process may change a named vector at any time. */
+	ep->cached = ep->av->file ? 0 : count;
 	return 0;
 }
 
-static int get_named(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
+static int fill_slot(struct wf_ep *ep, fi_addr_t addr)
 {
-	int err = wf_addr_peer(ep->weft, &ep->av->entries[addr].addr, 0, peer);
-
-	if (err)
-		return -wf_errno(err);
-	ep->av->entries[addr].named = true;
-	if (!weft_peer_context(weft_peer_canonical(*peer)) || owner_of(weft_peer_canonical(*peer)))
-		set_context(ep, weft_peer_canonical(*peer), context_for(addr));
-	return 0;
-}
-
-/* A peer that has failed stays out of the cache, so that a receive will try it again. */
-static int get_cached(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
-{
-	struct weft_peer_info info;
+	struct weft_peer *peer;
 	int err;
 
 	if (!wf_av_has(ep->av, addr))
 		return -FI_EINVAL;
-	*peer = wf_peer_cached(ep, addr);
-	if (*peer)
+	if (handle_at(ep, addr))
 		return 0;
-	err = (addr < ep->peer_count ? 0 : grow_cache(ep)) ?: get_named(ep, addr, peer);
-	if (!err && !weft_peer_query(*peer, &info) && info.state != WEFT_PEER_FAILED)
-		ep->peers[addr] = *peer;
-	return err;
+	err = addr < ep->slot_count ? 0 : add_slots(ep);
+	if (!err)
+		err = -wf_errno(wf_addr_peer(ep->weft, &ep->av->entries[addr].addr, 0, &peer));
+	if (err)
+		return err;
+	ep->slots[addr] = (uintptr_t)peer;
+	add_addr(ep, weft_peer_canonical(peer), addr);
+	return 0;
+}
+
+/*
+ * A peer that calls itself by another of its node's addresses is recognised only by connecting
+ * to it, and a receive alone would never do that. Nor would it find out whether one that has died
+ * is still gone. So the slot of a peer that has failed is not ready.
+ */
+static int make_ready(struct wf_ep *ep, fi_addr_t addr, bool connect, struct weft_peer **peer)
+{
+	struct weft_peer_info info;
+	int err = fill_slot(ep, addr);
+
+	if (err)
+		return err;
+	*peer = handle_at(ep, addr);
+	if ((ep->slots[addr] & WF_SLOT_READY) || weft_peer_query(*peer, &info))
+		return 0;
+	if (info.state != WEFT_PEER_FAILED)
+		ep->slots[addr] |= WF_SLOT_READY;
+	if (connect && (info.state == WEFT_PEER_NONE || info.state == WEFT_PEER_FAILED))
+		weft_peer_connect(*peer);
+	return 0;
 }
 
 wl_noinline int wf_peer_resolve(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
 {
+	uint32_t context;
 	fi_addr_t base;
+	int err;
 
-	if (ep->state == WF_DISABLED)
+	if (ep->state == WF_DISABLED || !ep->weft)
 		return -FI_EOPBADSTATE;
 	if (ep->type == FI_EP_MSG) {
 		*peer = ep->peer;
 		return *peer ? 0 : -FI_ENOTCONN;
 	}
 	base = wf_av_without_context(ep->av, addr);
-	if (base == addr)
-		return get_cached(ep, addr, peer);
-	if (!wf_av_has(ep->av, base))
+	err = wf_av_refresh(ep->av);
+	if (err || base == addr)
+		return err ?: make_ready(ep, addr, false, peer);
+
+	context = addr >> (64 - ep->av->rx_ctx_bits);
+	if (!wf_av_has(ep->av, base) || context >= WF_CONTEXTS_MAX)
 		return -FI_EINVAL;
-	return wf_addr_peer(ep->weft, &ep->av->entries[base].addr,
-			    addr >> (64 - ep->av->rx_ctx_bits), peer);
+	ep->last_context = max_size(ep->last_context, context);
+	return wf_addr_peer(ep->weft, &ep->av->entries[base].addr, context, peer);
 }
 
-/*
- * A peer that calls itself by another of its node's addresses is recognised only
- * by connecting to it, and a receive alone would never do that. Nor would it find
- * out whether one that has died is still gone.
- */
-wl_noinline int wf_peer_resolve_source(struct wf_ep *ep, fi_addr_t addr, struct weft_peer **peer)
-{
-	struct weft_peer_info info;
-	bool known;
-	int err;
-
-	addr = wf_av_without_context(ep->av, addr);
-	known = wf_peer_cached(ep, addr);
-	err = get_cached(ep, addr, peer);
-	if (err)
-		return err;
-	if (!known && !weft_peer_query(*peer, &info) &&
-	    (info.state == WEFT_PEER_NONE || info.state == WEFT_PEER_FAILED))
-		weft_peer_connect(*peer);
-	*peer = weft_peer_canonical(*peer);
-	return 0;
-}
-
-/* Completions can name a sender only if its handle has been given its address. */
-int wf_peer_inserted(struct wf_ep *ep, fi_addr_t addr)
+static int resolve_source(struct wf_ep *ep, fi_addr_t addr, const void **source)
 {
 	struct weft_peer *peer;
+	int err = wf_av_refresh(ep->av) ?:
+		  make_ready(ep, wf_av_without_context(ep->av, addr), true, &peer);
 
-	return (ep->caps & FI_SOURCE) && wf_av_has(ep->av, addr) ? get_named(ep, addr, &peer) : 0;
+	if (!err)
+		*source = source_of(ep, weft_peer_canonical(peer));
+	return err;
+}
+
+wl_noinline int wf_peer_resolve_source(struct wf_ep *ep, fi_addr_t addr, const void **source)
+{
+	int err = 0;
+
+	if (!wf_is_shared(ep))
+		return resolve_source(ep, addr, source);
+	*source = addr_as_source(addr);
+	wf_list_for_each(link, &ep->members) {
+		struct wf_ep *member = container_of(link, struct wf_ep, member_link);
+
+		if (!err && member->type != FI_EP_MSG)
+			err = resolve_source(member, addr, source);
+	}
+	return err;
+}
+
+/* Changes to the address vector */
+
+/* Completions, and a shared context's receives, know a sender only if its slot has been filled. */
+int wf_peer_inserted(struct wf_ep *ep, fi_addr_t addr)
+{
+	bool needed = (ep->caps & FI_SOURCE) || (ep->receiver != ep && !ep->receiver->undirected);
+
+	return needed && ep->type != FI_EP_MSG && wf_av_has(ep->av, addr) ? fill_slot(ep, addr) : 0;
+}
+
+/* The lowest address from @from on whose slot has @peer, or FI_ADDR_NOTAVAIL */
+static fi_addr_t next_slot_of(const struct wf_ep *ep, const struct weft_peer *peer, fi_addr_t from)
+{
+	for (fi_addr_t addr = from; addr < ep->slot_count; addr++)
+		if (weft_peer_canonical(handle_at(ep, addr)) == peer)
+			return addr;
+	return FI_ADDR_NOTAVAIL;
+}
+
+/* Removing an address, and inserting it again, is how a program gets past a gap. */
+static void let_go(struct wf_ep *ep, struct weft_peer *peer)
+{
+	peer = weft_peer_canonical(peer);
+	if (weft_peer_context(peer))
+		weft_peer_resume(peer);
+	else
+		weft_peer_release(peer);
+}
+
+/* Its slot has been emptied. */
+static void remove_addr(struct wf_ep *ep, struct weft_peer *peer)
+{
+	fi_addr_t heir = has_twins(peer) ? next_slot_of(ep, peer, 0) : FI_ADDR_NOTAVAIL;
+
+	if (heir == FI_ADDR_NOTAVAIL)
+		wf_recv_fail(ep->receiver, source_of(ep, peer), -ECANCELED);
+	set_addr(ep, peer, heir, heir != FI_ADDR_NOTAVAIL);
+	if (heir == FI_ADDR_NOTAVAIL && weft_peer_base(peer) != peer)
+		wf_rematch(ep->receiver);
 }
 
 void wf_peer_removed(struct wf_ep *ep, fi_addr_t addr)
 {
-	struct weft_peer *peer = wf_peer_cached(ep, addr);
+	const struct wf_addr *name = &ep->av->entries[addr].addr;
+	struct weft_peer *peer = handle_at(ep, addr);
 
-	if (peer)
-		ep->peers[addr] = NULL;
-	else if (!ep->av->entries[addr].named || get_named(ep, addr, &peer))
+	if (ep->type == FI_EP_MSG)
 		return;
-	/* Removing an address, and inserting it again, is how a program gets past a gap. */
-	weft_peer_resume(peer);
-	peer = weft_peer_canonical(peer);
-	if (weft_peer_context(peer) == context_for(addr))
-		weft_peer_set_context(peer, NULL);
-}
-
-struct weft_peer *wf_peer_source(struct wf_ep *ep, struct weft_arrival *arrival)
-{
-	unsigned int offset = (arrival->kind & WF_KIND_OFFSET) >> WF_KIND_OFFSET_SHIFT;
-	struct weft_peer_info info;
-	struct weft_peer *owner;
-
-	if (!offset)
-		return arrival->peer;
-	owner = owner_of(arrival->peer);
-	if (!owner) {
-		weft_peer_query(arrival->peer, &info);
-		if (info.name.id <= offset)
-			return arrival->peer;
-		if (weft_peer_get_sibling(arrival->peer, info.name.id - offset, &owner))
-			return NULL;
-		unindex(ep);
-		weft_peer_set_context(arrival->peer, owner);
+	if (peer) {
+		ep->slots[addr] = 0;
+		remove_addr(ep, weft_peer_canonical(peer));
 	}
-	return weft_peer_canonical(owner);
+	/* A peer that has only ever sent has a handle too. */
+	if (peer || !wf_addr_peer(ep->weft, name, 0, &peer))
+		let_go(ep, peer);
+	for (uint32_t context = 1; context <= ep->last_context; context++)
+		if (!wf_addr_peer(ep->weft, name, context, &peer))
+			let_go(ep, peer);
 }
 
-struct weft_peer *wf_source_of(const struct weft_arrival *arrival)
-{
-	struct weft_peer *peer = weft_peer_canonical(arrival->peer);
-
-	if (unlikely(arrival->kind & WF_KIND_OFFSET) && owner_of(peer))
-		return weft_peer_canonical(owner_of(peer));
-	return peer;
-}
+/* The hooks */
 
 void wf_peer_alias(void *context, struct weft_peer *alias, struct weft_peer *peer)
 {
 	struct wf_ep *ep = context;
 
 	unindex(ep);
-	for (int tagged = 0; tagged < 2; tagged++) {
-		wf_list_for_each(link, &ep->queues[tagged].posted) {
-			struct wf_recv *recv = container_of(link, struct wf_recv, link);
-
-			if (recv->source == alias)
-				recv->source = peer;
-		}
-	}
-	wf_rematch(ep);
+	if (addr_of(alias) != addr_of(peer) && weft_peer_context(alias))
+		add_addr(ep, peer, addr_of(alias));
+	wf_recv_redirect(ep->receiver, source_of(ep, alias), source_of(ep, peer));
+	wf_rematch(ep->receiver);
 }
 
 /*
@@ -207,15 +303,18 @@ void wf_peer_state(void *context, struct weft_peer *peer, enum weft_peer_state s
 {
 	struct weft_peer_info info;
 	struct wf_ep *ep = context;
+	fi_addr_t addr;
 
-	/* The peer's id may have passed to another kind of endpoint. */
-	if (state == WEFT_PEER_CONNECTED && owner_of(peer))
-		set_context(ep, peer, NULL);
+	/* The peer's id may have passed from a scalable endpoint, or to one. */
+	ep->knows_contexts |= weft_peer_base(peer) != peer;
+	if (state == WEFT_PEER_CONNECTED && ep->knows_contexts)
+		unindex(ep);
 	if (state != WEFT_PEER_FAILED || weft_peer_query(peer, &info) || !info.node ||
 	    (error != -ECONNRESET && error != -ETIMEDOUT && error != -ECONNREFUSED))
 		return;
-	for (size_t i = 0; i < ep->peer_count; i++)
-		if (ep->peers[i] && weft_peer_canonical(ep->peers[i]) == peer)
-			ep->peers[i] = NULL;
-	wf_recv_fail(ep, peer, error);
+	for (addr = addr_of(peer); addr != FI_ADDR_NOTAVAIL;) {
+		ep->slots[addr] &= ~(uintptr_t)WF_SLOT_READY;
+		addr = has_twins(peer) ? next_slot_of(ep, peer, addr + 1) : FI_ADDR_NOTAVAIL;
+	}
+	wf_recv_fail(ep->receiver, source_of(ep, peer), error);
 }

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * Receives, plain and tagged, and the messages that arrive for them. A posted
- * receive holds a reservation in the completion queue, so that it can always end.
- * A receive starts in post(), and a message comes in by wl_linked_arrival().
+ * Receives, plain and tagged, and the messages that arrive for them. A receive starts in post(),
+ * and a message comes in by wl_linked_arrival().
+ *
+ * A posted receive holds a reservation in the completion queue, so that it can always end. That
+ * of a shared context cannot, since only its message will tell which endpoint's queue it is for.
  */
 #include "fabric/control.h"
 #include "fabric/match.h"
+#include "fabric/multi.h"
 #include "fabric/peer.h"
+#include "fabric/probe.h"
 #include "fabric/recv.h"
+#include "fabric/trigger.h"
 
 #define SLAB_RECEIVES	64
 #define RECV_FLAGS	(WF_RX_OP_FLAGS | WF_IDLE_FLAGS | FI_MORE | FI_REMOTE_CQ_DATA)
@@ -18,188 +23,68 @@ struct wf_slab {
 	struct wf_recv receives[SLAB_RECEIVES];
 };
 
-static wl_inline uint64_t entry_flags(const struct weft_arrival *arrival, bool tagged)
-{
-	return FI_RECV | (tagged ? FI_TAGGED : FI_MSG) |
-	       (arrival->flags & WEFT_OP_DATA ? FI_REMOTE_CQ_DATA : 0);
-}
-
 static wl_inline void free_recv(struct wf_ep *ep, struct wf_recv *recv)
 {
 	recv->link.next = ep->spare;
 	ep->spare = &recv->link;
 }
 
-uint16_t wf_rx_flags(const struct wf_ep *ep, uint64_t flags)
+void wf_recv_unpost(struct wf_ep *ep, bool tagged, struct wf_recv *recv)
 {
-	return (ep->rx_cq ? WEFT_OP_RESERVED : 0) |
-	       (ep->rx.selective && !(flags & FI_COMPLETION) ? WEFT_OP_SILENT : 0);
-}
-
-/*
- * FI_MULTI_RECV. A multi-receive is a struct wf_recv whose operation has a callback.
- * Each message takes the next slice of the buffer. The buffer is released, once, when it
- * has left the queue and its last slice has ended. The reservation made when it was
- * posted is for an entry that reports only the release.
- */
-
-struct multi {
-	struct wf_ep *ep;
-	size_t slices;		/* under way */
-	bool silent;
-	bool used;
-	bool retired;
-};
-
-static struct multi *multi_of(uint64_t user)
-{
-	return (struct multi *)(uintptr_t)user;
-}
-
-static bool slice_done(struct weft_completion *entry)
-{
-	struct multi *multi = multi_of(entry->user);
-	struct wf_ep *ep = multi->ep;
-	bool wanted = entry->status || !multi->silent;
-
-	entry->user = FI_RECV | FI_MSG | (entry->flags & WEFT_OP_DATA ? FI_REMOTE_CQ_DATA : 0);
-	if (!--multi->slices && multi->retired) {
-		entry->user |= FI_MULTI_RECV;
-		wanted = true;
-		if (ep->rx_cq)
-			weft_cq_unreserve(ep->rx_cq);
-		free(multi);
-	}
-	return wanted && ep->state != WF_CLOSING;
-}
-
-static void unpost(struct wf_ep *ep, struct wf_recv *recv)
-{
-	wf_queue_unpost(&ep->queues[0], recv);
+	wf_queue_unpost(&ep->queues[tagged], recv);
 	recv->op.done = NULL;
 	free_recv(ep, recv);
 }
 
-static void multi_end(struct wf_ep *ep, struct wf_recv *recv, int status)
+uint16_t wf_rx_flags(const struct wf_ep *ep, uint64_t flags)
 {
-	struct multi *multi = multi_of(recv->op.user);
-	struct weft_completion entry = {
-		.context = recv->op.context,
-		.user = FI_MULTI_RECV | (status ? FI_RECV | FI_MSG : 0),
-		.status = status,
-		.event = WEFT_EV_RECV,
-	};
+	bool selective = ep->rx.selective || wf_is_shared(ep);
 
-	unpost(ep, recv);
-	multi->retired = true;
-	if (multi->slices)
-		return;
-	free(multi);
-	if (ep->rx_cq && ep->state == WF_CLOSING)
-		weft_cq_unreserve(ep->rx_cq);
-	else if (ep->rx_cq)
-		weft_cq_write(ep->rx_cq, &entry);
-}
-
-static int take_slice(struct wf_ep *ep, struct wf_recv *recv, struct weft_arrival *arrival,
-		      bool *last)
-{
-	struct multi *multi = multi_of(recv->op.user);
-	struct iovec *left = &recv->iov[0], slice = *left;
-	struct weft_op op = recv->op;
-	int err;
-
-	if (arrival->len < slice.iov_len)
-		slice.iov_len = arrival->len;
-	*last = left->iov_len - slice.iov_len < (ep->min_multi_recv ?: 1);
-	op.iov = &slice;
-	op.flags = 0;
-	/* The slice may end, and so free @multi, before the call returns. */
-	multi->slices++;
-	multi->retired = *last;
-	err = weft_arrival_recv(arrival, &op);
-	if (err) {
-		multi->slices--;
-		multi->retired = false;
-	} else if (*last) {
-		unpost(ep, recv);
-	} else {
-		multi->used = true;
-		left->iov_base = (char *)left->iov_base + slice.iov_len;
-		left->iov_len -= slice.iov_len;
-	}
-	return err;
-}
-
-/* Only a message that is longer than a whole buffer is truncated. */
-static bool must_make_way(const struct wf_recv *recv, const struct weft_arrival *arrival)
-{
-	return arrival->len > recv->iov[0].iov_len && multi_of(recv->op.user)->used;
-}
-
-/* Returns 0 if @recv took the message, 1 if it made way for the next receive, or an error. */
-static wl_noinline int multi_take(struct wf_ep *ep, struct wf_recv *recv,
-				  struct weft_arrival *arrival)
-{
-	bool last;
-
-	if (!must_make_way(recv, arrival))
-		return take_slice(ep, recv, arrival, &last);
-	multi_end(ep, recv, 0);
-	return 1;
-}
-
-/* An unexpected message that cannot be taken ends the buffer, or later ones would overtake it. */
-static void take_unexpected(struct wf_ep *ep, struct wf_recv *recv)
-{
-	struct wf_queue *queue = &ep->queues[0];
-	struct weft_arrival *arrival;
-	bool last = false;
-
-	while (!last && (arrival = wf_queue_find_unexpected(queue, recv))) {
-		if (!must_make_way(recv, arrival)) {
-			struct wf_link *next = wf_queue_take(queue, arrival);
-
-			if (!take_slice(ep, recv, arrival, &last))
-				continue;
-			wf_queue_put_back(queue, arrival, next);
-		}
-		multi_end(ep, recv, 0);
-		return;
-	}
-}
-
-/* Takes over @recv, which has its reservation and has not been posted, unless it fails. */
-static int multi_post(struct wf_ep *ep, struct wf_recv *recv)
-{
-	struct multi *multi;
-
-	if (recv->op.iov_count != 1)
-		return -FI_EINVAL;
-	multi = calloc(1, sizeof(*multi));
-	if (!multi)
-		return -FI_ENOMEM;
-	multi->ep = ep;
-	multi->silent = recv->op.flags & WEFT_OP_SILENT;
-	recv->op.user = (uintptr_t)multi;
-	recv->op.done = slice_done;
-	wf_queue_post(&ep->queues[0], recv);
-	take_unexpected(ep, recv);
-	return 0;
+	return (ep->rx_cq ? WEFT_OP_RESERVED : 0) |
+	       (selective && !(flags & FI_COMPLETION) ? WEFT_OP_SILENT : 0) |
+	       (flags & FI_MULTI_RECV ? WF_MULTI : 0) | (flags & FI_TRIGGER ? WF_TRIGGERED : 0);
 }
 
 /* Arrivals */
 
-/* Returns as multi_take() does. */
-static wl_inline int deliver(struct wf_ep *ep, bool tagged, struct wf_recv *recv,
-			     struct weft_arrival *arrival)
+bool wf_recv_has_entry(const struct weft_completion *entry, bool asked)
+{
+	const struct wf_ep *ep = wf_ep_of_peer(entry->peer);
+
+	if (ep->state != WF_CLOSING)
+		return asked || entry->status || !ep->rx.selective;
+	/* A shared context outlives the endpoint, and needs its buffer back. */
+	if (ep->receiver != ep && ep->rx_cq && !weft_cq_reserve(ep->rx_cq))
+		weft_cq_write(ep->rx_cq, entry);
+	return false;
+}
+
+static bool shared_done(struct weft_completion *entry)
+{
+	bool asked = entry->user & FI_COMPLETION;
+
+	entry->user &= ~FI_COMPLETION;
+	return wf_recv_has_entry(entry, asked);
+}
+
+int wf_recv_take(struct wf_ep *ep, struct weft_arrival *arrival, const struct weft_op *posted)
+{
+	struct weft_op op = *posted;
+
+	if (wf_is_shared(ep)) {
+		op.user |= op.flags & WEFT_OP_SILENT ? 0 : FI_COMPLETION;
+		op.done = shared_done;
+	}
+	return weft_arrival_recv(arrival, &op);
+}
+
+static wl_inline int fill(struct wf_ep *ep, bool tagged, struct wf_recv *recv,
+			  struct weft_arrival *arrival, bool shared)
 {
 	int err;
 
-	if (unlikely(recv->op.done))
-		return multi_take(ep, recv, arrival);
-	recv->op.user = entry_flags(arrival, tagged);
-	err = weft_arrival_recv(arrival, &recv->op);
+	recv->op.user = wf_recv_flags(tagged, arrival->flags);
+	err = shared ? wf_recv_take(ep, arrival, &recv->op) : weft_arrival_recv(arrival, &recv->op);
 	if (likely(!err)) {
 		wf_queue_unpost(&ep->queues[tagged], recv);
 		free_recv(ep, recv);
@@ -207,21 +92,27 @@ static wl_inline int deliver(struct wf_ep *ep, bool tagged, struct wf_recv *recv
 	return err;
 }
 
+/* Returns as wf_multi_take() does. */
+static int deliver(struct wf_ep *ep, bool tagged, struct wf_recv *recv,
+		   struct weft_arrival *arrival)
+{
+	if (unlikely(recv->op.done))
+		return wf_multi_take(recv, arrival);
+	return fill(ep, tagged, recv, arrival, wf_is_shared(ep));
+}
+
 /* Whatever fails here, libweft presents the message again. */
 static wl_noinline void arrive_slowly(struct wf_ep *ep, struct weft_arrival *arrival)
 {
 	bool tagged = arrival->kind & WF_KIND_TAGGED;
+	const void *source = wf_source_of(arrival);
 	struct weft_arrival *copy;
-	struct weft_peer *source;
 	struct wf_recv *recv;
 
 	if (arrival->kind & WF_KIND_CONTROL) {
 		wf_control_refuse(arrival);
 		return;
 	}
-	source = wf_peer_source(ep, arrival);
-	if (!source)
-		return;
 	while ((recv = wf_queue_find(&ep->queues[tagged], source, arrival->tag))) {
 		if (deliver(ep, tagged, recv, arrival) <= 0)
 			return;
@@ -239,9 +130,9 @@ wl_hot void wl_linked_arrival(void *context, struct weft_arrival *arrival)
 
 	if (likely(arrival->kind <= WF_KIND_TAGGED && !wf_list_empty(posted) &&
 		   wf_matches(oldest, arrival->peer, arrival->tag) && !oldest->op.done))
-		deliver(ep, tagged, oldest, arrival);
+		fill(ep, tagged, oldest, arrival, false);
 	else
-		arrive_slowly(ep, arrival);
+		arrive_slowly(ep->receiver, arrival);
 }
 
 /* The message leaves its queue first, because receiving it frees it. */
@@ -256,54 +147,113 @@ static int deliver_unexpected(struct wf_ep *ep, bool tagged, struct wf_recv *rec
 	return ret;
 }
 
-static void end_receive(struct wf_ep *ep, bool tagged, struct wf_recv *recv, int status)
+/* A message that has been claimed counts as matched. */
+bool wf_recall(void *context, struct weft_arrival *arrival)
 {
-	struct wf_counter *counter = ep->counters[WEFT_EV_RECV];
+	struct wf_ep *ep = ((struct wf_ep *)context)->receiver;
+
+	wf_list_for_each(link, &ep->claimed) {
+		if (wf_arrival_of(link) == arrival)
+			return false;
+	}
+	wf_queue_take(&ep->queues[arrival->kind & WF_KIND_TAGGED], arrival);
+	return true;
+}
+
+/* Receives that end with no message */
+
+struct weft_cq *wf_recv_cq(const struct wf_ep *ep)
+{
+	if (ep->rx.cq)
+		return ep->rx.cq->weft;
+	wf_list_for_each(link, &ep->members) {
+		struct wf_ep *member = container_of(link, struct wf_ep, member_link);
+
+		if (member->rx_cq)
+			return member->rx_cq;
+	}
+	return NULL;
+}
+
+int wf_recv_reservation(struct wf_ep *ep, struct weft_cq **cq)
+{
+	*cq = wf_is_shared(ep) && ep->state == WF_CLOSING ? NULL : wf_recv_cq(ep);
+	return *cq && wf_is_shared(ep) ? weft_cq_reserve(*cq) : 0;
+}
+
+void wf_complete(struct wf_ep *ep, struct weft_cq *cq, const struct weft_completion *entry)
+{
+	struct wf_counter *counter = ep->counters[entry->event];
+
+	if (ep->state == WF_CLOSING) {
+		if (cq)
+			weft_cq_unreserve(cq);
+		return;
+	}
+	if (cq)
+		weft_cq_write(cq, entry);
+	if (counter && entry->status)
+		weft_counter_add(counter->weft, 0, 1);
+}
+
+/* If this fails, @recv is still posted. */
+static int end_receive(struct wf_ep *ep, bool tagged, struct wf_recv *recv, int status)
+{
 	struct weft_completion entry = {
 		.context = recv->op.context,
-		.user = FI_RECV | (tagged ? FI_TAGGED : FI_MSG),
+		.user = wf_recv_flags(tagged, 0),
 		.tag = recv->tag,
-		.peer = recv->source,
+		.peer = wf_is_shared(ep) ? NULL : (struct weft_peer *)recv->source,
 		.status = status,
 		.event = WEFT_EV_RECV,
 	};
+	struct weft_cq *cq;
+	int err;
 
-	if (recv->op.done) {
-		multi_end(ep, recv, status);
-		return;
+	if (recv->op.done)
+		return wf_multi_end(recv, status);
+	err = wf_recv_reservation(ep, &cq);
+	if (err)
+		return err;
+	wf_recv_unpost(ep, tagged, recv);
+	wf_complete(ep, cq, &entry);
+	return 0;
+}
+
+static void rematch(struct wf_ep *ep, bool tagged, struct weft_arrival *arrival)
+{
+	struct wf_recv *recv;
+
+	while ((recv = wf_queue_find(&ep->queues[tagged], wf_source_of(arrival), arrival->tag))) {
+		int ret = deliver_unexpected(ep, tagged, recv, arrival);
+
+		if (!ret || (ret < 0 && end_receive(ep, tagged, recv, ret)))
+			return;
 	}
-	wf_queue_unpost(&ep->queues[tagged], recv);
-	free_recv(ep, recv);
-	if (ep->state == WF_CLOSING) {
-		if (ep->rx_cq)
-			weft_cq_unreserve(ep->rx_cq);
-		return;
-	}
-	if (ep->rx_cq)
-		weft_cq_write(ep->rx_cq, &entry);
-	if (counter)
-		weft_counter_add(counter->weft, 0, 1);
 }
 
 void wf_rematch(struct wf_ep *ep)
 {
 	for (int tagged = 0; tagged < 2; tagged++) {
-		wf_list_for_each(link, &ep->queues[tagged].unexpected) {
-			struct weft_arrival *arrival = wf_arrival_of(link);
-			struct wf_recv *recv;
-			int ret = 1;
+		wf_list_for_each(link, &ep->queues[tagged].unexpected)
+			rematch(ep, tagged, wf_arrival_of(link));
+	}
+}
 
-			while (ret && (recv = wf_queue_find(&ep->queues[tagged],
-							    wf_source_of(arrival), arrival->tag))) {
-				ret = deliver_unexpected(ep, tagged, recv, arrival);
-				if (ret < 0)
-					end_receive(ep, tagged, recv, ret);
-			}
+void wf_recv_redirect(struct wf_ep *ep, const void *from, const void *to)
+{
+	for (int tagged = 0; tagged < 2 && from != to; tagged++) {
+		wf_queue_unindex(&ep->queues[tagged]);
+		wf_list_for_each(link, &ep->queues[tagged].posted) {
+			struct wf_recv *recv = container_of(link, struct wf_recv, link);
+
+			if (recv->source == from)
+				recv->source = to;
 		}
 	}
 }
 
-void wf_recv_fail(struct wf_ep *ep, const struct weft_peer *source, int status)
+void wf_recv_fail(struct wf_ep *ep, const void *source, int status)
 {
 	for (int tagged = 0; tagged < 2; tagged++) {
 		wf_list_for_each(link, &ep->queues[tagged].posted) {
@@ -315,13 +265,20 @@ void wf_recv_fail(struct wf_ep *ep, const struct weft_peer *source, int status)
 	}
 }
 
+static void end_all(struct wf_ep *ep)
+{
+	wf_deferred_fail(ep, -ESHUTDOWN);
+	wf_recv_fail(ep, NULL, -ESHUTDOWN);
+	ep->job_ended = true;
+	ep->spare = NULL;
+}
+
 void wf_recv_job_ended(void *context)
 {
 	struct wf_ep *ep = context;
 
-	wf_recv_fail(ep, NULL, -ESHUTDOWN);
-	ep->job_ended = true;
-	ep->spare = NULL;
+	end_all(ep);
+	end_all(ep->receiver);
 }
 
 void wf_recv_destroy(struct wf_ep *ep)
@@ -338,57 +295,54 @@ void wf_recv_destroy(struct wf_ep *ep)
 	ep->spare = NULL;
 }
 
-static bool cancel_in(struct wf_ep *ep, bool tagged, void *context)
+static int cancel_receive(struct wf_ep *ep, void *context)
 {
-	wf_list_for_each(link, &ep->queues[tagged].posted) {
-		struct wf_recv *recv = container_of(link, struct wf_recv, link);
+	for (int tagged = 1; tagged >= 0; tagged--) {
+		wf_list_for_each(link, &ep->queues[tagged].posted) {
+			struct wf_recv *recv = container_of(link, struct wf_recv, link);
 
-		if (recv->op.context == context) {
-			end_receive(ep, tagged, recv, -ECANCELED);
-			return true;
+			if (recv->op.context == context)
+				return end_receive(ep, tagged, recv, -ECANCELED);
 		}
 	}
-	return false;
+	return -ENOENT;
 }
 
 /* An operation that is under way, or over, has its usual completion. That is no error. */
 ssize_t wf_cancel(fid_t fid, void *context)
 {
-	struct wf_ep *ep = container_of(fid, struct wf_ep, fid.fid);
-	int err = 0;
+	struct wf_ep *ep = wf_ep_of(container_of(fid, struct fid_ep, fid));
+	int err;
 
 	weft_lock(ep->weft_domain);
-	if (!cancel_in(ep, true, context) && !cancel_in(ep, false, context))
+	err = cancel_receive(ep->receiver, context);
+	if (err == -ENOENT)
+		err = wf_deferred_cancel(ep, context);
+	if (err == -ENOENT && ep->weft)
 		err = weft_send_cancel(ep->weft, context);
-	return wf_leave(ep->weft_domain, err == -ENOMEM ? -FI_ENOMEM : 0);
-}
-
-/* A message that has been claimed counts as matched. */
-bool wf_recall(void *context, struct weft_arrival *arrival)
-{
-	struct wf_ep *ep = context;
-
-	wf_list_for_each(link, &ep->claimed) {
-		if (wf_arrival_of(link) == arrival)
-			return false;
-	}
-	wf_queue_take(&ep->queues[arrival->kind & WF_KIND_TAGGED], arrival);
-	return true;
+	return wf_leave(ep->weft_domain, err == -ENOENT ? 0 : err);
 }
 
 /* Posting */
+
+int wf_recv_check(const struct wf_ep *ep)
+{
+	if (ep->state == WF_DISABLED)
+		return -FI_EOPBADSTATE;
+	if (ep->job_ended)
+		return -FI_ESHUTDOWN;
+	return ep->front.fid.fid.fclass == FI_CLASS_TX_CTX || ep->receiver != ep ?
+	       -FI_EOPNOTSUPP : 0;
+}
 
 /* An endpoint has no spare receives until it may have some, so this checks its state. */
 static wl_noinline int add_slab(struct wf_ep *ep)
 {
 	struct wf_slab *slab;
+	int err = wf_recv_check(ep);
 
-	if (ep->state == WF_DISABLED)
-		return -FI_EOPBADSTATE;
-	if (ep->job_ended)
-		return -FI_ESHUTDOWN;
-	if (ep->fid.fid.fclass == FI_CLASS_TX_CTX)
-		return -FI_EOPNOTSUPP;
+	if (err)
+		return err;
 	slab = calloc(1, sizeof(*slab));
 	if (!slab)
 		return -FI_ENOMEM;
@@ -401,14 +355,14 @@ static wl_noinline int add_slab(struct wf_ep *ep)
 	return 0;
 }
 
-static wl_noinline int post_slowly(struct wf_ep *ep, bool tagged, struct wf_recv *recv, bool multi)
+static wl_noinline int post_slowly(struct wf_ep *ep, bool tagged, struct wf_recv *recv)
 {
 	struct wf_queue *queue = &ep->queues[tagged];
 	struct weft_arrival *arrival;
 	int err = 0;
 
-	if (multi) {
-		err = multi_post(ep, recv);
+	if (recv->op.flags & WF_MULTI) {
+		err = wf_multi_post(ep, tagged, recv);
 	} else {
 		arrival = wf_queue_find_unexpected(queue, recv);
 		wf_queue_post(queue, recv);
@@ -426,31 +380,21 @@ static wl_noinline int post_slowly(struct wf_ep *ep, bool tagged, struct wf_recv
 }
 
 static wl_inline int post_locked(struct wf_ep *ep, const struct fi_msg_tagged *msg, bool tagged,
-				 uint16_t flags, bool multi)
+				 uint16_t flags)
 {
 	struct wf_recv *recv;
-	int err;
+	const void *source;
+	int err = likely(ep->spare) ? 0 : add_slab(ep);
 
-	if (unlikely(!ep->spare)) {
-		err = add_slab(ep);
-		if (err)
-			return err;
-	}
-	recv = container_of(ep->spare, struct wf_recv, link);
-	recv->source = NULL;
-	if ((msg->addr | ep->undirected) != FI_ADDR_UNSPEC) {
-		struct weft_peer *peer = wf_peer_cached(ep, msg->addr);
-
-		err = likely(peer) ? 0 : wf_peer_resolve_source(ep, msg->addr, &recv->source);
-		if (unlikely(err))
-			return err;
-		if (likely(peer))
-			recv->source = weft_peer_canonical(peer);
-	}
-	err = likely(ep->rx_cq) ? weft_cq_reserve(ep->rx_cq) : 0;
+	if (likely(!err))
+		err = wf_peer_source(ep, msg->addr, &source);
+	if (likely(!err && ep->rx_cq))
+		err = weft_cq_reserve(ep->rx_cq);
 	if (unlikely(err))
 		return err;
+	recv = container_of(ep->spare, struct wf_recv, link);
 	ep->spare = recv->link.next;
+	recv->source = source;
 	recv->tag = msg->tag;
 	recv->ignore = msg->ignore;
 	recv->op.iov_count = msg->iov_count;
@@ -458,39 +402,52 @@ static wl_inline int post_locked(struct wf_ep *ep, const struct fi_msg_tagged *m
 	recv->op.context = msg->context;
 	for (size_t i = 0; i < msg->iov_count; i++)
 		recv->iov[i] = msg->msg_iov[i];
-	if (unlikely(multi || !wf_list_empty(&ep->queues[tagged].unexpected)))
-		return post_slowly(ep, tagged, recv, multi);
+	if (unlikely((flags & WF_MULTI) || !wf_list_empty(&ep->queues[tagged].unexpected)))
+		return post_slowly(ep, tagged, recv);
 	wf_queue_post(&ep->queues[tagged], recv);
 	return 0;
 }
 
-/* libweft would refuse bad buffers only when a message came, which would then wait for ever. */
-static wl_inline bool buffers_are_valid(const struct iovec *iov, size_t count)
+static wl_inline ssize_t defer(struct wf_ep *ep, const struct fi_msg_tagged *msg, bool tagged,
+			       uint16_t flags)
 {
-	if (count > WEFT_VECTOR_MAX || (count && !iov))
-		return false;
-	for (size_t i = 0; i < count; i++) {
-		if (unlikely(iov[i].iov_len > WEFT_LEN_MAX / count ||
-			     (!iov[i].iov_base && iov[i].iov_len)))
-			return false;
-	}
-	return true;
+	struct wf_transfer transfer = {
+		.addr = msg->addr,
+		.ignore = msg->ignore,
+		.op = {
+			.iov = msg->msg_iov,
+			.iov_count = msg->iov_count,
+			.flags = flags,
+			.tag = msg->tag,
+			.context = msg->context,
+			.user = wf_recv_flags(tagged, 0),
+		},
+	};
+
+	return wf_defer(ep, &transfer);
 }
 
 static wl_inline ssize_t post(struct wf_ep *ep, const struct fi_msg_tagged *msg, bool tagged,
-			      uint16_t flags, bool multi)
+			      uint16_t flags)
 {
-	if (!buffers_are_valid(msg->msg_iov, msg->iov_count))
+	if (!wf_buffers_are_valid(msg->msg_iov, msg->iov_count))
 		return -FI_EINVAL;
+	if (unlikely(flags & WF_TRIGGERED))
+		return defer(ep, msg, tagged, flags);
 	weft_lock(ep->weft_domain);
-	return wf_leave(ep->weft_domain, post_locked(ep, msg, tagged, flags, multi));
+	return wf_leave(ep->weft_domain, post_locked(ep, msg, tagged, flags));
+}
+
+ssize_t wf_recv_post(struct wf_ep *ep, const struct fi_msg_tagged *msg, bool tagged,
+		     uint16_t flags)
+{
+	return post(ep, msg, tagged, flags);
 }
 
 static wl_inline ssize_t post_usual(struct fid_ep *fid, const struct iovec *iov, size_t count,
 				    fi_addr_t addr, bool tagged, uint64_t tag, uint64_t ignore,
 				    void *context)
 {
-	struct wf_ep *ep = wf_ep_of(fid);
 	struct fi_msg_tagged msg = {
 		.msg_iov = iov,
 		.iov_count = count,
@@ -500,8 +457,7 @@ static wl_inline ssize_t post_usual(struct fid_ep *fid, const struct iovec *iov,
 		.context = context,
 	};
 
-	return post(ep, &msg, tagged, ep->rx.weft_flags,
-		    !tagged && (ep->rx.op_flags & FI_MULTI_RECV));
+	return post(wf_ep_of(fid), &msg, tagged, wf_front_of(fid)->rx_usual[tagged]);
 }
 
 wl_hot ssize_t wf_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
@@ -530,7 +486,7 @@ ssize_t wf_recvmsg(struct fid_ep *fid, const struct fi_msg *plain, uint64_t flag
 
 	if (flags & ~RECV_FLAGS)
 		return -FI_EBADFLAGS;
-	return post(ep, &msg, false, wf_rx_flags(ep, flags), flags & FI_MULTI_RECV);
+	return post(ep, &msg, false, wf_rx_flags(ep, flags));
 }
 
 wl_hot ssize_t wf_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
@@ -547,154 +503,13 @@ ssize_t wf_trecvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size
 	return post_usual(fid, iov, count, addr, true, tag, ignore, context);
 }
 
-/* FI_PEEK, FI_CLAIM and FI_DISCARD: dealing with an unexpected tagged message. */
-
-static void describe(struct weft_completion *entry, const struct weft_arrival *arrival)
-{
-	entry->user = entry_flags(arrival, true);
-	entry->len = arrival->len;
-	entry->data = arrival->data;
-	entry->tag = arrival->tag;
-	entry->peer = wf_source_of(arrival);
-}
-
-static struct weft_arrival *look(struct wf_ep *ep, struct wf_recv *wanted)
-{
-	struct wf_queue *queue = &ep->queues[WF_KIND_TAGGED];
-	struct weft_arrival *arrival = wf_queue_find_unexpected(queue, wanted);
-
-	if (arrival || weft_progress(ep->weft_domain) <= 0)
-		return arrival;
-	if (wanted->source)
-		wanted->source = weft_peer_canonical(wanted->source);
-	return wf_queue_find_unexpected(queue, wanted);
-}
-
-/* A miss is an entry too, with the error FI_ENOMSG. */
-static int peek(struct wf_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags,
-		struct weft_completion *entry)
-{
-	struct wf_queue *queue = &ep->queues[WF_KIND_TAGGED];
-	struct wf_recv wanted = { .tag = msg->tag, .ignore = msg->ignore };
-	struct weft_arrival *arrival;
-	struct wf_link *next;
-	int err = 0;
-
-	if ((msg->addr | ep->undirected) != FI_ADDR_UNSPEC)
-		err = wf_peer_resolve_source(ep, msg->addr, &wanted.source);
-	if (err)
-		return err;
-	arrival = look(ep, &wanted);
-	if (!arrival) {
-		entry->status = -ENOMSG;
-		return 0;
-	}
-	describe(entry, arrival);
-	if (!(flags & (FI_CLAIM | FI_DISCARD)))
-		return 0;
-	next = wf_queue_take(queue, arrival);
-	if (flags & FI_DISCARD) {
-		err = weft_arrival_discard(arrival);
-		if (err)
-			wf_queue_put_back(queue, arrival, next);
-		return err;
-	}
-	wf_links_of(arrival)->claimant = msg->context;
-	wf_list_append(&ep->claimed, &wf_links_of(arrival)->link);
-	return 0;
-}
-
-/* Only the context names the message: Open MPI leaves the address at 0. */
-static struct weft_arrival *find_claimed(struct wf_ep *ep, void *context)
-{
-	wf_list_for_each(link, &ep->claimed) {
-		if (container_of(link, struct wf_links, link)->claimant == context)
-			return wf_arrival_of(link);
-	}
-	return NULL;
-}
-
-static int receive(struct wf_ep *ep, struct weft_arrival *arrival, const struct fi_msg_tagged *msg,
-		   uint64_t flags)
-{
-	struct weft_op op = {
-		.iov = msg->msg_iov,
-		.iov_count = msg->iov_count,
-		.flags = wf_rx_flags(ep, flags),
-		.context = msg->context,
-		.user = entry_flags(arrival, true),
-	};
-
-	return msg->iov_count > WEFT_VECTOR_MAX ? -FI_EINVAL : weft_arrival_recv(arrival, &op);
-}
-
-static int claim(struct wf_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags,
-		 struct weft_completion *entry)
-{
-	struct weft_arrival *arrival = find_claimed(ep, msg->context);
-	int err;
-
-	if (!arrival)
-		return -FI_EINVAL;
-	describe(entry, arrival);
-	wf_list_remove(&wf_links_of(arrival)->link);
-	err = flags & FI_DISCARD ? weft_arrival_discard(arrival) : receive(ep, arrival, msg, flags);
-	if (err)
-		wf_list_append(&ep->claimed, &wf_links_of(arrival)->link);
-	return err;
-}
-
-static int probe(struct wf_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags, bool *missed)
-{
-	struct weft_completion entry = {
-		.context = msg->context,
-		.user = FI_RECV | FI_TAGGED,
-		.tag = msg->tag,
-		.event = WEFT_EV_RECV,
-	};
-	int err;
-
-	if (ep->state == WF_DISABLED)
-		return -FI_EOPBADSTATE;
-	if (!ep->rx_cq)
-		return -FI_ENOCQ;
-	err = weft_cq_reserve(ep->rx_cq);
-	if (err)
-		return err;
-	err = flags & FI_PEEK ? peek(ep, msg, flags, &entry) : claim(ep, msg, flags, &entry);
-	if (err)
-		weft_cq_unreserve(ep->rx_cq);
-	else if (flags & (FI_PEEK | FI_DISCARD))
-		weft_cq_write(ep->rx_cq, &entry);
-	*missed = entry.status;
-	return err;
-}
-
-static int probe_tagged(struct wf_ep *ep, const struct fi_msg_tagged *msg, uint64_t flags)
-{
-	bool missed = false;
-	int err;
-
-	if (!(flags & (FI_PEEK | FI_CLAIM)))
-		return -FI_EBADFLAGS;
-	if ((flags & FI_CLAIM) && !msg->context)
-		return -FI_EINVAL;
-	weft_lock(ep->weft_domain);
-	err = probe(ep, msg, flags, &missed);
-	weft_unlock(ep->weft_domain);
-	/* A loop of probes never finds its queue empty. */
-	if (missed)
-		weft_relax(ep->weft_domain);
-	return err;
-}
-
 ssize_t wf_trecvmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags)
 {
 	struct wf_ep *ep = wf_ep_of(fid);
 
-	if (flags & (~(RECV_FLAGS | PROBE_FLAGS) | FI_MULTI_RECV))
+	if (flags & ~(RECV_FLAGS | PROBE_FLAGS))
 		return -FI_EBADFLAGS;
 	if (flags & PROBE_FLAGS)
-		return probe_tagged(ep, msg, flags);
-	return post(ep, msg, true, wf_rx_flags(ep, flags), false);
+		return wf_probe(ep, msg, flags);
+	return post(ep, msg, true, wf_rx_flags(ep, flags));
 }

@@ -2,6 +2,23 @@
 /* Reads, writes and atomics. They are always delivery-complete, whatever the flags ask. */
 #include "fabric/rma.h"
 #include "fabric/send.h"
+#include "fabric/trigger.h"
+
+static wl_noinline ssize_t defer(struct wf_ep *ep, fi_addr_t addr, const struct weft_op *op,
+				 const struct weft_amo *amo, const struct weft_span *spans,
+				 size_t span_count)
+{
+	struct wf_transfer transfer = {
+		.addr = addr,
+		.op = *op,
+		.spans = spans,
+		.span_count = span_count,
+	};
+
+	if (amo)
+		transfer.amo = *amo;
+	return wf_defer(ep, &transfer);
+}
 
 static wl_hot ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
 			       uint64_t direction, uint16_t flags)
@@ -27,12 +44,15 @@ static wl_hot ssize_t transfer(struct fid_ep *fid, const struct fi_msg_rma *msg,
 		spans[i].len = msg->rma_iov[i].len;
 		spans[i].key = msg->rma_iov[i].key;
 	}
+	if (direction == FI_READ)
+		op.flags &= ~(WEFT_OP_INJECT | WEFT_OP_DATA);
+	if (unlikely(flags & WF_TRIGGERED))
+		return defer(ep, msg->addr, &op, NULL, spans, count);
 	err = wf_tx_begin(ep, msg->addr, &peer);
 	if (err)
 		return err;
 	if (direction == FI_WRITE)
 		return wf_tx_end(ep, weft_putv(peer, &op, spans, count));
-	op.flags &= ~(WEFT_OP_INJECT | WEFT_OP_DATA);
 	return wf_tx_end(ep, weft_getv(peer, &op, spans, count));
 }
 
@@ -223,8 +243,7 @@ static wl_hot ssize_t start(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 	struct weft_op op = {
 		.iov = operands,
 		.iov_count = msg->op == FI_ATOMIC_READ ? 0 : msg->iov_count,
-		/* Operands are always copied at once. */
-		.flags = flags & ~(WF_SEND_ONLY | WEFT_OP_INJECT),
+		.flags = flags & ~WF_SEND_ONLY,
 		.context = msg->context,
 		.user = FI_ATOMIC | (extras->form ? FI_READ : FI_WRITE),
 	};
@@ -252,6 +271,10 @@ static wl_hot ssize_t start(struct fid_ep *fid, const struct fi_msg_atomic *msg,
 		spans[i].len = bytes(msg->rma_iov[i].count, size);
 		spans[i].key = msg->rma_iov[i].key;
 	}
+	if (unlikely(flags & WF_TRIGGERED))
+		return defer(ep, msg->addr, &op, &amo, spans, msg->rma_iov_count);
+	/* Operands are always copied at once. */
+	op.flags &= ~WEFT_OP_INJECT;
 	err = wf_tx_begin(ep, msg->addr, &peer);
 	return err ?: wf_tx_end(ep, weft_atomicv(peer, &op, &amo, spans, msg->rma_iov_count));
 }

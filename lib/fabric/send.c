@@ -4,6 +4,7 @@
 #include "fabric/provider.h"
 #include "fabric/recv.h"
 #include "fabric/send.h"
+#include "fabric/trigger.h"
 
 #define LARGE	(16U << 10)
 
@@ -18,7 +19,7 @@ uint16_t wf_tx_flags(const struct wf_ep *ep, uint64_t flags)
 	if (flags & FI_MATCH_COMPLETE)
 		weft |= WEFT_OP_RECEIVED;
 	else if (flags & FI_DELIVERY_COMPLETE)
-		weft |= WEFT_OP_DELIVERED;
+		weft |= WEFT_OP_STORED;
 	else if (flags & FI_TRANSMIT_COMPLETE)
 		weft |= WEFT_OP_TRANSMITTED;
 	if (flags & FI_REMOTE_CQ_DATA)
@@ -27,6 +28,8 @@ uint16_t wf_tx_flags(const struct wf_ep *ep, uint64_t flags)
 		weft |= WEFT_OP_FENCE;
 	if (flags & FI_MORE)
 		weft |= WEFT_OP_MORE;
+	if (flags & FI_TRIGGER)
+		weft |= WF_TRIGGERED;
 	return weft;
 }
 
@@ -81,15 +84,19 @@ static wl_inline ssize_t send_vector(struct fid_ep *fid, const struct iovec *iov
 	struct weft_op op = {
 		.iov = iov,
 		.iov_count = count,
-		.flags = flags,
-		.kind = ep->kind | (tagged ? WF_KIND_TAGGED : 0),
+		.flags = flags | (ep->sends_after_rma ? WEFT_OP_AFTER_RMA : 0),
+		.kind = tagged ? WF_KIND_TAGGED : 0,
 		.tag = tag,
 		.data = data,
 		.context = context,
 		.user = FI_SEND | (tagged ? FI_TAGGED : FI_MSG),
 	};
 
-	return count > WEFT_VECTOR_MAX ? -FI_EINVAL : start(ep, addr, &op);
+	if (count > WEFT_VECTOR_MAX)
+		return -FI_EINVAL;
+	if (unlikely(flags & WF_TRIGGERED))
+		return wf_defer(ep, &(struct wf_transfer){ .addr = addr, .op = op });
+	return start(ep, addr, &op);
 }
 
 static wl_inline ssize_t send_buffer(struct fid_ep *fid, const void *buf, size_t len,

@@ -19,11 +19,11 @@ static inline ssize_t wf_tx_end(struct wf_ep *ep, int error)
 
 static inline uint16_t wf_tx_usual(struct fid_ep *fid)
 {
-	return wf_ep_of(fid)->tx.weft_flags;
+	return wf_front_of(fid)->tx_usual;
 }
 
 #define WF_INJECT	(WEFT_OP_INJECT | WEFT_OP_SILENT)
-#define WF_SEND_ONLY	(WEFT_OP_TRANSMITTED | WEFT_OP_DELIVERED | WEFT_OP_RECEIVED)
+#define WF_SEND_ONLY	(WEFT_OP_TRANSMITTED | WEFT_OP_STORED | WEFT_OP_RECEIVED)
 #define WF_TX_FLAGS	(WF_TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE)
 
 extern struct fi_ops_msg wf_msg_ops;

@@ -106,19 +106,61 @@ TEST(every_answer_has_the_domain_capabilities_asked_for)
 TEST(what_weft_lacks_is_refused)
 {
 	REFUSES(caps, FI_MSG | FI_HMEM);
-	REFUSES(caps, FI_MSG | FI_TRIGGER);
+	REFUSES(caps, FI_MSG | FI_SOURCE_ERR);
 	REFUSES(caps, FI_COLLECTIVE);
 	REFUSES(addr_format, FI_ADDR_STR);
-	REFUSES(tx_attr->msg_order, FI_ORDER_SAW);
+	REFUSES(tx_attr->msg_order, FI_ORDER_WAS);
 	REFUSES(tx_attr->op_flags, FI_COMMIT_COMPLETE);
 	REFUSES(tx_attr->inject_size, MIB);
 	REFUSES(tx_attr->tclass, fi_tc_dscp_set(64));
 	REFUSES(domain_attr->tclass, FI_TC_NETWORK_CTRL + 1);
 	REFUSES(rx_attr->comp_order, FI_ORDER_STRICT);
-	REFUSES(ep_attr->rx_ctx_cnt, FI_SHARED_CONTEXT);
+	REFUSES(ep_attr->rx_ctx_cnt, 1025);
 	REFUSES(ep_attr->auth_key_size, 3);
-	REFUSES(domain_attr->caps, FI_SHARED_AV);
+	REFUSES(domain_attr->caps, FI_HMEM);
 	REFUSES(domain_attr->name, "nonesuch");
+}
+
+TEST(what_changes_other_calls_comes_only_if_it_is_asked_for)
+{
+	struct fi_info *hints = hints_for(FI_EP_RDM, 0), *info = ask(API, NULL, hints);
+
+	ASSERT_EQ(FI_SOURCE, info->caps & (FI_SOURCE | FI_SOURCE_ERR));
+	ASSERT_FALSE(info->tx_attr->msg_order & FI_ORDER_SAW);
+	hints->caps = FI_MSG | FI_SOURCE | FI_SOURCE_ERR;
+	hints->rx_attr->msg_order = FI_ORDER_SAW;
+	info = ask(API, NULL, hints);
+	ASSERT_TRUE(info->rx_attr->caps & FI_SOURCE_ERR);
+	ASSERT_TRUE(info->tx_attr->msg_order & FI_ORDER_SAW);
+}
+
+TEST(callers_of_old_versions_get_one_of_the_two_old_modes)
+{
+	struct fi_info *hints = hints_for(FI_EP_RDM, FI_RMA);
+
+	ASSERT_EQ(FI_MR_SCALABLE, ask(FI_VERSION(1, 0), NULL, hints)->domain_attr->mr_mode);
+	ASSERT_EQ(FI_MR_SCALABLE, ask(FI_VERSION(1, 4), NULL, NULL)->domain_attr->mr_mode);
+	hints->domain_attr->mr_mode = FI_MR_BASIC;
+	ASSERT_EQ(FI_MR_BASIC, ask(FI_VERSION(1, 4), NULL, hints)->domain_attr->mr_mode);
+}
+
+TEST(an_answer_describes_its_nic_unless_it_is_only_for_this_node)
+{
+	struct fi_info *list, *info;
+
+	test_node_enter(&net.node[0]);
+	list = ask(API, NULL, hints_for(FI_EP_RDM, FI_MSG));
+	for (info = list; info; info = info->next)
+		ASSERT_EQ(!strcmp(info->domain_attr->name, "lo"), !info->nic);
+	info = fi_dupinfo(list);
+	fi_freeinfo(list);
+	ASSERT_STREQ("eth0", info->nic->device_attr->name);
+	ASSERT_STREQ("veth", info->nic->device_attr->driver);
+	ASSERT_EQ(FI_BUS_UNKNOWN, info->nic->bus_attr->bus_type);
+	ASSERT_EQ(1500, info->nic->link_attr->mtu);
+	ASSERT_EQ(10000000000, info->nic->link_attr->speed);
+	ASSERT_EQ(FI_LINK_UP, info->nic->link_attr->state);
+	ASSERT_NE(NULL, strstr(fi_tostr(info, FI_TYPE_INFO), info->nic->link_attr->address));
 }
 
 TEST(settings_are_listed)

@@ -171,7 +171,7 @@ TEST_F(messages, a_cancelled_receive_ends_once_and_takes_nothing)
 	ASSERT_TRUE(quiet(&self->b));
 }
 
-TEST_F(messages, delivery_needs_the_peer_and_a_match_needs_its_receive)
+TEST_F(messages, delivery_needs_the_peers_node_and_a_match_needs_its_receive)
 {
 	char *out = patterned(20 * KIB, 1), *in = malloc(20 * KIB);
 	struct fi_cq_tagged_entry entry;
@@ -179,9 +179,13 @@ TEST_F(messages, delivery_needs_the_peer_and_a_match_needs_its_receive)
 	OPEN_BOTH();
 	ASSERT_TRUE(carries(&self->a, &self->b, 1));
 	for (size_t len = 20; len <= 20 * KIB; len *= 200) {
+		test_node_blackhole(&net.node[1], true);
 		must(send_flagged(&self->a, out, len, FI_DELIVERY_COMPLETE));
-		ASSERT_EQ(-FI_EAGAIN, fi_cq_sread(self->a.cq, &entry, 1, NULL, 30));
-		ASSERT_EQ(0, next(&self->a).err);
+		if (variant->node)
+			EXPECT_EQ(-FI_EAGAIN, fi_cq_sread(self->a.cq, &entry, 1, NULL, 30));
+		test_node_blackhole(&net.node[1], false);
+		/* The peer's process makes no progress meanwhile. */
+		ASSERT_EQ(1, fi_cq_sread(self->a.cq, &entry, 1, NULL, test_ms(PATIENCE_MS)));
 		must(send_flagged(&self->a, out, len, FI_MATCH_COMPLETE));
 		for (int i = 0; i < 2; i++) {
 			ASSERT_TRUE(quiet(&self->a));
@@ -193,6 +197,48 @@ TEST_F(messages, delivery_needs_the_peer_and_a_match_needs_its_receive)
 	}
 	free(out);
 	free(in);
+}
+
+TEST_F(messages, a_large_delivery_complete_send_needs_no_receive)
+{
+	char *out = patterned(LARGE, 1), *in = malloc(LARGE);
+
+	OPEN_BOTH();
+	must(send_flagged(&self->a, out, LARGE, FI_DELIVERY_COMPLETE));
+	ASSERT_EQ(0, next(&self->a).err);
+	free(out);
+	must(fi_recv(self->b.ep, in, LARGE, NULL, ANY, in));
+	ASSERT_EQ(LARGE, next(&self->b).len);
+	ASSERT_TRUE(test_matches(in, LARGE, 1));
+	free(in);
+}
+
+TEST_F(messages, a_tagged_multi_receive_takes_only_its_tags_expected_or_not)
+{
+	uint64_t in[3], other;
+	struct iovec iov = { in, sizeof(in) };
+	struct fi_msg_tagged msg = { &iov, NULL, 1, ANY, 0x10, 0xf, in, 0 };
+	size_t least = 8;
+
+	OPEN_BOTH();
+	must(fi_setopt(&self->b.ep->fid, FI_OPT_ENDPOINT, FI_OPT_MIN_MULTI_RECV, &least,
+		       sizeof(least)));
+	for (uint64_t tag = 0x11; tag <= 0x13; tag++) {
+		must(patiently(fi_tinject(self->a.ep, &tag, 8, self->a.peer, tag)));
+		must(patiently(fi_tinject(self->a.ep, &tag, 8, self->a.peer, tag << 4)));
+		if (tag > 0x11)
+			continue;
+		must(fi_trecv(self->b.ep, &other, 8, NULL, ANY, 0x110, 0, NULL));
+		ASSERT_EQ(0x110, next(&self->b).tag);
+		must(fi_trecvmsg(self->b.ep, &msg, FI_MULTI_RECV));
+	}
+	for (int i = 0; i < 3; i++) {
+		struct fi_cq_err_entry got = next(&self->b);
+
+		ASSERT_EQ(FI_RECV | FI_TAGGED | (i == 2 ? FI_MULTI_RECV : 0), got.flags);
+		ASSERT_TRUE(got.buf == &in[i] && got.tag == 0x11ULL + i && in[i] == got.tag);
+	}
+	ASSERT_TRUE(quiet(&self->b));
 }
 
 TEST_F(messages, a_multi_receive_fills_in_order_and_is_released_once)

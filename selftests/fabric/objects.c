@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The provider's address vectors, waits, progress, scalable endpoints and jobs. */
 /* For one kernel only: other tests make the same calls of the module. */
+#include <pthread.h>
 #include <poll.h>
 #include <sys/resource.h>
 
@@ -125,8 +126,8 @@ TEST(an_event_queue_carries_the_callers_events)
 	ASSERT_TRUE(arm(&a, fid));
 }
 
-/* Whether the thread has slept since the last call. Once is usual, and a loop of naps is many. */
-static bool has_slept(void)
+/* Whether the thread has slept only a few times since the last call, and so not in a loop of naps */
+static bool has_not_napped(void)
 {
 	static long before;
 	struct rusage usage;
@@ -135,26 +136,55 @@ static bool has_slept(void)
 	getrusage(RUSAGE_THREAD, &usage);
 	times = usage.ru_nvcsw - before;
 	before = usage.ru_nvcsw;
-	return times > 0 && times < 50;
+	return times < 50;
+}
+
+static int stage;
+
+/* Ends each of the main thread's three waits, once it sleeps in it. */
+static void *wake_sleeper(void *arg)
+{
+	struct party *party = arg;
+
+	for (int i = 0; i < 3; i++) {
+		if (!raw_eventually(load_acquire(&stage) == i && test_asleep(getpid())))
+			test_die("wait %d does not sleep", i);
+		if (i == 0)
+			must(fi_cq_signal(party->cq));
+		else if (i == 1)
+			must(fi_cntr_add(party->sent, 1));
+		else
+			must(fi_eq_write(party->eq, FI_NOTIFY, "", 1, 0));
+	}
+	return NULL;
 }
 
 TEST(blocking_waits_sleep)
 {
 	struct fi_cq_tagged_entry entry;
+	pthread_t waker;
 	uint64_t start;
 	struct party a;
 	uint32_t type;
 
 	party_open(&a, (struct party_attr){ .type = FI_EP_MSG, .counted = true });
-	has_slept();
+	has_not_napped();
 	start = test_now_ms();
 	ASSERT_EQ(-FI_EAGAIN, fi_cq_sread(a.cq, &entry, 1, NULL, test_ms(200)));
-	ASSERT_TRUE(has_slept());
+	ASSERT_TRUE(has_not_napped());
 	ASSERT_EQ(-FI_ETIMEDOUT, fi_cntr_wait(a.sent, 1, test_ms(200)));
-	ASSERT_TRUE(has_slept());
+	ASSERT_TRUE(has_not_napped());
 	ASSERT_EQ(-FI_EAGAIN, fi_eq_sread(a.eq, &type, &entry, sizeof(entry), test_ms(200), 0));
-	ASSERT_TRUE(has_slept());
+	ASSERT_TRUE(has_not_napped());
 	ASSERT_LE(test_ms(600) - 3, test_now_ms() - start);
+
+	ASSERT_EQ(0, pthread_create(&waker, NULL, wake_sleeper, &a));
+	ASSERT_EQ(-FI_EAGAIN, fi_cq_sread(a.cq, &entry, 1, NULL, -1));
+	store_release(&stage, 1);
+	ASSERT_EQ(0, fi_cntr_wait(a.sent, 1, -1));
+	store_release(&stage, 2);
+	ASSERT_EQ(1, fi_eq_sread(a.eq, &type, &entry, sizeof(entry), -1, 0));
+	ASSERT_EQ(0, pthread_join(waker, NULL));
 }
 
 TEST_F(objects, automatic_progress_needs_no_calls)
@@ -220,6 +250,48 @@ TEST_F(objects, contexts_reach_each_other_and_speak_for_their_endpoint)
 		CLOSE(tx[i % 2][i / 2]);
 		CLOSE(rx[i % 2][i / 2]);
 	}
+}
+
+TEST_F(objects, the_last_of_1024_contexts_speaks_for_its_endpoint_even_in_a_write)
+{
+	struct fid_ep *tx, *rx;
+	struct fid_mr *mr;
+	fi_addr_t source;
+	char byte;
+
+	party_open(&self->b, (struct party_attr){ .node = variant->node });
+	CLOSE(self->b.ep);
+	CLOSE(self->b.av);
+	must(fi_av_open(self->b.domain, &(struct fi_av_attr){ .rx_ctx_bits = 10 }, &self->b.av,
+			NULL));
+	party_enable(&self->b, self->b.info);
+	party_prepare(&self->a, (struct party_attr){});
+	ASSERT_EQ(1024, self->a.info->domain_attr->max_ep_tx_ctx);
+	self->a.info->ep_attr->tx_ctx_cnt = 1024;
+	self->a.info->ep_attr->rx_ctx_cnt = 1024;
+	must(fi_scalable_ep(self->a.domain, self->a.info, &self->a.ep, NULL));
+	must(fi_scalable_ep_bind(self->a.ep, &self->a.av->fid, 0));
+	must(fi_tx_context(self->a.ep, 1023, NULL, &tx, NULL));
+	must(fi_rx_context(self->a.ep, 1023, NULL, &rx, NULL));
+	must(fi_ep_bind(rx, &self->a.cq->fid, FI_RECV));
+	must(fi_enable(tx));
+	must(fi_enable(rx));
+	introduce(&self->a, &self->b);
+
+	must(fi_mr_reg(self->b.domain, &byte, 1, FI_REMOTE_WRITE, 0, 1, 0, &mr, NULL));
+	must(patiently(fi_inject_writedata(tx, "x", 1, 7, self->a.peer, 0, 1)));
+	ASSERT_EQ(7, next_from(&self->b, &source).data);
+	ASSERT_EQ(self->b.peer, source);
+	must(fi_recv(rx, NULL, 0, NULL, self->a.peer, NULL));
+	must(patiently(fi_inject(self->b.ep, NULL, 0, fi_rx_addr(self->b.peer, 1023, 10))));
+	ASSERT_EQ(0, next(&self->a).err);
+
+	/* Removing the address closes the connections with both. */
+	must(fi_av_remove(self->b.av, &self->b.peer, 1, 0));
+	must(patiently(raw_count(&net.node[0], WEFT_LIST_VCS) ? -FI_EAGAIN : 0));
+	CLOSE(mr);
+	CLOSE(tx);
+	CLOSE(rx);
 }
 
 TEST(an_authorization_key_selects_the_job)

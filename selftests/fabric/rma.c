@@ -114,6 +114,54 @@ TEST_F(rma, a_counter_on_a_region_counts_only_the_writes_to_it)
 	free(out);
 }
 
+TEST_F(rma, an_empty_region_has_a_key_and_a_read_only_one_may_ask_for_writes)
+{
+	static const char constant[] = "const";
+	struct fid_mr *empty, *origin, *target;
+	char in[6];
+
+	OPEN_BOTH(.mr_mode = FI_MR_BASIC);
+	must(fi_mr_reg(self->b.domain, NULL, 0, REMOTE, 0, 0, 0, &empty, NULL));
+	must(fi_write(self->a.ep, NULL, 0, NULL, self->a.peer, 0, fi_mr_key(empty), NULL));
+	ASSERT_EQ(0, next(&self->a).err);
+	must(fi_write(self->a.ep, "", 1, NULL, self->a.peer, 0, fi_mr_key(empty), NULL));
+	ASSERT_EQ(FI_EACCES, next(&self->a).err);
+
+	origin = expose(&self->a, (void *)constant, 6, REMOTE);
+	target = expose(&self->b, in, 6, REMOTE);
+	must(fi_write(self->a.ep, constant, 6, fi_mr_desc(origin), self->a.peer, (uintptr_t)in,
+		      fi_mr_key(target), NULL));
+	ASSERT_EQ(0, next(&self->a).err);
+	ASSERT_STREQ("const", in);
+	CLOSE(empty);
+	CLOSE(origin);
+	CLOSE(target);
+}
+
+/* Without the order, the message passes a write of this size between nodes. */
+TEST_F(rma, under_send_after_write_a_message_finds_the_bytes_there)
+{
+	char *target = calloc(1, 4 * MIB);
+	struct fid_mr *mr;
+
+	OPEN_BOTH(.msg_order = FI_ORDER_SAW);
+	mr = expose(&self->b, target, 4 * MIB, REMOTE);
+	for (size_t len = 1; len <= 4 * MIB; len *= 4) {
+		char *out = patterned(len, len);
+
+		must(fi_recv(self->b.ep, NULL, 0, NULL, FI_ADDR_UNSPEC, NULL));
+		must(fi_write(self->a.ep, out, len, NULL, self->a.peer, 0, KEY, NULL));
+		must(patiently(fi_inject(self->a.ep, NULL, 0, self->a.peer)));
+		ASSERT_EQ(0, next(&self->b).err);
+		ASSERT_EQ(out[len - 1], target[len - 1]);
+		ASSERT_TRUE(test_matches(target, len, len));
+		ASSERT_EQ(0, next(&self->a).err);
+		free(out);
+	}
+	CLOSE(mr);
+	free(target);
+}
+
 TEST_F(rma, refusals_come_as_errors)
 {
 	char target[16], in[16];

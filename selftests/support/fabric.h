@@ -30,6 +30,7 @@ struct party_attr {
 	enum fi_threading threading;	/* FI_THREAD_DOMAIN if 0 */
 	enum fi_progress progress;
 	int mr_mode;
+	uint64_t msg_order;
 	uint32_t job;
 	bool ipv6;
 	bool open_format;		/* and @ipv6 is ignored */
@@ -96,6 +97,7 @@ static inline struct fi_info *party_info(const struct party_attr *attr)
 	if (!attr->open_format)
 		hints->addr_format = attr->ipv6 ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN;
 	hints->domain_attr->tclass = attr->domain_tclass;
+	hints->tx_attr->msg_order = attr->msg_order;
 	hints->tx_attr->tclass = attr->tx_tclass;
 	hints->domain_attr->threading = attr->threading ?: FI_THREAD_DOMAIN;
 	hints->domain_attr->data_progress = attr->progress;
