@@ -12,7 +12,9 @@ make check-clients  NetPIPE and Open MPI, and the tests that need two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
 make check-install  the packages, make install, the README and Slurm, in guests
 make check-fabtests FABTESTS=prefix  libfabric's own tests, on one node and two
-make check-conda  MPICH 5 and libfabric 2.6, which micromamba fetches
+make check-conda  MPICH 5, Open MPI 5 and Intel MPI, which micromamba fetches
+make check-imb IMB=prefix MPI=prefix  the Intel MPI Benchmarks, under that MPI
+make check-shmem SHMEM=prefix  Sandia OpenSHMEM's unit tests
 make bench        the benchmark table; PARTS= chooses some, ROUNDS= repeats them
 make soak         the long runs: every fuzzer, and the tests with their full counts
 make lint         the linters

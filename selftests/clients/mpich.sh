@@ -6,7 +6,7 @@
 # shellcheck source=../support/mpi.sh
 . "$(dirname "$0")/../support/mpi.sh"
 
-conda=$(realpath "$WEFT_BUILD/conda/prefix")
+conda=$(realpath "$WEFT_BUILD/conda/mpich")
 make_nodes a b
 
 check "libfabric 2.6 loads the provider" \

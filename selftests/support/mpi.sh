@@ -10,11 +10,25 @@ rsh=$(realpath "$(dirname "${BASH_SOURCE[0]}")/rsh")
 
 # shellcheck source=SCRIPTDIR/../../tools/vm/mpi-env
 . "$(dirname "${BASH_SOURCE[0]}")/../../tools/vm/mpi-env"
-export OMPI_MCA_plm_rsh_agent=$rsh OMPI_MCA_mpi_yield_when_idle=1
+export OMPI_MCA_plm_rsh_agent=$rsh PRTE_MCA_plm_ssh_agent=$rsh OMPI_MCA_mpi_yield_when_idle=1
 
 # on_a COMMAND...: as the host called a
 on_a() {
 	"$rsh" a "$(printf '%q ' "$@")"
+}
+
+# For the launcher of MPICH and Intel MPI
+hydra_options=(-launcher rsh -launcher-exec "$rsh" -iface eth0 -hosts "a,b" -ppn 2 -n 4)
+
+# four_ranks PREFIX PROGRAM...: two on each node, under weft-run, with the MPI that is there
+four_ranks() {
+	local mpiexec=$1/bin/mpiexec
+
+	if [ -e "$1/bin/ompi_info" ]; then
+		on_a weft-run "$mpiexec" --host a:2,b:2 "${@:2}"
+	else
+		on_a weft-run "$mpiexec" "${hydra_options[@]}" "${@:2}"
+	fi
 }
 
 # moves NODE RECORD FIELD [NODE RECORD FIELD]... -- COMMAND...: whether COMMAND
@@ -35,8 +49,12 @@ moves() {
 	done
 }
 
+# on_both_paths COMMAND...: whether it succeeds, and both nodes send messages by both paths
+on_both_paths() {
+	moves a local tx_messages b local tx_messages a wire tx_messages b wire tx_messages -- "$@"
+}
+
 # passes_mpi_test LAUNCHER...: whether it runs the last part of mpi-test, on both paths
 passes_mpi_test() {
-	moves a local tx_messages b local tx_messages a wire tx_messages b wire tx_messages -- \
-		expect 0 'passed: send-modes.*passed: threads' on_a "$@"
+	on_both_paths expect 0 'passed: send-modes.*passed: threads' on_a "$@"
 }

@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# The benchmarks, and what needs conda-forge.
+# The benchmarks.
 
 bench_programs := $(patsubst tools/%.c,$(B)/%,$(wildcard tools/bench/*.c))
 bench_mpi := $(B)/bench/mpi
 bench_raw := $(B)/bench/bulk $(B)/bench/rails $(B)/bench/sharing
 
-.PHONY: bench bench-programs check-conda conda-programs
+.PHONY: bench bench-programs
 bench-programs: $(bench_programs) $(B)/selftests/progs/bypass
 
-bench: lib provider tools bench-programs module-6.12 $(B)/conda/prefix
+bench: lib provider tools bench-programs module-6.12 $(B)/conda/mpich
 	@tools/bench/run $(PARTS)
 
 $(filter-out $(bench_mpi) $(bench_raw),$(bench_programs)): $(B)/%: \
@@ -23,16 +23,3 @@ $(bench_raw): $(B)/%: $(B)/obj/plain/tools/%.o $(call objects,plain,lib/base/*.c
 $(bench_mpi) $(B)/obj/plain/tools/bench/mpi.o: private override CC = $(MPICC)
 $(bench_mpi): $(B)/obj/plain/tools/bench/mpi.o
 	$(call link)
-
-check-conda:
-	@selftests/run clients/mpich
-
-conda-programs: $(B)/conda/mpi-test $(B)/conda/mpi-loss
-
-$(B)/conda/prefix:
-	$(Q)mkdir -p $(@D) && prefix=$$(tools/mk/conda) && ln -sfn "$$prefix" $@
-
-$(B)/conda/mpi-%: selftests/progs/mpi-%.c | $(B)/conda/prefix
-	$(call say,CC)
-	$(Q)prefix=$$(realpath $|) && $(CC) $(cflags) -I$$prefix/include -o $@ $< \
-		-L$$prefix/lib -Wl,-rpath,$$prefix/lib -lmpi
