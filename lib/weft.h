@@ -632,7 +632,7 @@ int weft_mr_regv(struct weft_domain *domain, const struct weft_mr_attr *attr, st
 int weft_mr_get_key(struct weft_mr *mr, uint64_t *key);
 
 /*
- * Counts the puts and plain atomics that succeed in @mr; call it before any peer
+ * Counts the puts, and all atomics but reads, that succeed in @mr; call it before any peer
  * has the key. EBUSY: it has a counter. A counter that regions are bound to takes
  * one of the domain's 128 places for counting remote operations (ENOSPC).
  */

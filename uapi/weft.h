@@ -373,8 +373,8 @@ struct weft_mr_key {
 };
 
 /*
- * From now on a put or a plain atomic with WEFT_RMA_COUNT that succeeds in this
- * region also advances @counter. ENOKEY: no such region.
+ * From now on a put, or any atomic but a read, that has WEFT_RMA_COUNT and succeeds in
+ * this region also advances the writes of @counter. ENOKEY: no such region.
  */
 struct weft_mr_counter {
 	__aligned_u64 key;

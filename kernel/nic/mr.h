@@ -79,6 +79,13 @@ static inline bool weft_rma_fetches(const struct weft_rma *rma)
 	return rma->op == WEFT_RMA_GET || rma->op == WEFT_RMA_FETCH;
 }
 
+static inline bool weft_rma_writes(const struct weft_rma *rma)
+{
+	if (rma->op == WEFT_RMA_FETCH)
+		return rma->atomic != WEFT_ATOMIC_READ;
+	return rma->op != WEFT_RMA_GET;
+}
+
 static inline bool weft_rma_is_atomic(const struct weft_rma *rma)
 {
 	return rma->op == WEFT_RMA_ATOMIC || rma->op == WEFT_RMA_FETCH;

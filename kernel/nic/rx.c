@@ -201,7 +201,8 @@ bool weft_rx_notify(struct weft_vc *vc, const struct weft_rma *put)
 	return posted;
 }
 
-static void advance_counter(struct weft_cdm *cdm, u32 counter, const struct weft_rma *rma)
+static void advance_counter(struct weft_cdm *cdm, u32 counter, const struct weft_rma *rma,
+			    bool as_read)
 {
 	struct weft_remote_count *count;
 	u64 *word;
@@ -210,7 +211,7 @@ static void advance_counter(struct weft_cdm *cdm, u32 counter, const struct weft
 		return;
 
 	count = &cdm->ctl->remote[counter];
-	word = weft_rma_fetches(rma) ? &count->reads : &count->writes;
+	word = as_read ? &count->reads : &count->writes;
 	spin_lock(&cdm->rx->lock);
 	/* Whoever load-acquires either of these also sees what the operation wrote. */
 	smp_wmb();
@@ -222,9 +223,9 @@ static void advance_counter(struct weft_cdm *cdm, u32 counter, const struct weft
 
 void weft_rx_count(struct weft_vc *vc, const struct weft_rma *rma, u32 region_counter)
 {
-	advance_counter(vc->cdm, vc->counter, rma);
-	if (!weft_rma_fetches(rma))
-		advance_counter(vc->cdm, region_counter, rma);
+	advance_counter(vc->cdm, vc->counter, rma, weft_rma_fetches(rma));
+	if (weft_rma_writes(rma))
+		advance_counter(vc->cdm, region_counter, rma, false);
 }
 
 void weft_rx_forget(struct weft_vc *vc)

@@ -102,10 +102,14 @@ TEST_F(rma, a_counter_on_a_region_counts_only_the_writes_to_it)
 	must(fi_write(self->a.ep, out, 8, NULL, self->a.peer, LARGE, KEY, NULL));
 	must(fi_write(self->a.ep, out, LARGE, NULL, self->a.peer, 0, KEY, NULL));
 	must(fi_atomic(self->a.ep, out, 1, NULL, self->a.peer, 0, KEY, FI_UINT64, FI_SUM, NULL));
-	for (int i = 0; i < 5; i++)
+	/* OpenSHMEM's locks wait for a swap. */
+	for (enum fi_op op = FI_ATOMIC_READ; op <= FI_ATOMIC_WRITE; op++)
+		must(fi_fetch_atomic(self->a.ep, out, 1, NULL, other, NULL, self->a.peer, 0, KEY,
+				     FI_UINT64, op, NULL));
+	for (int i = 0; i < 7; i++)
 		next(&self->a);
-	ASSERT_EQ(0, fi_cntr_wait(counter, 2, PATIENCE_MS));
-	ASSERT_EQ(2, fi_cntr_read(counter));
+	ASSERT_EQ(0, fi_cntr_wait(counter, 3, PATIENCE_MS));
+	ASSERT_EQ(3, fi_cntr_read(counter));
 	ASSERT_EQ(-FI_EBUSY, fi_close(&counter->fid));
 	CLOSE(mr);
 	CLOSE(other_mr);
