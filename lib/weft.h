@@ -267,6 +267,10 @@ int weft_cq_signal(struct weft_cq *cq);
 int weft_cq_peek(struct weft_cq *cq, const struct weft_completion **entries);
 int weft_cq_release(struct weft_cq *cq, size_t count);
 
+/* Shows @visit each entry, oldest first. It may change them, and calls nothing that writes one. */
+int weft_cq_each(struct weft_cq *cq, void (*visit)(struct weft_completion *entry, void *arg),
+		 void *arg);
+
 /*
  * For entries of the caller's own. Each reservation (EAGAIN, ENOMEM) is used up
  * by one of unreserve, write (EINVAL if there is none), or a receive with
@@ -496,12 +500,16 @@ struct weft_peer *weft_peer_canonical(struct weft_peer *peer);
  */
 struct weft_peer *weft_peer_base(struct weft_peer *peer);
 
+/* Returns how many connections the other ids of @peer's block have with its endpoint. */
+int weft_peer_fellows(struct weft_peer *peer);
+
 /*
  * Gives up @peer, with its aliases and with those of which it is the base, unless the caller
  * has got them by name. This resumes it, and loses nothing: its connection closes once both
- * ends have made progress and have nothing under way. The handle is freed when no connection,
- * held arrival or unread completion names it. Until then a weft_peer_get() keeps it, and
- * nothing else may start an operation on it.
+ * ends have made progress and have nothing under way. Any progress or release may free the
+ * handle, once no connection, held arrival or unread completion names it. So a caller that
+ * meets it in a completion holds the lock from the read until it has finished with it, or has
+ * kept it by a weft_peer_get(). Nothing else may start an operation on it.
  */
 int weft_peer_release(struct weft_peer *peer);
 

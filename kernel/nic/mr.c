@@ -94,10 +94,8 @@ u32 weft_rma_payload(const struct weft_rma *rma)
 
 static u32 rights_needed(const struct weft_rma *rma)
 {
-	if (rma->op == WEFT_RMA_GET ||
-	    (rma->op == WEFT_RMA_FETCH && rma->atomic == WEFT_ATOMIC_READ))
-		return WEFT_MR_READ;
-	return rma->op == WEFT_RMA_FETCH ? WEFT_MR_READ | WEFT_MR_WRITE : WEFT_MR_WRITE;
+	return (weft_rma_fetches(rma) ? WEFT_MR_READ : 0) |
+	       (weft_rma_writes(rma) ? WEFT_MR_WRITE : 0);
 }
 
 /* Sets @cursor to the start of a well-formed piece, if that is allowed. */

@@ -20,17 +20,15 @@ int wf_av_file_open(struct weft_domain *domain, const char *name, bool read_only
 void wf_av_file_close(struct wf_av_file *file);
 /* An array that has each address that has been inserted at its own index */
 void *wf_av_file_addrs(const struct wf_av_file *file);
-/* Whether anything has been written that wf_av_file_read() has not shown. Needs no lock. */
-bool wf_av_file_has_news(const struct wf_av_file *file);
-
-/* The rest need the lock, which keeps other processes out. */
-int wf_av_file_lock(struct wf_av_file *file);
-void wf_av_file_unlock(struct wf_av_file *file);
-/* Shows @take each record that may have changed since the last success. */
+/* Shows @take each record that may have changed since the last success. It waits for nobody. */
 int wf_av_file_read(struct wf_av_file *file,
 		    int (*take)(void *arg, fi_addr_t addr, const struct wf_av_record *record),
 		    void *arg);
-/* After a read. Stores @given, and gives its serial, or with NULL frees the record. */
+
+/* The lock keeps other writers out. */
+int wf_av_file_lock(struct wf_av_file *file);
+void wf_av_file_unlock(struct wf_av_file *file);
+/* Under the lock, after a read. Stores @given and gives its serial, or frees the record. */
 int wf_av_file_write(struct wf_av_file *file, fi_addr_t addr, const struct wf_addr *given,
 		     uint32_t *serial);
 

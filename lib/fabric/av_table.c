@@ -66,7 +66,9 @@ static int take_record(void *arg, fi_addr_t addr, const struct wf_av_record *rec
 	struct wf_av *av = arg;
 	int err;
 
-	if (wf_av_has(av, addr) && av->entries[addr].serial == record->serial)
+	/* The last read may have found it half written. */
+	if (wf_av_has(av, addr) && av->entries[addr].serial == record->serial &&
+	    !memcmp(&av->entries[addr].addr, &record->addr, sizeof(record->addr)))
 		return 0;
 	if (wf_av_has(av, addr))
 		drop(av, addr);
@@ -74,10 +76,15 @@ static int take_record(void *arg, fi_addr_t addr, const struct wf_av_record *rec
 	return err == -FI_EINVAL ? 0 : err;
 }
 
+int wf_av_refresh(struct wf_av *av)
+{
+	return av->file ? wf_av_file_read(av->file, take_record, av) : 0;
+}
+
 /* Keeps other processes from changing @av, which is then up to date, until leave(). */
 static int enter(struct wf_av *av)
 {
-	return av->file ? wf_av_file_lock(av->file) ?: wf_av_file_read(av->file, take_record, av) : 0;
+	return av->file ? wf_av_file_lock(av->file) ?: wf_av_refresh(av) : 0;
 }
 
 static int leave(struct wf_av *av, int result)
@@ -85,11 +92,6 @@ static int leave(struct wf_av *av, int result)
 	if (av->file)
 		wf_av_file_unlock(av->file);
 	return result;
-}
-
-int wf_av_refresh(struct wf_av *av)
-{
-	return av->file && wf_av_file_has_news(av->file) ? leave(av, enter(av)) : 0;
 }
 
 static int add(struct wf_av *av, const struct wf_addr *given, const fi_addr_t *user_id,
@@ -101,7 +103,7 @@ static int add(struct wf_av *av, const struct wf_addr *given, const fi_addr_t *u
 	while (wf_av_has(av, av->first_free))
 		av->first_free++;
 	addr = av->first_free;
-	err = put(av, addr, given, 1);
+	err = put(av, addr, given, ++av->last_serial ?: ++av->last_serial);
 	if (err)
 		return err;
 	err = av->file ? wf_av_file_write(av->file, addr, given, &av->entries[addr].serial) : 0;

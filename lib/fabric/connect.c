@@ -8,6 +8,7 @@
 #include "fabric/ep.h"
 #include "fabric/eq.h"
 #include "fabric/listen.h"
+#include "fabric/peer.h"
 #include "fabric/provider.h"
 #include "fabric/recv.h"
 #include "fabric/trigger.h"
@@ -147,6 +148,7 @@ static void on_ended(void *context)
 
 const struct weft_hooks wf_connected_hooks = {
 	.arrival = on_arrival,
+	.alias = wf_peer_alias,
 	.state = on_state,
 	.ended = on_ended,
 };

@@ -109,7 +109,7 @@ static wl_inline ssize_t take(struct wf_cq *cq, char *buf, size_t count, fi_addr
 	for (; taken < count && !is_error(cq, entry); taken++, entry++, buf += size) {
 		convert(buf, entry, size);
 		if (sources)
-			sources[taken] = wf_peer_addr(entry->peer);
+			sources[taken] = wf_peer_addr(entry);
 	}
 	if (likely(taken))
 		weft_cq_release(cq->weft, taken);

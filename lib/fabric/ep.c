@@ -280,6 +280,7 @@ int wf_ep_close(struct fid *fid)
 	wf_list_remove(&ep->member_link);
 	if (ep->receiver != ep)
 		wf_queues_leave(ep);
+	wf_peer_addrs_keep(ep);
 	wf_deferred_fail(ep, -ECANCELED);
 	wf_recv_destroy(ep);
 	if (ep->weft)

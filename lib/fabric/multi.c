@@ -10,6 +10,7 @@
 
 struct multi {
 	struct wf_ep *ep;
+	struct weft_cq *cq;	/* of its last slice, which a release is to follow; may be stale */
 	size_t slices;		/* under way */
 	bool tagged;
 	bool silent;
@@ -48,7 +49,7 @@ int wf_multi_end(struct wf_recv *recv, int status)
 		.status = status,
 		.event = WEFT_EV_RECV,
 	};
-	struct weft_cq *cq = NULL;
+	struct weft_cq *cq = multi->cq;
 	int err = multi->slices ? 0 : wf_recv_reservation(multi->ep, &cq);
 
 	if (err)
@@ -76,6 +77,7 @@ static int take_slice(struct wf_recv *recv, struct weft_arrival *arrival, bool *
 	*last = left->iov_len - slice.iov_len < (ep->min_multi_recv ?: 1);
 	op.iov = &slice;
 	op.flags = 0;
+	multi->cq = wf_ep_of_peer(arrival->peer)->rx_cq;
 	/* The slice may end, and so free @multi, before the call returns. */
 	multi->slices++;
 	multi->retired = *last;

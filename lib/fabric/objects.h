@@ -86,7 +86,8 @@ struct wf_domain {
 
 struct wf_av_entry {
 	fi_addr_t user_id;	/* what completions call it */
-	uint32_t serial;	/* 0 if it is free; see struct wf_av_record */
+	uint32_t serial;	/* 0 if it is free; each insertion has another */
+	uint16_t last_context;	/* the highest that fi_rx_addr() has named */
 	struct wf_addr addr;
 };
 
@@ -103,6 +104,7 @@ struct wf_av {
 	struct wf_link eps;	/* the enabled endpoints that use it */
 	atomic_uint users;
 	unsigned int rx_ctx_bits;
+	uint32_t last_serial;
 	uint64_t flags;
 };
 
@@ -228,7 +230,6 @@ struct wf_ep {
 	struct wf_av *av;
 	struct wf_link av_link;
 	size_t slot_count;
-	uint32_t last_context;		/* the highest that fi_rx_addr() has named */
 	bool knows_contexts;		/* some peer has been part of a scalable endpoint */
 	struct wf_eq *eq;
 	struct wf_stx *stx;

@@ -86,11 +86,29 @@ static void add_addr(struct wf_ep *ep, struct weft_peer *peer, fi_addr_t addr)
 
 /* What completions say */
 
-fi_addr_t wf_peer_addr(struct weft_peer *peer)
+/* One that has lost its peer may have the source, plus 1, where only an error has bytes lost. */
+fi_addr_t wf_peer_addr(const struct weft_completion *entry)
 {
-	fi_addr_t addr = peer ? addr_of(sender_of(peer)) : FI_ADDR_NOTAVAIL;
+	fi_addr_t addr;
 
-	return addr == FI_ADDR_NOTAVAIL ? addr : wf_ep_of_peer(peer)->av->entries[addr].user_id;
+	if (!entry->peer)
+		return entry->lost - (fi_addr_t)1;
+	addr = addr_of(sender_of(entry->peer));
+	if (addr == FI_ADDR_NOTAVAIL)
+		return addr;
+	return wf_ep_of_peer(entry->peer)->av->entries[addr].user_id;
+}
+
+static void keep_addr(struct weft_completion *entry, void *ep)
+{
+	if (!entry->status && entry->peer && wf_ep_of_peer(entry->peer) == ep)
+		entry->lost = wf_peer_addr(entry) + 1;
+}
+
+void wf_peer_addrs_keep(struct wf_ep *ep)
+{
+	if (ep->rx_cq && (ep->caps & FI_SOURCE))
+		weft_cq_each(ep->rx_cq, keep_addr, ep);
 }
 
 bool wf_peer_is_stranger(struct weft_peer *peer)
@@ -191,7 +209,8 @@ wl_noinline int wf_peer_resolve(struct wf_ep *ep, fi_addr_t addr, struct weft_pe
 	context = addr >> (64 - ep->av->rx_ctx_bits);
 	if (!wf_av_has(ep->av, base) || context >= WF_CONTEXTS_MAX)
 		return -FI_EINVAL;
-	ep->last_context = max_size(ep->last_context, context);
+	if (context > ep->av->entries[base].last_context)
+		ep->av->entries[base].last_context = context;
 	return wf_addr_peer(ep->weft, &ep->av->entries[base].addr, context, peer);
 }
 
@@ -277,7 +296,7 @@ void wf_peer_removed(struct wf_ep *ep, fi_addr_t addr)
 	/* A peer that has only ever sent has a handle too. */
 	if (peer || !wf_addr_peer(ep->weft, name, 0, &peer))
 		let_go(ep, peer);
-	for (uint32_t context = 1; context <= ep->last_context; context++)
+	for (uint32_t context = 1; context <= ep->av->entries[addr].last_context; context++)
 		if (!wf_addr_peer(ep->weft, name, context, &peer))
 			let_go(ep, peer);
 }
@@ -295,6 +314,25 @@ void wf_peer_alias(void *context, struct weft_peer *alias, struct weft_peer *pee
 	wf_rematch(ep->receiver);
 }
 
+/* Whether messages of @peer's source may yet be read from another connection */
+static bool is_still_heard(struct wf_ep *ep, struct weft_peer *peer)
+{
+	fi_addr_t addr = addr_of(sender_of(peer));
+	struct weft_peer_info info;
+
+	wf_list_for_each(link, &ep->receiver->members) {
+		struct wf_ep *member = container_of(link, struct wf_ep, member_link);
+		struct weft_peer *other = member == ep ? NULL : handle_at(member, addr);
+
+		if (!other || weft_peer_query(other, &info))
+			continue;
+		if (info.state == WEFT_PEER_CONNECTED || weft_peer_fellows(other) ||
+		    (info.state == WEFT_PEER_CONNECTING && info.node))
+			return true;
+	}
+	return weft_peer_fellows(peer);
+}
+
 /*
  * A receive that is directed at a peer which died would wait for ever. One that
  * was never reached may yet start, and one that closed has sent all it meant to.
@@ -303,18 +341,23 @@ void wf_peer_state(void *context, struct weft_peer *peer, enum weft_peer_state s
 {
 	struct weft_peer_info info;
 	struct wf_ep *ep = context;
+	struct weft_peer *sender;
 	fi_addr_t addr;
 
 	/* The peer's id may have passed from a scalable endpoint, or to one. */
 	ep->knows_contexts |= weft_peer_base(peer) != peer;
 	if (state == WEFT_PEER_CONNECTED && ep->knows_contexts)
 		unindex(ep);
-	if (state != WEFT_PEER_FAILED || weft_peer_query(peer, &info) || !info.node ||
-	    (error != -ECONNRESET && error != -ETIMEDOUT && error != -ECONNREFUSED))
+	if (state != WEFT_PEER_FAILED || weft_peer_query(peer, &info) || !info.node)
 		return;
-	for (addr = addr_of(peer); addr != FI_ADDR_NOTAVAIL;) {
+	/* A context that refuses has only been closed. */
+	sender = sender_of(peer);
+	if (error != -ECONNRESET && error != -ETIMEDOUT && (error != -ECONNREFUSED || sender != peer))
+		return;
+	for (addr = addr_of(sender); addr != FI_ADDR_NOTAVAIL;) {
 		ep->slots[addr] &= ~(uintptr_t)WF_SLOT_READY;
-		addr = has_twins(peer) ? next_slot_of(ep, peer, addr + 1) : FI_ADDR_NOTAVAIL;
+		addr = has_twins(sender) ? next_slot_of(ep, sender, addr + 1) : FI_ADDR_NOTAVAIL;
 	}
-	wf_recv_fail(ep->receiver, source_of(ep, peer), error);
+	if (weft_peer_context(sender) && !is_still_heard(ep, peer))
+		wf_recv_fail(ep->receiver, source_of(ep, sender), error);
 }

@@ -15,9 +15,11 @@ int wf_peer_resolve_source(struct wf_ep *ep, fi_addr_t addr, const void **source
 int wf_peer_inserted(struct wf_ep *ep, fi_addr_t addr);
 void wf_peer_removed(struct wf_ep *ep, fi_addr_t addr);
 
-/* What a completion that names @peer has for its source */
-fi_addr_t wf_peer_addr(struct weft_peer *peer);
-/* Whether such a completion is an error, under FI_SOURCE_ERR */
+/* The source of a completion that has succeeded */
+fi_addr_t wf_peer_addr(const struct weft_completion *entry);
+/* Lets the completions of an endpoint that is closing keep their sources. */
+void wf_peer_addrs_keep(struct wf_ep *ep);
+/* Whether a completion that names @peer is an error, under FI_SOURCE_ERR */
 bool wf_peer_is_stranger(struct weft_peer *peer);
 /* The address that would make @peer known */
 int wf_peer_describe(struct weft_peer *peer, struct wf_addr *addr);

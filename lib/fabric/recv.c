@@ -177,8 +177,15 @@ struct weft_cq *wf_recv_cq(const struct wf_ep *ep)
 
 int wf_recv_reservation(struct wf_ep *ep, struct weft_cq **cq)
 {
-	*cq = wf_is_shared(ep) && ep->state == WF_CLOSING ? NULL : wf_recv_cq(ep);
-	return *cq && wf_is_shared(ep) ? weft_cq_reserve(*cq) : 0;
+	if (!wf_is_shared(ep)) {
+		*cq = ep->rx_cq;
+		return 0;
+	}
+	wf_list_for_each(link, &ep->members)
+		if (*cq && container_of(link, struct wf_ep, member_link)->rx_cq == *cq)
+			return weft_cq_reserve(*cq);
+	*cq = ep->state == WF_CLOSING ? NULL : wf_recv_cq(ep);
+	return *cq ? weft_cq_reserve(*cq) : 0;
 }
 
 void wf_complete(struct wf_ep *ep, struct weft_cq *cq, const struct weft_completion *entry)
@@ -207,7 +214,7 @@ static int end_receive(struct wf_ep *ep, bool tagged, struct wf_recv *recv, int 
 		.status = status,
 		.event = WEFT_EV_RECV,
 	};
-	struct weft_cq *cq;
+	struct weft_cq *cq = NULL;
 	int err;
 
 	if (recv->op.done)

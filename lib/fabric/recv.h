@@ -24,7 +24,10 @@ bool wf_recv_has_entry(const struct weft_completion *entry, bool asked);
 
 /* Where entries go that no message has caused, or NULL */
 struct weft_cq *wf_recv_cq(const struct wf_ep *ep);
-/* Gives that queue, with the reservation of a posted receive. A shared context makes it now. */
+/*
+ * Gives that queue, with the reservation of a posted receive. A shared context makes it now, and
+ * keeps *@cq if that is still the queue of one of its endpoints.
+ */
 int wf_recv_reservation(struct wf_ep *ep, struct weft_cq **cq);
 /* Ends an operation that libweft never had. It has a reservation in @cq, unless that is NULL. */
 void wf_complete(struct wf_ep *ep, struct weft_cq *cq, const struct weft_completion *entry);

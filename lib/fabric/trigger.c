@@ -6,6 +6,7 @@
 #include <rdma/fi_trigger.h>
 
 #include "base/iov.h"
+#include "fabric/av_table.h"
 #include "fabric/peer.h"
 #include "fabric/provider.h"
 #include "fabric/recv.h"
@@ -20,6 +21,7 @@ struct deferred {
 	struct wf_transfer transfer;
 	struct iovec iov[WEFT_VECTOR_MAX], compare[WEFT_VECTOR_MAX], result[WEFT_VECTOR_MAX];
 	struct weft_span spans[WEFT_VECTOR_MAX];
+	uint32_t serial;	/* of its address */
 	bool injected;
 	uint8_t copy[];		/* of what was injected */
 };
@@ -29,6 +31,20 @@ static enum weft_event event_of(const struct wf_transfer *transfer)
 	if (transfer->op.user & (FI_SEND | FI_RECV))
 		return transfer->op.user & FI_SEND ? WEFT_EV_SEND : WEFT_EV_RECV;
 	return transfer->op.user & FI_READ ? WEFT_EV_READ : WEFT_EV_WRITE;
+}
+
+/* What tells its address from a later one at the same index, or 0 if it has none */
+static uint32_t serial_of(const struct deferred *deferred)
+{
+	const struct wf_ep *ep = deferred->ep;
+	fi_addr_t addr = deferred->transfer.addr;
+
+	if (event_of(&deferred->transfer) == WEFT_EV_RECV)
+		addr |= ep->undirected;
+	if (!ep->av || ep->type == FI_EP_MSG || wf_av_refresh(ep->av))
+		return 0;
+	addr = wf_av_without_context(ep->av, addr);
+	return wf_av_has(ep->av, addr) ? ep->av->entries[addr].serial : 0;
 }
 
 /* Starting */
@@ -92,6 +108,8 @@ static void fail(struct deferred *deferred, int status)
 		.event = event_of(&deferred->transfer),
 	};
 
+	if (deferred->transfer.op.flags & WF_MULTI)
+		entry.user |= FI_MULTI_RECV;
 	if (wf_is_shared(deferred->ep) && wf_recv_reservation(deferred->ep, &deferred->cq))
 		wf_warn(EP_DATA, "no memory to report that a triggered receive has failed\n");
 	else
@@ -108,7 +126,12 @@ static int start(struct weft_trigger *trigger)
 	int err;
 
 	wf_list_remove(&deferred->link);
-	err = event_of(&deferred->transfer) == WEFT_EV_RECV ? receive(deferred) : transmit(deferred);
+	if (serial_of(deferred) != deferred->serial)
+		err = -FI_EINVAL;
+	else if (event_of(&deferred->transfer) == WEFT_EV_RECV)
+		err = receive(deferred);
+	else
+		err = transmit(deferred);
 	if (err == -EAGAIN) {
 		wf_list_append(next, &deferred->link);
 		return err;
@@ -235,6 +258,7 @@ static int arm(struct wf_ep *ep, struct deferred *deferred)
 
 	if (err || ep->job_ended)
 		return err ?: -FI_ESHUTDOWN;
+	deferred->serial = serial_of(deferred);
 	deferred->cq = cq && !wf_is_shared(ep) ? cq->weft : NULL;
 	err = deferred->cq ? weft_cq_reserve(deferred->cq) : 0;
 	if (err)

@@ -7,10 +7,13 @@
  *				<-	or else BYE, with FRAME_STAY
  *
  * Until the answer comes, the asker's BYE stays at the head of its queue, so nothing follows
- * it. If the connection closes, whatever has been queued meanwhile takes a new one.
+ * it. If the connection closes, whatever has been queued meanwhile takes a new one. That needs the
+ * peer's progress, so a peer that is wanted again within GRACE_MS is never asked.
  */
 #include "msg/bye.h"
 #include "msg/op.h"
+
+#define GRACE_MS	100
 
 static struct op *first_op(const struct conn *conn)
 {
@@ -46,6 +49,8 @@ static int step_bye(struct op *op)
 		wl_op_finish(op, 0);
 		return 0;
 	}
+	if (wl_time_left((int64_t)op->extra[0]))
+		return WAIT_RETRY;
 	err = wl_conn_write(conn, &frame, NULL, 0);
 	if (!err)
 		op->state = OP_BYE_SENT;
@@ -55,10 +60,11 @@ static int step_bye(struct op *op)
 void wl_bye_ask(struct conn *conn)
 {
 	bool may = conn->vc.state == VC_OPEN && !first_op(conn) && is_idle(conn);
-	struct op *op = may ? wl_op_new_own(conn->ep, 0) : NULL;
+	struct op *op = may ? wl_op_new_own(conn->ep, sizeof(int64_t)) : NULL;
 
 	if (!op)
 		return;
+	op->extra[0] = wl_deadline(GRACE_MS);
 	op->conn = conn;
 	op->state = OP_BYE;
 	op->step = step_bye;

@@ -5,7 +5,7 @@
 
 #include "msg/objects.h"
 
-/* Asks the peer, at the next poll, to close @conn. That comes to nothing if it is in use. */
+/* Asks the peer, soon, to close @conn. That comes to nothing if it is in use. */
 void wl_bye_ask(struct conn *conn);
 int wl_bye_take(struct conn *conn, const struct frame *frame);
 /* For a connection that is @dismissed. Returns whether it is to end now. */

@@ -230,6 +230,7 @@ struct weft_peer {
 	uint8_t state;		/* enum weft_peer_state */
 	uint8_t ip_count;
 	uint8_t hold;		/* enum hold; that of an alias means nothing */
+	bool sought:1;		/* since its release, it has been dialled for @owes_gap */
 	bool kept:1;		/* a collection has found it in use */
 	bool asked:1;		/* the caller has asked for it by name */
 	bool reached:1;		/* @node has answered */

@@ -557,8 +557,9 @@ static const char *explain(int error)
 
 static void report(const struct conn *conn, int status)
 {
-	bool matters = conn->vc.state == VC_CONNECTING || conn->started || conn->queue.first ||
-		       status != -ECONNRESET;
+	bool matters = conn->started || conn->queue.first ||
+		       ((conn->vc.state == VC_CONNECTING || status != -ECONNRESET) &&
+			!wl_peer_is_unwanted(conn->peer));
 	struct weft_node_info info = {};
 	char name[WEFT_NAME_STRLEN];
 
@@ -766,6 +767,28 @@ struct weft_peer *weft_peer_base(struct weft_peer *peer)
 		peer = wl_canonical(peer->base);
 	wl_unlock(domain);
 	return peer;
+}
+
+int weft_peer_fellows(struct weft_peer *peer)
+{
+	struct weft_domain *domain;
+	uint32_t first;
+	struct vc *vc;
+	int count = 0;
+
+	if (!peer)
+		return -EINVAL;
+	domain = peer->ep->domain;
+	wl_lock(domain);
+	peer = wl_canonical(peer);
+	first = weft_peer_base(peer)->name.id;
+	for (uint32_t i = 0; (vc = wl_vc_next(&domain->paths, &i));) {
+		const struct conn *conn = wl_conn_of(vc);
+
+		count += conn->ep == peer->ep && conn->peer != peer && vc->state != VC_CONNECTING &&
+			 conn->peer->node == peer->node && conn->peer->name.id - conn->offset == first;
+	}
+	return wl_leave(domain, count);
 }
 
 void *weft_peer_ep_context(const struct weft_peer *peer)

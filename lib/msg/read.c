@@ -56,6 +56,19 @@ int weft_cq_release(struct weft_cq *cq, size_t count)
 	return wl_leave(cq->domain, 0);
 }
 
+int weft_cq_each(struct weft_cq *cq, void (*visit)(struct weft_completion *entry, void *arg),
+		 void *arg)
+{
+	if (!cq || !visit)
+		return -EINVAL;
+	wl_lock(cq->domain);
+	cq->domain->callbacks++;
+	for (uint32_t i = cq->head; i != cq->tail; i++)
+		visit(&cq->entries[i & cq->mask], arg);
+	cq->domain->callbacks--;
+	return wl_leave(cq->domain, 0);
+}
+
 struct cq_wait {
 	struct weft_cq *cq;
 	unsigned int signals;
@@ -165,6 +178,9 @@ int weft_counter_wait(struct weft_counter *counter, uint64_t threshold, int time
 	counter->users++;
 	err = wl_wait(counter->domain, counter, check_counter, &wait, timeout_ms);
 	counter->users--;
+	/* The caller may take it that what was to start at this threshold has. */
+	if (!err && counter->domain->progress.due.first)
+		wl_poll(counter->domain);
 	return wl_leave(counter->domain, err);
 }
 

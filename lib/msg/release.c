@@ -28,15 +28,35 @@ static void keep_for_now(struct weft_peer *peer)
 	keep(peer);
 }
 
+/*
+ * Only this handle knows that the peer has yet to hear of a gap. A connection tells it, or shows
+ * that the endpoint has gone. If the node does not answer, the handle stays.
+ */
+static bool owes_gap(struct weft_peer *peer)
+{
+	struct conn *conn;
+
+	if (!peer->owes_gap || !peer->epoch || peer->alias_of ||
+	    (!peer->conn && peer->error == -ECONNREFUSED))
+		return false;
+	if (!peer->sought)
+		peer->sought = !wl_conn_get(peer, &conn);
+	return true;
+}
+
 static void mark(struct hash_node *node, void *unused)
 {
 	struct weft_peer *peer = peer_of(node);
 
-	if (!wl_peer_is_unwanted(peer))
+	if (!wl_peer_is_unwanted(peer)) {
 		keep(peer);
-	else if (peer->conn || peer->pooled)
+		return;
+	}
+	if (owes_gap(peer))
+		keep(peer);
+	if (peer->conn || peer->pooled)
 		keep_for_now(peer);
-	if (peer->conn && wl_peer_is_unwanted(peer))
+	if (peer->conn)
 		wl_bye_ask(peer->conn);
 }
 
@@ -102,6 +122,7 @@ int weft_peer_release(struct weft_peer *peer)
 	wl_lock(ep->domain);
 	weft_peer_resume(peer);
 	wl_canonical(peer)->hold = HOLD_RELEASED;
+	wl_canonical(peer)->sought = false;
 	ep->littered = true;
 	ep->releases++;
 	/* A callback's caller may have any handle in hand. */

@@ -193,6 +193,89 @@ TEST_F(shared, each_endpoint_is_selective_or_not_by_itself)
 	group_close(&group);
 }
 
+TEST_F(shared, a_full_buffers_release_follows_its_last_message_in_the_same_queue)
+{
+	struct group group;
+	char in[100], out[200] = {};
+
+	group_open(&group, &self->a, &self->b, variant->node, FI_EP_RDM);
+	must(trecv(group.srx, in, sizeof(in), 1, FI_MULTI_RECV));
+	say(&self->a, 1, 1);
+	must(patiently(fi_tinject(self->a.ep, out, sizeof(out), 1, 1)));
+	ASSERT_EQ(8, next(&group.members[1]).len);
+	ASSERT_EQ(FI_MULTI_RECV, next(&group.members[1]).flags);
+	group_close(&group);
+}
+
+#define LAST_WORDS	200
+
+/* From a transmit context, once the pipe says so. The process then dies. */
+static void say_last_words(int node, struct sockaddr_in6 to, int name_pipe, int go_pipe)
+{
+	struct sockaddr_in6 name;
+	struct fid_ep *tx, *rx;
+	struct party party;
+
+	memset(parties, 0, sizeof(parties));
+	party_prepare(&party, (struct party_attr){ .node = node });
+	must(fi_scalable_ep(party.domain, party.info, &party.ep, NULL));
+	must(fi_scalable_ep_bind(party.ep, &party.av->fid, 0));
+	must(fi_tx_context(party.ep, 0, NULL, &tx, NULL));
+	must(fi_rx_context(party.ep, 0, NULL, &rx, NULL));
+	must(fi_enable(tx));
+	must(fi_enable(rx));
+	name = name_of(&party.ep->fid);
+	party.peer = insert(&party, to);
+	if (write(name_pipe, &name, sizeof(name)) < 0 || read(go_pipe, &name, 1) < 0)
+		_exit(1);
+	for (int i = 0; i < LAST_WORDS; i++)
+		must(patiently(fi_inject(tx, NULL, 0, party.peer)));
+	_exit(0);
+}
+
+static int have_connected(const struct test_node *node, unsigned int count)
+{
+	struct weft_vc_info vcs[8];
+	int fd = test_node_open(node);
+	unsigned int open = 0;
+
+	for (unsigned int i = raw_list(fd, WEFT_LIST_VCS, vcs, sizeof(*vcs), 8); i--;)
+		open += vcs[i].state == WEFT_VC_OPEN;
+	close(fd);
+	return open >= count ? 0 : -FI_EAGAIN;
+}
+
+TEST(a_death_fails_directed_receives_only_when_all_its_connections_have_been_read)
+{
+	struct sockaddr_in6 name;
+	struct party party;
+	struct group group;
+	int names[2], go[2];
+	pid_t child;
+
+	group_prepare(&group, &party, (struct party_attr){});
+	join(&group, &party, 0, 0);
+	join(&group, &party, 1, 0);
+	ASSERT_EQ(0, pipe(names) || pipe(go));
+	child = test_fork();
+	if (!child)
+		say_last_words(0, name_of(&group.members[1].ep->fid), names[1], go[0]);
+	ASSERT_EQ(sizeof(name), read(names[0], &name, sizeof(name)));
+	party.peer = insert(&party, name);
+	for (int i = 0; i < LAST_WORDS; i++)
+		must(fi_recv(group.srx, NULL, 0, NULL, party.peer, NULL));
+	must(fi_recv(group.srx, NULL, 0, NULL, party.peer, &party));
+	/* Each member has an idle connection with the sender's first id. */
+	must(patiently(have_connected(&net.node[0], 4)));
+	settle();
+	ASSERT_EQ(1, write(go[1], "", 1));
+	ASSERT_EQ(0, test_wait(child));
+
+	for (int i = 0; i < LAST_WORDS; i++)
+		ASSERT_EQ(0, next(&group.members[1]).err);
+	ASSERT_EQ(FI_ECONNRESET, next(&group.members[0]).err);
+}
+
 TEST(a_buffer_comes_back_if_its_endpoint_closes_in_the_middle_of_a_message)
 {
 	char *out = patterned(LARGE, 1), *in = malloc(LARGE);

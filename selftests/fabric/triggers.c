@@ -147,6 +147,8 @@ TEST_F(trigger, one_that_is_cancelled_or_cannot_start_ends_in_an_error_and_a_clo
 	entry = next(&self->a);
 	ASSERT_TRUE(entry.err == FI_ECANCELED && entry.op_context == &when[0]);
 	must(fi_av_remove(self->a.av, &self->a.peer, 1, 0));
+	/* Another peer takes its address. */
+	ASSERT_EQ(self->a.peer, insert(&self->a, name_of(&self->a.ep->fid)));
 	must(fi_cntr_add(counter, 2));
 	entry = next(&self->a);
 	ASSERT_TRUE(entry.err == FI_EINVAL && entry.op_context == &when[1]);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Address vectors: sources, removal, and those that processes share by name. */
 /* For one kernel only: other tests make the same calls of the module. */
+#include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
 
@@ -48,6 +49,19 @@ TEST_F(vector, a_source_stays_known_while_any_of_its_addresses_is_left)
 	ASSERT_EQ(FI_ADDR_NOTAVAIL, source_at(&self->b, &self->a));
 	second = insert(&self->b, name_of(&self->a.ep->fid));
 	ASSERT_EQ(second, source_at(&self->b, &self->a));
+}
+
+TEST_F(vector, an_entry_keeps_its_source_when_its_endpoint_closes)
+{
+	fi_addr_t source;
+
+	OPEN_BOTH(.counted = true);
+	must(fi_recv(self->b.ep, NULL, 0, NULL, ANY, NULL));
+	must(patiently(fi_inject(self->a.ep, NULL, 0, self->a.peer)));
+	must(fi_cntr_wait(self->b.received, 1, test_ms(PATIENCE_MS)));
+	CLOSE(self->b.ep);
+	ASSERT_EQ(0, next_from(&self->b, &source).err);
+	ASSERT_EQ(self->b.peer, source);
 }
 
 TEST_F(vector, completions_have_the_users_id_and_transfers_the_address)
@@ -284,6 +298,54 @@ TEST(a_crashed_jobs_addresses_and_another_users_file_are_not_believed)
 	ASSERT_EQ(-FI_EINVAL, number_at(&party, 0));
 	party_close(&party);
 	ASSERT_EQ(0, files());
+}
+
+TEST(a_file_that_only_a_forked_child_has_goes_at_the_next_open_of_any)
+{
+	uint32_t *forked = raw_pages(sizeof(*forked), true);
+	struct fi_av_attr attr;
+	struct party party;
+	pid_t child = test_fork();
+
+	if (!child) {
+		must(open_named(&party, 0, "old", 0, &attr));
+		if (fork())
+			_exit(0);
+		store_release(forked, getpid());
+		pause();
+	}
+	ASSERT_EQ(0, test_wait(child));
+	ASSERT_TRUE(raw_eventually(load_acquire(forked)));
+	EXPECT_EQ(1, files());
+	must(open_named(&party, 0, "new", 0, &attr));
+	party_close(&party);
+	EXPECT_EQ(0, files());
+	kill((pid_t)*forked, SIGKILL);
+}
+
+TEST(a_writer_that_is_stopped_holds_up_no_reader_and_a_close_removes_no_newer_file)
+{
+	struct flock lock = { .l_type = F_WRLCK, .l_start = 1, .l_len = 1 };
+	struct party writer, reader, newer;
+	struct fi_av_attr attr;
+	glob_t found;
+	int fd;
+
+	must(open_named(&writer, 0, "job", 0, &attr));
+	must(open_named(&reader, 0, "job", FI_READ, &attr));
+	insert(&writer, numbered(7));
+	ASSERT_EQ(0, glob("/dev/shm/weft-av*", 0, NULL, &found));
+	fd = open(found.gl_pathv[0], O_RDWR);
+	ASSERT_EQ(0, fcntl(fd, F_OFD_SETLK, &lock));
+	ASSERT_EQ(7, number_at(&reader, 0));
+	close(fd);
+
+	ASSERT_EQ(0, unlink(found.gl_pathv[0]));
+	must(open_named(&newer, 0, "job", 0, &attr));
+	party_close(&writer);
+	party_close(&reader);
+	ASSERT_EQ(1, files());
+	party_close(&newer);
 }
 
 TEST(a_file_that_is_scribbled_on_gives_errors_or_addresses)

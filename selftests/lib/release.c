@@ -3,6 +3,8 @@
 /* For one kernel only: other tests make the same calls of the module. */
 #include "support/rdma.h"
 
+#define GRACE_MS	110	/* after which a released peer is asked to close */
+
 PAIR_FIXTURE(release);
 ON_EVERY_PATH(release);
 ON_VERBS(release);
@@ -64,7 +66,7 @@ TEST_F(release, a_peer_that_is_sending_keeps_the_connection_until_it_has_finishe
 	ASSERT_TRUE(converse(&self->a, &self->b));
 	side_pause(&self->b);
 	release(&self->a);
-	weft_progress(self->a.domain);
+	within(false, GRACE_MS);
 	ASSERT_EQ(0, weft_send(self->b.peer, out, LARGE, NULL));
 	side_resume(&self->b);
 	ASSERT_TRUE(soon(held_bytes(&self->a)));
@@ -84,7 +86,7 @@ TEST_F(release, sends_that_wait_for_the_answer_keep_their_order_on_the_next_conn
 	ASSERT_TRUE(converse(&self->a, &self->b));
 	side_pause(&self->b);
 	release(&self->a);
-	weft_progress(self->a.domain);
+	within(false, GRACE_MS);
 	ASSERT_FALSE(was_freed(&self->a, &self->b));
 	for (int i = 0; i < 6; i++) {
 		if (i == 3) {
@@ -100,6 +102,52 @@ TEST_F(release, sends_that_wait_for_the_answer_keep_their_order_on_the_next_conn
 		ASSERT_EQ(i, in);
 		ASSERT_EQ(0, next(&self->a).status);
 	}
+}
+
+TEST_F(release, one_that_is_wanted_again_at_once_needs_no_progress_of_the_peers)
+{
+	struct region region = region_open(&self->b, 1, REMOTE_RW);
+
+	ASSERT_TRUE(converse(&self->a, &self->b));
+	ASSERT_EQ(0, outcome(&self->a, weft_put(self->a.peer, "x", 1, 0, region.key, NULL)));
+	side_pause(&self->b);
+	release(&self->a);
+	ASSERT_FALSE(was_freed(&self->a, &self->b));
+	within(false, GRACE_MS);
+	ASSERT_EQ(0, outcome(&self->a, weft_put(self->a.peer, "y", 1, 0, region.key, NULL)));
+	ASSERT_EQ('y', region.bytes[0]);
+	region_close(&region);
+}
+
+/* @b has not read a message of @a's when it ends the connection, as @end says. */
+#define LOSE_A_MESSAGE(end) do {						\
+	ASSERT_TRUE(converse(&self->a, &self->b));				\
+	side_pause(&self->b);							\
+	ASSERT_EQ(0, insist(weft_inject(self->a.peer, NULL, 0)));		\
+	end;									\
+	ASSERT_EQ(WEFT_EV_SEND_GAP, next(&self->a).event);			\
+} while (0)
+
+TEST_F(release, the_peer_is_told_of_a_gap_before_the_handle_goes_unless_it_has_gone_itself)
+{
+	struct side gone;
+
+	LOSE_A_MESSAGE(must(weft_peer_disconnect(self->b.peer)));
+	side_resume(&self->b);
+	release(&self->a);
+	ASSERT_EQ(WEFT_EV_RECV_GAP, next(&self->b).event);
+	ASSERT_TRUE(soon(has_no_vc(&variant->route)));
+	progress();
+	ASSERT_TRUE(was_freed(&self->a, &self->b));
+
+	gone = self->b;
+	LOSE_A_MESSAGE(side_close(&self->b));
+	release(&self->a);
+	/* Once the connect has been refused, two polls see to that and then to the handle. */
+	ASSERT_TRUE(soon(has_no_vc(&variant->route)));
+	progress();
+	progress();
+	ASSERT_TRUE(was_freed(&self->a, &gone));
 }
 
 /* Each side sends its numbers in order, as messages and as puts with data. */
@@ -165,7 +213,7 @@ TEST_F_TIMEOUT(release, random_releases_at_both_ends_lose_nothing, TEST_SOAK_LIM
 		{ .side = &self->a, .other = &self->b },
 		{ .side = &self->b, .other = &self->a },
 	};
-	unsigned long rounds = test_soak() ? 30000 : 60 + test_count(600);
+	unsigned long rounds = test_soak() ? 30000 : 200;
 	uint64_t seed = 20;
 
 	for (int i = 0; i < 2; i++) {
@@ -182,6 +230,8 @@ TEST_F_TIMEOUT(release, random_releases_at_both_ends_lose_nothing, TEST_SOAK_LIM
 		}
 		if (!test_below(&seed, 4))
 			ASSERT_TRUE(soon(have_all(talkers)));
+		if (!test_below(&seed, 8))
+			test_sleep_ms(GRACE_MS);
 	}
 	ASSERT_TRUE(soon(have_all(talkers)));
 	ASSERT_EQ(0, weft_peer_release(peer_named(&self->a, &self->b.name)));
@@ -217,5 +267,6 @@ TEST_F(release, the_ids_of_a_block_have_a_base_and_go_with_it)
 
 int main(int argc, char **argv)
 {
+	setenv("WEFT_LOG", "none", 0);
 	return rdma_main(argc, argv, 2);
 }
