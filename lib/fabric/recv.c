@@ -467,10 +467,16 @@ static wl_inline ssize_t post_usual(struct fid_ep *fid, const struct iovec *iov,
 	return post(wf_ep_of(fid), &msg, tagged, wf_front_of(fid)->rx_usual[tagged]);
 }
 
+/* Programs that expect an empty message post no buffer with any length, as fabtests does. */
+static wl_inline struct iovec lone_buffer(void *buf, size_t len)
+{
+	return (struct iovec){ buf, buf ? len : 0 };
+}
+
 wl_hot ssize_t wf_recv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
 		       void *context)
 {
-	struct iovec iov = { buf, len };
+	struct iovec iov = lone_buffer(buf, len);
 
 	return post_usual(fid, &iov, 1, addr, false, 0, 0, context);
 }
@@ -499,7 +505,7 @@ ssize_t wf_recvmsg(struct fid_ep *fid, const struct fi_msg *plain, uint64_t flag
 wl_hot ssize_t wf_trecv(struct fid_ep *fid, void *buf, size_t len, void *desc, fi_addr_t addr,
 			uint64_t tag, uint64_t ignore, void *context)
 {
-	struct iovec iov = { buf, len };
+	struct iovec iov = lone_buffer(buf, len);
 
 	return post_usual(fid, &iov, 1, addr, true, tag, ignore, context);
 }

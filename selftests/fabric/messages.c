@@ -32,6 +32,16 @@ TEST_F(messages, all_sizes_arrive_whole_over_ipv6)
 		ASSERT_TRUE(carries(&self->a, &self->b, len));
 }
 
+TEST_F(messages, a_receive_with_no_buffer_has_no_room_whatever_its_length)
+{
+	OPEN_BOTH();
+	for (size_t len = 0; len < 2; len++) {
+		must(fi_recv(self->b.ep, NULL, 256, NULL, ANY, NULL));
+		must(patiently(fi_inject(self->a.ep, "x", len, self->a.peer)));
+		ASSERT_EQ(len ? FI_ETRUNC : 0, next(&self->b).err);
+	}
+}
+
 TEST_F(messages, datagrams_arrive)
 {
 	OPEN_BOTH(.type = FI_EP_DGRAM);
@@ -99,7 +109,8 @@ TEST_F(messages, vectors_are_gathered_and_scattered)
 	OPEN_BOTH();
 	ASSERT_EQ(-FI_EINVAL, fi_trecvv(self->b.ep, to, NULL, 9, ANY, 7, 0, in));
 	ASSERT_EQ(-FI_EINVAL, fi_tsendv(self->a.ep, to, NULL, 9, self->a.peer, 7, out));
-	ASSERT_EQ(-FI_EINVAL, fi_trecv(self->b.ep, NULL, 1, NULL, ANY, 7, 0, in));
+	ASSERT_EQ(-FI_EINVAL, fi_trecvv(self->b.ep, &(struct iovec){ NULL, 1 }, NULL, 1, ANY, 7, 0,
+					in));
 	must(fi_trecvv(self->b.ep, to, NULL, 2, ANY, 7, 0, in));
 	must(fi_tsendv(self->a.ep, from, NULL, 3, self->a.peer, 7, out));
 	ASSERT_EQ(LARGE, next(&self->b).len);
