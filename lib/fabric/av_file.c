@@ -235,7 +235,8 @@ static int join(struct wf_av_file *file, bool read_only)
 	if (err)
 		return err;
 
-	file->head = mmap(NULL, sizeof(*file->head), PROT_READ | PROT_WRITE, MAP_SHARED, file->fd, 0);
+	file->head = mmap(NULL, sizeof(*file->head), PROT_READ | PROT_WRITE, MAP_SHARED,
+			  file->fd, 0);
 	if (file->head == MAP_FAILED)
 		return -errno;
 	madvise(file->head, sizeof(*file->head), MADV_DONTFORK);

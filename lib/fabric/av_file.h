@@ -11,7 +11,7 @@
 struct wf_av_record {
 	struct wf_addr addr;
 	uint8_t reserved[3];
-	uint32_t serial;	/* 0 if it is free; an address that is inserted again gets another */
+	uint32_t serial;	/* 0 if free; an address that is inserted again gets another */
 };
 
 /* Opens, or unless @read_only makes, the vector @name of this user, node and job. */

@@ -372,7 +372,8 @@ static int counter_adderr(struct fid_cntr *fid, uint64_t value)
 
 static int counter_set(struct fid_cntr *fid, uint64_t value)
 {
-	return pull_triggers(counter_of(fid), weft_counter_set(counter_of(fid)->weft, &value, NULL));
+	return pull_triggers(counter_of(fid),
+			     weft_counter_set(counter_of(fid)->weft, &value, NULL));
 }
 
 static int counter_seterr(struct fid_cntr *fid, uint64_t value)

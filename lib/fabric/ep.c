@@ -244,7 +244,9 @@ int wf_ep_enable(struct wf_ep *ep)
 
 static int ep_control(struct fid *fid, int command, void *arg)
 {
-	return command == FI_ENABLE ? wf_ep_enable(ep_of(fid)) : wf_front_control(fid, command, arg);
+	if (command == FI_ENABLE)
+		return wf_ep_enable(ep_of(fid));
+	return wf_front_control(fid, command, arg);
 }
 
 void wf_ep_detach_all(struct wf_ep *ep)

@@ -124,7 +124,7 @@ static void take_unexpected(struct wf_queue *queue, struct wf_recv *recv)
 				continue;
 			wf_queue_put_back(queue, arrival, next);
 		}
-		/* With no memory even for that, it stays until the next message, but takes no more. */
+		/* With no memory even for that, it stays until the next message, unused. */
 		if (wf_multi_end(recv, 0)) {
 			multi_of(recv->op.user)->used = true;
 			recv->iov[0].iov_len = 0;

@@ -122,8 +122,8 @@ static void read_link(struct nic *nic, int fd)
 	if (request.ifr_hwaddr.sa_family != ARPHRD_ETHER)
 		return;
 	strcpy(nic->type, "Ethernet");
-	snprintf(nic->address, sizeof(nic->address), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1],
-		 mac[2], mac[3], mac[4], mac[5]);
+	snprintf(nic->address, sizeof(nic->address), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0],
+		 mac[1], mac[2], mac[3], mac[4], mac[5]);
 }
 
 static void read_pci_id(const struct nic *nic, const char *name, char id[PCI_ID_SIZE])
@@ -147,8 +147,10 @@ static void read_device(struct nic *nic, int fd)
 	char more;
 
 	nic->driver.cmd = ETHTOOL_GDRVINFO;
-	if (!ask(fd, nic, SIOCETHTOOL, &request) ||
-	    sscanf(nic->driver.bus_info, "%4hx:%2hhx:%2hhx.%1hhx%c", &pci.domain_id, &pci.bus_id,
+	if (!ask(fd, nic, SIOCETHTOOL, &request))
+		return;
+	/* NOLINTNEXTLINE(cert-err34-c): no field has digits enough to overflow */
+	if (sscanf(nic->driver.bus_info, "%4hx:%2hhx:%2hhx.%1hhx%c", &pci.domain_id, &pci.bus_id,
 		   &pci.device_id, &pci.function_id, &more) != 4)
 		return;
 	nic->bus.bus_type = FI_BUS_PCI;

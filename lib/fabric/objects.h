@@ -34,7 +34,7 @@
 #include "fabric/list.h"
 
 #define WF_EP_STREAM		((enum fi_ep_type)4)	/* FI_EP_SOCK_STREAM, which 2.x lacks */
-#define WF_TAGGED_MULTI_RECV	(1ULL << 46)	/* a capability of 2.x; 1.x has the bit for another */
+#define WF_TAGGED_MULTI_RECV	(1ULL << 46)	/* a capability of 2.x; the bit is taken in 1.x */
 #define WF_CONTEXTS_MAX		1024	/* of each direction, in a scalable endpoint */
 #define WF_CM_DATA_MAX		256
 #define WF_DGRAM_MAX		65536
@@ -223,7 +223,7 @@ struct wf_ep {
 	bool sends_after_rma;		/* FI_ORDER_SAW or FI_ORDER_SAR */
 	struct wf_side tx, rx;
 	struct wf_queue queues[2];	/* indexed by WF_KIND_TAGGED */
-	struct wf_ep *receiver;		/* whose queues its messages go to: its own, or a context's */
+	struct wf_ep *receiver;		/* whose queues its messages go to: itself, or a context */
 
 	struct weft_ep *weft;
 	struct wf_domain *domain;

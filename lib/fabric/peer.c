@@ -352,7 +352,8 @@ void wf_peer_state(void *context, struct weft_peer *peer, enum weft_peer_state s
 		return;
 	/* A context that refuses has only been closed. */
 	sender = sender_of(peer);
-	if (error != -ECONNRESET && error != -ETIMEDOUT && (error != -ECONNREFUSED || sender != peer))
+	if (error != -ECONNRESET && error != -ETIMEDOUT &&
+	    (error != -ECONNREFUSED || sender != peer))
 		return;
 	for (addr = addr_of(sender); addr != FI_ADDR_NOTAVAIL;) {
 		ep->slots[addr] &= ~(uintptr_t)WF_SLOT_READY;

@@ -75,7 +75,11 @@ int wf_srx_open(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep *
 {
 	struct wf_domain *domain = container_of(fid, struct wf_domain, fid);
 	struct fi_ep_attr no_type = {};
-	struct fi_info info = { .caps = attr ? attr->caps : 0, .ep_attr = &no_type, .rx_attr = attr };
+	struct fi_info info = {
+		.caps = attr ? attr->caps : 0,
+		.ep_attr = &no_type,
+		.rx_attr = attr,
+	};
 	struct wf_ep *srx = calloc(1, sizeof(*srx));
 
 	if (!srx)

@@ -76,7 +76,8 @@ static int transmit(struct deferred *deferred)
 	if (transfer->op.user & FI_SEND)
 		return weft_sendv(peer, &op);
 	if (transfer->op.user & FI_ATOMIC)
-		return weft_atomicv(peer, &op, &transfer->amo, transfer->spans, transfer->span_count);
+		return weft_atomicv(peer, &op, &transfer->amo, transfer->spans,
+				    transfer->span_count);
 	if (transfer->op.user & FI_WRITE)
 		return weft_putv(peer, &op, transfer->spans, transfer->span_count);
 	return weft_getv(peer, &op, transfer->spans, transfer->span_count);
@@ -218,7 +219,8 @@ static int copy_transfer(const struct wf_transfer *from, struct deferred **out)
 	to = &deferred->transfer;
 	*to = *from;
 	to->op.flags &= ~(WF_TRIGGERED | WEFT_OP_INJECT);
-	keep_vector(deferred->iov, &to->op.iov, &to->op.iov_count, injected ? deferred->copy : NULL);
+	keep_vector(deferred->iov, &to->op.iov, &to->op.iov_count,
+		    injected ? deferred->copy : NULL);
 	keep_vector(deferred->compare, &to->amo.compare, &to->amo.compare_count,
 		    injected ? deferred->copy + len : NULL);
 	keep_vector(deferred->result, &to->amo.result, &to->amo.result_count, NULL);
@@ -254,8 +256,9 @@ static int arm(struct wf_ep *ep, struct deferred *deferred)
 	bool receives = event_of(&deferred->transfer) == WEFT_EV_RECV;
 	const struct wf_cq *cq = receives ? ep->rx.cq : ep->tx.cq;
 	struct weft_peer *peer;
-	int err = receives ? wf_recv_check(ep) : wf_peer_resolve(ep, deferred->transfer.addr, &peer);
+	int err;
 
+	err = receives ? wf_recv_check(ep) : wf_peer_resolve(ep, deferred->transfer.addr, &peer);
 	if (err || ep->job_ended)
 		return err ?: -FI_ESHUTDOWN;
 	deferred->serial = serial_of(deferred);

@@ -786,7 +786,8 @@ int weft_peer_fellows(struct weft_peer *peer)
 		const struct conn *conn = wl_conn_of(vc);
 
 		count += conn->ep == peer->ep && conn->peer != peer && vc->state != VC_CONNECTING &&
-			 conn->peer->node == peer->node && conn->peer->name.id - conn->offset == first;
+			 conn->peer->node == peer->node &&
+			 conn->peer->name.id - conn->offset == first;
 	}
 	return wl_leave(domain, count);
 }

@@ -126,7 +126,7 @@ TEST(an_event_queue_carries_the_callers_events)
 	ASSERT_TRUE(arm(&a, fid));
 }
 
-/* Whether the thread has slept only a few times since the last call, and so not in a loop of naps */
+/* Whether the thread has slept only a few times since the last call: not in a loop of naps */
 static bool has_not_napped(void)
 {
 	static long before;

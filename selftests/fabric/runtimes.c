@@ -31,8 +31,10 @@ static struct rank {
 	char *out, *in, *inbox;		/* LARGE bytes each; only @out has the pattern */
 } ranks[2], *const a = &ranks[0], *const b = &ranks[1];
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares @rank */
 #define for_each_rank(rank) \
 	for (struct rank *rank = a; rank <= b && (enter(rank), true); rank++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static void enter(struct rank *rank)
 {

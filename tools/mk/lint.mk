@@ -39,7 +39,8 @@ $(B)/checkpatch/selftests/support/pair.h.ok: user_ignores := \
 $(B)/checkpatch/selftests/support/fabric.h.ok: user_ignores := $(user_ignores),MACRO_ARG_REUSE
 
 # Their macros take the name of a field, or of a loop's variable.
-$(patsubst %,$(B)/checkpatch/%.ok,lib/fabric/list.h lib/fabric/info.c selftests/fabric/info.c): \
+$(patsubst %,$(B)/checkpatch/%.ok,lib/fabric/list.h lib/fabric/info.c selftests/fabric/info.c \
+	selftests/fabric/runtimes.c): \
 	user_ignores := $(user_ignores),MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE
 
 # Attributes, barriers, and a list of functions that is expanded in two ways
