@@ -60,6 +60,7 @@ static void service(struct conn *conn)
 	struct vc *vc = &conn->vc;
 	bool unread;
 
+	conn->scheduled = false;
 	if (vc->state == VC_CONNECTING) {
 		if (!vc->handle)
 			wl_conn_redial(conn);
@@ -75,16 +76,27 @@ static void service(struct conn *conn)
 		wl_conn_end(conn);
 }
 
+/*
+ * Connections that the peer has closed end last, when all have been read. So a close does not
+ * overtake what was sent before it on another connection.
+ */
 static void service_all(struct weft_domain *domain)
 {
-	struct list due = domain->progress.busy;
+	struct list due = domain->progress.busy, closed = {};
 	struct conn *conn;
 
 	domain->progress.busy.first = NULL;
 	while ((conn = list_pop(&due, struct conn))) {
-		conn->scheduled = false;
-		service(conn);
+		if (conn->vc.state != VC_DRAINING) {
+			service(conn);
+			continue;
+		}
+		list_append(&closed, &conn->link);
+		if (!wl_conn_is_behind(conn))
+			wl_path_service(&conn->vc);
 	}
+	while ((conn = list_pop(&closed, struct conn)))
+		service(conn);
 }
 
 static void end_ep(struct hash_node *node, void *unused)

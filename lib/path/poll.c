@@ -28,6 +28,9 @@ static void take_close(struct vc *vc, const struct weft_rx_close *close)
 
 	take_completions(vc->paths);
 	wl_vc_schedule(vc);
+	/* The peer may have written to a busy mailbox since this poll looked at it. */
+	if (vc->via == WEFT_VIA_LOCAL)
+		wl_local_sweep(vc->paths, true);
 	if (vc->state == VC_CONNECTING) {
 		wl_vc_release(vc);
 		vc->error = error == -EALREADY || error == -ENOMEM ? 0 : error ?: -ECONNRESET;

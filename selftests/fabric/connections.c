@@ -66,19 +66,29 @@ static void request(struct party *a, struct fid *to, const void *data, size_t le
 	must(fi_connect(a->ep, &name, data, len));
 }
 
+static void accept_next(struct party *b)
+{
+	struct fi_info *info = next_event(b).info;
+
+	party_enable(b, info);
+	fi_freeinfo(info);
+	must(fi_accept(b->ep, NULL, 0));
+}
+
+static bool both_connected(struct party *a, struct party *b)
+{
+	return next_event(a).type == FI_CONNECTED && next_event(b).type == FI_CONNECTED;
+}
+
 /* The listener is closed before the answer has been seen. */
 static bool establish(struct party *a, struct party *b, int node)
 {
 	struct fid_pep *pep = prepare(a, b, node);
-	struct fi_info *info;
 
 	request(a, &pep->fid, NULL, 0);
-	info = next_event(b).info;
-	party_enable(b, info);
-	fi_freeinfo(info);
-	must(fi_accept(b->ep, NULL, 0));
+	accept_next(b);
 	CLOSE(pep);
-	return next_event(a).type == FI_CONNECTED && next_event(b).type == FI_CONNECTED;
+	return both_connected(a, b);
 }
 
 TEST_F(connections, data_goes_with_the_request_and_the_acceptance)
@@ -176,6 +186,36 @@ TEST_F(connections, both_sides_see_a_shutdown_after_the_last_message)
 	ASSERT_EQ(FI_ECANCELED, next(&self->b).err);
 	ASSERT_EQ(-FI_ENOTCONN, fi_inject(self->a.ep, "x", 1, 0));
 	ASSERT_EQ(-FI_ENOTCONN, fi_inject(self->b.ep, "x", 1, 0));
+}
+
+TEST(a_close_does_not_overtake_what_was_sent_before_it_on_another_connection)
+{
+	struct fid_ep *clients[2], *servers[2];
+	struct fi_cq_tagged_entry none;
+	struct party a, b;
+	struct fid_pep *pep = prepare(&a, &b, 0);
+
+	for (int i = 0; i < 2; i++) {
+		if (i)
+			party_enable(&a, a.info);
+		request(&a, &pep->fid, NULL, 0);
+		accept_next(&b);
+		ASSERT_TRUE(both_connected(&a, &b));
+		clients[i] = a.ep;
+		servers[i] = b.ep;
+		must(fi_recv(a.ep, NULL, 0, NULL, 0, NULL));
+		must(fi_recv(a.ep, NULL, 0, NULL, 0, NULL));
+	}
+	/* After a sleep, a looks at a connection only when it has been told to. */
+	ASSERT_EQ(-FI_EAGAIN, fi_cq_sread(a.cq, &none, 1, NULL, 20));
+	for (int i = 0; i < 2; i++)
+		must(fi_inject(servers[i], NULL, 0, 0));
+	for (int i = 0; i < 2; i++)
+		must(fi_close(&servers[i]->fid));
+	for (int i = 0; i < 4; i++)
+		ASSERT_EQ(i < 2 ? 0 : FI_ECANCELED, next(&a).err);
+	for (int i = 0; i < 2; i++)
+		must(fi_close(&clients[i]->fid));
 }
 
 TEST_F(connections, accepting_a_request_that_was_abandoned_ends_in_a_shutdown)
