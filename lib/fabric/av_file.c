@@ -94,6 +94,7 @@ int wf_av_file_read(struct wf_av_file *file,
 		    void *arg)
 {
 	const struct header *header = &file->head->header;
+	/* The three acquires pair with the releases in wf_av_file_write(), in reverse order. */
 	struct header now = { .changes = load_acquire(&header->changes) };
 	fi_addr_t first;
 	int err;
@@ -139,6 +140,7 @@ int wf_av_file_write(struct wf_av_file *file, fi_addr_t addr, const struct wf_ad
 	      store(file, &record, sizeof(record), record_offset(addr));
 	if (err)
 		return err;
+	/* These pair with the acquires in wf_av_file_read(), which then finds the record. */
 	store_release(&file->head->header.count, now.count);
 	store_release(&file->head->header.rewritten, now.rewritten);
 	store_release(&file->head->header.changes, now.changes);
