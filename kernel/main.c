@@ -29,9 +29,12 @@ static int __init weft_init(void)
 	}
 
 	weft_account_init();
-	err = weft_keys_init() ?: weft_chans_init();
+	err = weft_keys_init();
 	if (err)
 		return err;
+	err = weft_chans_init();
+	if (err)
+		goto keys;
 	err = weft_vcs_init();
 	if (err)
 		goto chans;
@@ -66,6 +69,8 @@ vcs:
 	weft_vcs_exit();
 chans:
 	weft_chans_exit();
+keys:
+	weft_keys_exit();
 	return err;
 }
 

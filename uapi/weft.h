@@ -19,7 +19,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define WEFT_ABI_VERSION	8
+#define WEFT_ABI_VERSION	9
 #define WEFT_DEVICE		"/dev/weft"
 #define WEFT_IOC_TYPE		0xd7
 

@@ -40,7 +40,7 @@
 #define WEFT_STAT_UNQUEUED	14	/* small packets that passed through no socket queue */
 #define WEFT_STAT_DROP_MALFORMED 15
 #define WEFT_STAT_DROP_CHECKSUM	16
-#define WEFT_STAT_DROP_KEY	17	/* not made with a key that this node holds */
+#define WEFT_STAT_DROP_KEY	17	/* altered, forged, or made with another key */
 #define WEFT_STAT_DROP_TOKEN	18	/* for no known connection */
 #define WEFT_STAT_DROP_STALE	19	/* duplicate, replayed or outside the window */
 #define WEFT_STAT_DROP_MEMORY	20
@@ -55,8 +55,9 @@
 #define WEFT_STAT_BULK_RX_BYTES	29
 #define WEFT_STAT_BULK_UDP_BYTES 30	/* of moves, sent by UDP for want of a connection */
 #define WEFT_STAT_BULK_RESETS	31	/* TCP connections that ended with frames on their way */
-#define WEFT_STATS		32
-#define WEFT_STAT_SLOTS		32
+#define WEFT_STAT_REKEYS	32	/* times that a link's keys were replaced */
+#define WEFT_STATS		33
+#define WEFT_STAT_SLOTS		48
 
 #define WEFT_IFACE_MAX		64
 
@@ -69,7 +70,7 @@ struct weft_tunables {
 	__u32 linger_ms;	/* how long sends outlive their VC's close */
 	char iface[WEFT_IFACE_MAX];	/* the library's default for WEFT_IFACE; ends in NUL */
 	__u32 dscp;		/* of packets whose id has none of its own */
-	__u32 reserved0;
+	__u32 encrypt;		/* 1: every wire VC is; if set for the machine, on every node */
 	/* The rest is the machine's. The limits of each user's default jobs, in all namespaces: */
 	__aligned_u64 user_limit[WEFT_QUOTA_SLOTS];
 	__u32 user_namespaces;	/* 1: those that unprivileged users made get the cluster keys */
@@ -84,11 +85,13 @@ struct weft_tunables {
 #define WEFT_KEYS_NAMESPACE	1	/* only those that were set in this namespace */
 #define WEFT_KEYS_WITHHELD	2	/* only the machine's own key; see user_namespaces */
 
+#define WEFT_NODE_ENCRYPTS	(1U << 0)	/* by its own setting, or the machine's */
+
 struct weft_node_info {
 	__u32 abi;
 	__u16 wire_version;
 	__u16 port;
-	__aligned_u64 features;	/* none is defined */
+	__aligned_u64 flags;
 	__aligned_u64 node;
 	__u16 keys;		/* cluster keys in force here */
 	__u16 key_source;	/* WEFT_KEYS_* */
@@ -112,9 +115,11 @@ struct weft_keys {
 #define WEFT_JOB_USERS_MAX	16
 #define WEFT_JOBS_MAX		4096
 
+#define WEFT_JOB_ENCRYPT	(1U << 0)	/* its wire VCs, those that it has already too */
+
 /*
  * JOB_ADD creates a job. Adding it again with the same cookie replaces its
- * users and limits; with another cookie that is EEXIST. A limit of 0 takes the
+ * users, limits and flags; with another cookie that is EEXIST. A limit of 0 takes the
  * value in user_limit. ENOSPC: the node has WEFT_JOBS_MAX such jobs.
  *
  * The initial namespace's jobs can be used in all others, unless one has its own with that
@@ -126,6 +131,8 @@ struct weft_job_spec {
 	__aligned_u64 cookie;
 	__u32 users[WEFT_JOB_USERS_MAX];
 	__aligned_u64 limit[WEFT_QUOTA_SLOTS];
+	__u32 flags;
+	__u32 reserved;
 };
 
 /* JOB_DEL kills the job's CDMs and removes it. ENOENT: no such job. */
@@ -189,6 +196,8 @@ struct weft_cdm_info {
 #define WEFT_WAIT_READER	(1U << 3)	/* for this CDM to read its ring */
 #define WEFT_WAIT_RESPONSE	(1U << 4)	/* for a one-sided response */
 
+#define WEFT_VC_ENCRYPTED	(1U << 0)
+
 struct weft_vc_info {
 	__aligned_u64 cdm;	/* its serial; 0 for a lingering VC */
 	__aligned_u64 node;
@@ -201,7 +210,7 @@ struct weft_vc_info {
 	__u32 unacked_bytes;
 	__u32 unacked_ms;	/* since the oldest of them was accepted */
 	__u32 error;
-	__u32 reserved;
+	__u32 flags;
 };
 
 #define WEFT_LINK_TRANSLATED	(1U << 0)	/* called through NAT or a user namespace */
@@ -232,6 +241,7 @@ struct weft_link_info {
 	__u32 flags;
 	__u32 rails;
 	struct weft_rail_figures best;	/* of its best rail */
+	__aligned_u64 key_age_ms;	/* of its session keys */
 };
 
 #define WEFT_RAIL_UNTRIED	0	/* it has never answered */

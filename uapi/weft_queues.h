@@ -211,6 +211,7 @@ struct weft_cqe {
 #define WEFT_RX_OPEN		2	/* struct weft_rx_open; precedes the VC's other entries */
 #define WEFT_RX_CLOSE		3	/* struct weft_rx_close; follows them */
 #define WEFT_RX_WRITE		4	/* struct weft_rx_write */
+#define WEFT_RX_ENCRYPTED	5	/* no bytes: a VC that opened in clear is encrypted now */
 
 /*
  * @len bytes follow; the next entry is at the next multiple of WEFT_RXE_ALIGN.
@@ -223,6 +224,7 @@ struct weft_rxe {
 };
 
 #define WEFT_OPEN_ACCEPTED	(1U << 0)	/* the peer connected: the handle is new */
+#define WEFT_OPEN_ENCRYPTED	(1U << 1)	/* so nothing may go to the peer by another way */
 
 /*
  * A second one for the same @id, @node and peer id says that the peer has

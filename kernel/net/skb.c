@@ -12,7 +12,7 @@ static DEFINE_PER_CPU(struct sk_buff *, spare);
 
 static noinline struct sk_buff *skb_create(u32 linear, u32 paged)
 {
-	u32 head = HEADROOM + linear + WEFT_TAILROOM;
+	u32 head = HEADROOM + linear;
 	gfp_t gfp = GFP_ATOMIC | __GFP_NOWARN;
 	int err;
 

@@ -5,7 +5,6 @@
 #include <linux/skbuff.h>
 
 #define WEFT_LINEAR_MAX	2048U	/* larger packets are made of pages */
-#define WEFT_TAILROOM	8U	/* that a linear packet has, for a trailer */
 
 /* A packet, and its bytes from @start to @end. Reading those, or on from them, needs no search. */
 struct weft_view {
@@ -21,6 +20,16 @@ void weft_skb_prepare(void);
 void weft_skbs_exit(void);
 struct sk_buff *weft_skb_alloc(u32 linear, u32 paged);
 void weft_view_fetch(struct weft_view *view, u32 offset, void *to, u32 len);
+
+/* A linear packet with these bytes, or NULL */
+static inline struct sk_buff *weft_skb_of(const void *bytes, u32 len)
+{
+	struct sk_buff *skb = weft_skb_alloc(len, 0);
+
+	if (skb)
+		memcpy(skb->data, bytes, len);
+	return skb;
+}
 
 static inline struct weft_view weft_view_of(const struct sk_buff *skb)
 {

@@ -17,6 +17,7 @@
 #include "../transport/call.h"
 #include "../transport/control.h"
 #include "dgram.h"
+#include "job.h"
 
 /* A post, or an arrival that is parked until a post fits it */
 struct weft_dgram {
@@ -265,6 +266,7 @@ static int park(const struct weft_dgram *arrival, struct weft_link *link)
 	list_add_tail(&copy->queue, &cdm->dgrams->parked);
 	copy->caller.ops = &parked_ops;
 	if (link) {
+		link->guarded |= weft_job_encrypts(cdm->node, cdm->job);
 		copy->letter = weft_control_reclaim(&cdm->node->transport);
 		weft_link_join(link, &copy->caller,
 			       weft_pairing_enter(&link->pairing, &cdm->scope));
@@ -357,6 +359,7 @@ static void post_ready(struct weft_caller *caller)
 {
 	struct weft_dgram *post = container_of(caller, struct weft_dgram, caller);
 
+	caller->link->guarded |= weft_job_encrypts(post->cdm->node, post->cdm->job);
 	/* The node may have restarted since a first attempt. */
 	erase(&post->by_peer, &post->id->posts_by_peer);
 	post->peer.node = weft_link_peer(caller->link);

@@ -77,6 +77,13 @@ bool weft_job_admits(const struct weft_job *job, kuid_t uid)
 	return false;
 }
 
+/* @job may be NULL, to ask about all the node's. */
+bool weft_job_encrypts(const struct weft_node *node, const struct weft_job *job)
+{
+	return (job && job->encrypt) || node->encrypt ||
+	       (node->machine && READ_ONCE(node->machine->encrypt));
+}
+
 static struct weft_job *enter_default(struct weft_node *node, kuid_t uid)
 {
 	u64 cookie = from_kuid(&init_user_ns, uid);
@@ -121,6 +128,7 @@ static struct weft_job *inherit(struct weft_node *node, u32 ptag, struct weft_jo
 	if (!weft_job_admits(job, current_euid()))
 		return ERR_PTR(-EACCES);
 
+	heir->encrypt = job->encrypt;
 	heir->user_count = job->user_count;
 	memcpy(heir->users, job->users, sizeof(job->users));
 	if (!heir->inherited) {

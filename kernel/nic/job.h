@@ -10,6 +10,7 @@ struct weft_job {
 	unsigned int holds;	/* one for each CDM, and one for its administrator */
 	u32 ptag;
 	bool inherited;		/* it stands for the machine's job, for as long as it has CDMs */
+	bool encrypt;
 	u64 cookie;
 	struct weft_account *account;
 	struct rb_root ids;
@@ -26,6 +27,7 @@ void weft_jobs_release(struct weft_node *node);
 struct weft_job *weft_job_find(struct weft_node *node, u32 ptag, u64 cookie);
 struct weft_job *weft_job_find_ptag(struct weft_node *node, u32 ptag);
 bool weft_job_admits(const struct weft_job *job, kuid_t uid);
+bool weft_job_encrypts(const struct weft_node *node, const struct weft_job *job);
 void weft_job_leave(struct weft_job *job);
 
 #endif /* _WEFT_JOB_H */

@@ -25,6 +25,7 @@ static void take_record(struct weft_link *link, const struct weft_record *record
 	case WEFT_REC_CONNECT:
 	case WEFT_REC_ACCEPT:
 	case WEFT_REC_CLOSE:
+	case WEFT_REC_ENCRYPT:
 		weft_wire_input(link, record);
 		break;
 	}

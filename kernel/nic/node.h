@@ -45,6 +45,7 @@ struct weft_node {
 	struct list_head cdms;
 	struct list_head lingering;	/* VCs */
 	struct weft_traffic retired[WEFT_PATHS];	/* of the CDMs that have gone */
+	bool encrypt;		/* the machine's holds for every node */
 	char iface[WEFT_IFACE_MAX];
 };
 

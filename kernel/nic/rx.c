@@ -77,7 +77,8 @@ static noinline bool post_open(struct weft_vc *vc)
 	struct weft_rx_open open = {
 		.id = vc->number,
 		.path = vc->path,
-		.flags = vc->accepted ? WEFT_OPEN_ACCEPTED : 0,
+		.flags = (vc->accepted ? WEFT_OPEN_ACCEPTED : 0) |
+			 (vc->chan.arq.encrypted ? WEFT_OPEN_ENCRYPTED : 0),
 		.node = vc->peer.node,
 		.peer.id = vc->peer.id,
 		.peer_vc = vc->path == WEFT_PATH_LOCAL ? vc->local.peer_handle : 0,
@@ -116,12 +117,15 @@ static bool post_events(struct weft_vc *vc)
 
 	if ((vc->events & BIT(WEFT_RX_OPEN)) && post_open(vc))
 		vc->events &= ~BIT(WEFT_RX_OPEN);
+	if ((vc->events & ~BIT(WEFT_RX_CLOSE)) == BIT(WEFT_RX_ENCRYPTED) &&
+	    post(vc, WEFT_RX_ENCRYPTED, "", 0))
+		vc->events &= ~BIT(WEFT_RX_ENCRYPTED);
 	if (vc->events == BIT(WEFT_RX_CLOSE) && post_close(vc))
 		vc->events = 0;
 	return !vc->events;
 }
 
-/* Reports WEFT_RX_OPEN or WEFT_RX_CLOSE, now or when there is room. */
+/* Reports WEFT_RX_OPEN, WEFT_RX_ENCRYPTED or WEFT_RX_CLOSE, now or when there is room. */
 void weft_rx_event(struct weft_vc *vc, unsigned int type)
 {
 	struct weft_cdm *cdm = vc->cdm;

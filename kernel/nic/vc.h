@@ -49,12 +49,12 @@ struct weft_vc {
 	u32 counter;
 	struct list_head rx_wait;	/* under rx->lock */
 
-	u32 number;		/* of its id */
-	u32 ptag;
-	kuid_t uid;
 	struct weft_who peer;
 	struct in6_addr peer_ip;
 	struct weft_card peer_card;
+	u32 number;		/* of its id */
+	u32 ptag;
+	kuid_t uid;
 
 	/* Under the control lock alone. */
 	struct weft_id *id;	/* NULL once it is closed here */
@@ -71,6 +71,7 @@ struct weft_vc {
 			u32 end[WEFT_LANES];	/* draining: where the peer's bytes stop */
 			bool by_identity;	/* connecting: only @peer.node will do */
 			bool close_owed;	/* lingering: there was no memory for the CLOSE */
+			bool encrypt_owed;	/* the peer has yet to be told to */
 			struct list_head signals;	/* these two under chan.lock alone */
 			struct weft_rma_state *rma;
 		} wire;

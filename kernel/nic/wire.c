@@ -13,6 +13,7 @@
  */
 #include "../transport/control.h"
 #include "initiator.h"
+#include "job.h"
 #include "move_data.h"
 #include "rma.h"
 #include "rx.h"
@@ -82,7 +83,55 @@ static void introduce(struct weft_vc *vc, u8 type)
 	record.token = cpu_to_be64(vc->chan.token);
 	record.echo = cpu_to_be64(vc->chan.peer_token);
 	record.card = vc->id->card;
+	record.flags = vc->chan.arq.encrypted ? WEFT_REC_F_ENCRYPT : 0;
+	vc->wire.encrypt_owed = false;
 	weft_control_send(vc->wire.caller.link, &record);
+}
+
+/* From now on the VC is encrypted. With @tell, its peer does not know that yet. */
+static void encrypt(struct weft_vc *vc, bool tell)
+{
+	if (vc->chan.arq.encrypted)
+		return;
+
+	vc->wire.encrypt_owed = tell;
+	spin_lock(&vc->chan.lock);
+	weft_chan_encrypt(&vc->chan);
+	if (vc->state == WEFT_VC_OPEN)
+		weft_rx_event(vc, WEFT_RX_ENCRYPTED);
+	if (tell && vc->chan.running)
+		weft_chan_settle_by(&vc->chan, weft_now());
+	spin_unlock(&vc->chan.lock);
+}
+
+static void send_encrypt(struct weft_vc *vc)
+{
+	struct weft_record record = {
+		.type = WEFT_REC_ENCRYPT,
+		.token = cpu_to_be64(vc->chan.token),
+		.echo = cpu_to_be64(vc->chan.peer_token),
+	};
+
+	vc->wire.encrypt_owed = !weft_control_send(vc->wire.caller.link, &record);
+	if (vc->wire.encrypt_owed)
+		weft_chan_settle_later(&vc->chan);
+}
+
+/* The node or one of its jobs has begun to encrypt, and so do the VCs that it has already. */
+void weft_wires_encrypt(struct weft_node *node)
+{
+	struct weft_cdm *cdm;
+	struct weft_vc *vc;
+	unsigned long index;
+
+	list_for_each_entry(cdm, &node->cdms, list)
+		if (weft_job_encrypts(node, cdm->job))
+			xa_for_each(&cdm->vcs, index, vc)
+				if (vc->path == WEFT_PATH_WIRE)
+					encrypt(vc, true);
+	list_for_each_entry(vc, &node->lingering, list)
+		if (weft_job_encrypts(node, weft_job_find_ptag(node, vc->ptag)))
+			encrypt(vc, true);
 }
 
 static void set_peer(struct weft_vc *vc, const struct weft_link *link)
@@ -108,6 +157,7 @@ static void vc_ready(struct weft_caller *caller)
 		return;
 	}
 	weft_vc_claim(vc);
+	caller->link->guarded |= vc->chan.arq.encrypted;
 	introduce(vc, WEFT_REC_CONNECT);
 }
 
@@ -147,6 +197,8 @@ static struct weft_vc *create(struct weft_id *id, const struct in6_addr *ip, u32
 	}
 	weft_chan_get(&vc->chan);
 	vc->wire.caller.ops = &caller_ops;
+	if (weft_job_encrypts(id->cdm->node, id->cdm->job))
+		encrypt(vc, false);
 	return vc;
 }
 
@@ -262,6 +314,8 @@ static int take_connect(struct weft_link *link, const struct weft_record *record
 	if (IS_ERR(vc))
 		return PTR_ERR(vc) == -ENOSPC ? -EDQUOT : PTR_ERR(vc);
 	vc->accepted = true;
+	if (record->flags & WEFT_REC_F_ENCRYPT)
+		encrypt(vc, false);
 	vc->wire.peer_serial = be64_to_cpu(record->serial);
 	set_peer(vc, link);
 	if (rival)
@@ -290,11 +344,14 @@ static bool drained(const struct weft_vc *vc)
 	return true;
 }
 
-/* Ends the VC if it has failed, or has all that its peer left. Sends a CLOSE that is owed. */
+/* Ends the VC if it has failed, or has all that its peer left. Sends what records are owed. */
 static void settle(struct weft_vc *vc)
 {
 	bool done;
 	int error;
+
+	if (vc->wire.encrypt_owed && vc->chan.running)
+		send_encrypt(vc);
 
 	spin_lock(&vc->chan.lock);
 	error = vc->chan.error;
@@ -346,6 +403,17 @@ static void take_close(struct weft_vc *vc, const struct weft_record *record)
 	}
 }
 
+static void take_accept(struct weft_vc *vc, struct weft_link *link,
+			const struct weft_record *record)
+{
+	vc->wire.peer_serial = be64_to_cpu(record->serial);
+	if (record->flags & WEFT_REC_F_ENCRYPT)
+		encrypt(vc, false);
+	weft_vc_open(vc, &record->card, link, be64_to_cpu(record->token));
+	if (vc->wire.encrypt_owed)
+		send_encrypt(vc);
+}
+
 /* The VC that a record answers, if it is on that link. The link's reference keeps it. */
 static struct weft_vc *answered(struct weft_link *link, const struct weft_record *record)
 {
@@ -377,12 +445,14 @@ void weft_wire_input(struct weft_link *link, const struct weft_record *record)
 	if (record->type == WEFT_REC_CLOSE) {
 		if (vc)
 			take_close(vc, record);
+	} else if (record->type == WEFT_REC_ENCRYPT) {
+		if (vc)
+			encrypt(vc, false);
 	} else if (!vc) {
 		/* It was closed while it was connecting. */
 		send_refusal(link, record, 0);
 	} else if (vc->state == WEFT_VC_CONNECTING && !RB_EMPTY_NODE(&vc->tree)) {
-		vc->wire.peer_serial = be64_to_cpu(record->serial);
-		weft_vc_open(vc, &record->card, link, be64_to_cpu(record->token));
+		take_accept(vc, link, record);
 	}
 }
 

@@ -10,5 +10,6 @@ int weft_wire_connect(struct weft_cdm *cdm, const struct weft_callee *callee,
 
 /* Under the control lock */
 void weft_wire_input(struct weft_link *link, const struct weft_record *record);
+void weft_wires_encrypt(struct weft_node *node);
 
 #endif /* _WEFT_WIRE_H */

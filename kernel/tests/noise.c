@@ -54,7 +54,8 @@ static void begin(struct kunit *test, struct weft_noise *noise, unsigned int sid
 
 static void the_handshake_matches_the_published_vector(struct kunit *test)
 {
-	u8 payload[TEXT_MAX], wanted[TEXT_MAX], got[TEXT_MAX], keys[2][SIZE];
+	u8 payload[TEXT_MAX], wanted[TEXT_MAX], got[TEXT_MAX];
+	struct weft_noise_keys keys;
 	struct weft_noise ends[2];
 
 	begin(test, &ends[0], 0);
@@ -66,8 +67,8 @@ static void the_handshake_matches_the_published_vector(struct kunit *test)
 		if (n < 2) {
 			KUNIT_ASSERT_TRUE(test, weft_noise_write(&ends[n], got, payload, len));
 		} else {
-			weft_noise_split(&ends[n % 2], keys);
-			chacha20poly1305_encrypt(got, payload, len, NULL, 0, 0, keys[n % 2]);
+			weft_noise_split(&ends[n % 2], n % 2 == 0, &keys);
+			chacha20poly1305_encrypt(got, payload, len, NULL, 0, 0, keys.tx);
 		}
 		KUNIT_ASSERT_MEMEQ(test, got, wanted, size);
 		if (n < 2) {

@@ -188,11 +188,21 @@ void weft_chan_settle_later(struct weft_chan *chan)
 
 /* The rest of this file needs the channel's lock, but for weft_chan_put(). */
 
-/* @locals are those of its caller. */
+/* Under the control lock too. From now on it sends nothing in clear, and takes nothing. */
+void weft_chan_encrypt(struct weft_chan *chan)
+{
+	chan->arq.encrypted = true;
+	if (chan->link)
+		chan->link->guarded = true;
+}
+
+/* Under the control lock too. @locals are those of its caller. */
 void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u16 locals, u64 peer_token)
 {
-	if (chan != &link->chan)
+	if (chan != &link->chan) {
 		weft_chan_get(&link->chan);
+		link->guarded |= chan->arq.encrypted;
+	}
 	chan->link = link;
 	chan->peer_token = peer_token;
 	chan->running = true;
@@ -270,6 +280,7 @@ void weft_chan_put(struct weft_chan *chan)
 		struct weft_chan *held = link && chan != &link->chan ? &link->chan : NULL;
 
 		weft_timer_end(&chan->timer);
+		kfree(chan->seen);
 		chan->ops->release(chan);
 		chan = held;
 	}

@@ -23,6 +23,7 @@ struct weft_bulk_ops;
 struct weft_chan;
 struct weft_link;
 struct weft_rail;
+struct weft_seen;
 
 struct weft_chan_ops {
 	/*
@@ -87,6 +88,7 @@ struct weft_chan {
 	bool unsettled;
 	struct weft_pipe first;
 	struct weft_payer payer;
+	struct weft_seen *seen;	/* NULL until an encrypted packet comes */
 	u64 expires;		/* fails with ETIMEDOUT then, unless 0 */
 	u64 resettle;		/* when it becomes unsettled, or 0 */
 };
@@ -144,6 +146,7 @@ int weft_chan_hash(struct weft_chan *chan);
 void weft_chan_unhash(struct weft_chan *chan);
 struct weft_chan *weft_chan_find(struct weft_transport *t, u64 token);
 void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u16 locals, u64 peer_token);
+void weft_chan_encrypt(struct weft_chan *chan);
 void weft_chan_free_ooo(struct weft_chan *chan, struct weft_pipe *pipe, struct weft_ooo *piece);
 void weft_chan_abandon(struct weft_chan *chan);
 void weft_chan_stop(struct weft_chan *chan);

@@ -5,7 +5,7 @@
  *	TICKET (the link, a new serial)	->
  *					<-	ADMIT (the same serial)
  *
- * Both have the link's keyed hash. Neither end sends a frame before it has checked the other's.
+ * Both are encrypted. Neither end sends a frame before it has checked the other's.
  */
 #include <linux/sizes.h>
 #include <net/inet_ecn.h>
@@ -25,40 +25,44 @@
 static int present(struct weft_conn *conn, u8 type)
 {
 	struct weft_ticket ticket = {
-		.type = type,
-		.tos = conn->tos,
-		.token = cpu_to_be64(conn->link->chan.peer_token),
+		.envelope.type = type,
+		.envelope.token = cpu_to_be64(conn->link->chan.peer_token),
 		.serial = cpu_to_be64(conn->serial),
+		.tos = conn->tos,
 	};
 
-	weft_link_sign(conn->link, &ticket, sizeof(ticket));
+	if (!weft_encrypt(conn->link, &ticket, sizeof(ticket.envelope), sizeof(ticket)))
+		return -ENOKEY;
 	return weft_tcp_write(&conn->tcp, &ticket, sizeof(ticket)) == sizeof(ticket) ? 0 : -EPIPE;
 }
 
-static bool is_genuine(const struct weft_ticket *ticket, struct weft_link *link, u8 type)
+/* Decrypts @ticket, if it is. */
+static bool is_genuine(struct weft_ticket *ticket, struct weft_link *link, u8 type)
 {
 	bool running;
 
 	spin_lock_bh(&link->chan.lock);
 	running = link->chan.running;
 	spin_unlock_bh(&link->chan.lock);
-	return running && ticket->type == type && weft_link_verify(link, ticket, sizeof(*ticket));
+	return running && ticket->envelope.type == type &&
+	       weft_decrypt(link, ticket, sizeof(ticket->envelope), sizeof(*ticket));
 }
 
 static int take_ticket(struct weft_conn *conn)
 {
-	const struct weft_ticket *ticket = &conn->in.ticket;
+	struct weft_ticket *ticket = &conn->in.ticket;
 	struct weft_chan *chan;
 	struct weft_link *link;
 	int err = -EACCES;
 
 	rcu_read_lock();
-	chan = weft_chan_find(conn->transport, be64_to_cpu(ticket->token));
+	chan = weft_chan_find(conn->transport, be64_to_cpu(ticket->envelope.token));
 	rcu_read_unlock();
 	link = weft_link_of(chan);
-	conn->serial = be64_to_cpu(ticket->serial);
-	if (link && is_genuine(ticket, link, WEFT_TCP_TICKET))
+	if (link && is_genuine(ticket, link, WEFT_TCP_TICKET)) {
+		conn->serial = be64_to_cpu(ticket->serial);
 		err = weft_conns_admit(link, conn, conn->serial, ticket->tos & ~INET_ECN_MASK);
+	}
 	weft_chan_put(chan);
 	if (err)
 		return err;
@@ -69,8 +73,8 @@ static int take_ticket(struct weft_conn *conn)
 
 static int take_admission(struct weft_conn *conn)
 {
-	return be64_to_cpu(conn->in.ticket.serial) == conn->serial &&
-	       is_genuine(&conn->in.ticket, conn->link, WEFT_TCP_ADMIT) ? 0 : -EACCES;
+	return is_genuine(&conn->in.ticket, conn->link, WEFT_TCP_ADMIT) &&
+	       be64_to_cpu(conn->in.ticket.serial) == conn->serial ? 0 : -EACCES;
 }
 
 /* Takes the next step towards being open, if it can. Only a worker comes here. */
@@ -196,7 +200,10 @@ static void conn_work(struct work_struct *work)
 void weft_conn_doom(struct weft_conn *conn)
 {
 	WRITE_ONCE(*(__be64 *)page_address(conn->seal), 0);
-	/* Orders that before any change to recalled pages; pairs with step() in frames.c. */
+	/*
+	 * This test_and_set_bit() orders the wipe, and the bit, before any change to recalled
+	 * pages. It pairs with step() in frames.c, and with weft_frame_encrypt().
+	 */
 	smp_mb__before_atomic();
 	if (!test_and_set_bit(WEFT_CONN_DOOMED, &conn->flags))
 		mod_delayed_work(weft_bulk_wq, &conn->watchdog, 0);
@@ -270,6 +277,7 @@ static void destroy(struct weft_conn *conn)
 
 	if (conn->link)
 		weft_chan_put(&conn->link->chan);
+	weft_frames_cipher_exit(conn);
 	put_page(conn->seal);
 	kfree_rcu(conn, rcu);
 	weft_port_uncount(t);
@@ -308,6 +316,7 @@ struct weft_conn *weft_conn_create(struct weft_transport *t, enum weft_conn_stat
 		return NULL;
 	conn->transport = t;
 	conn->state = state;
+	conn->dialed = state == WEFT_CONN_DIALING;
 	conn->seal = alloc_page(gfp | __GFP_NOWARN);
 	if (!conn->seal || !weft_port_count(conn)) {
 		if (conn->seal)

@@ -13,6 +13,8 @@
 #include "../net/tcp.h"
 #include "bulk.h"
 
+struct weft_intake;
+
 enum weft_conn_state {
 	WEFT_CONN_DIALING,
 	WEFT_CONN_PRESENTED,	/* it has sent its ticket */
@@ -57,12 +59,20 @@ struct weft_conn {
 	struct weft_load load;
 	union {
 		struct weft_ticket ticket;
+		struct weft_envelope envelope;
 		struct {
 			struct weft_frame frame;
 			__be64 seal;
 		};
 	} in;
 	u32 have;		/* bytes of the ticket, or of the frame with its payload and seal */
+	bool gathered;		/* all of an encrypted frame has come */
+
+	bool dialed;
+	u64 encrypted;		/* frames that have gone out so, */
+	u64 decrypted;		/* and come in */
+	struct page_frag frag;	/* for the next that goes out */
+	struct weft_intake *intake;	/* NULL until the first comes in */
 };
 
 /* conn.c */
@@ -86,5 +96,11 @@ void weft_conns_review(struct weft_link *link, bool lost);
 int weft_frames_send(struct weft_conn *conn);
 int weft_frames_receive(struct weft_conn *conn);
 void weft_load_drop(struct weft_load *load, u32 len);
+
+/* frames_cipher.c */
+int weft_frame_encrypt(struct weft_conn *conn, struct weft_frame *frame, u16 first);
+int weft_frame_gather(struct weft_conn *conn, struct weft_span *span);
+const u8 *weft_frame_decrypt(struct weft_conn *conn);
+void weft_frames_cipher_exit(struct weft_conn *conn);
 
 #endif /* _WEFT_CONN_H */

@@ -8,8 +8,8 @@
 
 #include <linux/types.h>
 
-#define WEFT_WIRE_VERSION	5
-#define WEFT_WIRE_OLDEST	5
+#define WEFT_WIRE_VERSION	6
+#define WEFT_WIRE_OLDEST	6
 
 #define WEFT_LANE_MESSAGE	0
 #define WEFT_LANE_REQUEST	1
@@ -23,6 +23,9 @@
 #define WEFT_PKT_PROBED		0x0a
 #define WEFT_PKT_PING		0x0b
 #define WEFT_PKT_PONG		0x0c
+#define WEFT_PKT_ENCRYPTED	0x0d	/* has a DATA or an ACK inside */
+#define WEFT_PKT_REKEY		0x0e
+#define WEFT_PKT_REKEYED	0x0f
 #define WEFT_PKT_HELLO		0x80
 #define WEFT_PKT_CHALLENGE	0x81
 #define WEFT_PKT_JOIN		0x82
@@ -41,11 +44,7 @@
 #define WEFT_NO_ECHO		0xffff
 #define WEFT_NUMBER_SHIFT	4	/* from the clock, in us, to the least packet number */
 
-/*
- * Starts DATA, ACK, PROBE and PROBED. The segments of an aggregate differ only
- * in @seq. A probe is padded to the size under test, which it gives in @seq, and
- * has its round in @echo; the answer repeats both.
- */
+/* Starts DATA and ACK. The segments of an aggregate differ only in @seq. */
 struct weft_header {
 	u8 type;
 	u8 flags;
@@ -68,8 +67,27 @@ struct weft_sack {
 	__be32 end;
 } __packed;
 
-/* PING, PONG and DATA on a link's own channel end in a keyed hash of all before it. */
-#define WEFT_MAC_SIZE		8
+/* Starts all that is encrypted. That ends in a tag, which covers what is in clear too. */
+struct weft_envelope {
+	u8 type;
+	u8 epoch;		/* of the key */
+	u8 reserved[2];
+	__be32 count;		/* of the channel's encrypted packets; in a frame, the length */
+	__be64 token;		/* the receiver's name for the channel */
+	__be64 nonce;
+} __packed;
+
+#define WEFT_TAG		16
+#define WEFT_OVERHEAD		((u32)sizeof(struct weft_envelope) + WEFT_TAG)
+
+/* A PROBE is padded to @size before its tag. The PROBED repeats both fields. */
+struct weft_probe {
+	struct weft_envelope envelope;
+	__be32 size;
+	__be32 round;
+} __packed;
+
+#define WEFT_PROBE_MIN		((u32)sizeof(struct weft_probe) + WEFT_TAG)
 
 /*
  * Flow n below WEFT_FLOW_PORTS goes from the sender's own port n to weft's port. Flow
@@ -87,28 +105,27 @@ struct weft_sack {
  * by its first rail.
  */
 struct weft_ping {
-	u8 type;
-	u8 flags;
-	u8 flow;
-	u8 reserved0;
-	__be32 round;
-	__be64 token;		/* the receiver's name for the link */
-	__be64 echo;		/* the sender's */
-	__be32 stamp;		/* the clock of the PING's sender, in us */
-	__be16 mtu;		/* the largest UDP payload that the sender's route takes */
-	__be16 reserved1;
-	u8 source[16];		/* the rail's two addresses, before any translation */
-	u8 target[16];
+	struct weft_envelope envelope;
+	__be64 echo;		/* the sender's name for the link */
 	u8 first_source[16];
 	u8 first_target[16];
-	u8 padding[8];		/* to the size of the two RESETs that it may draw */
-	__be64 mac;
+	u8 flags;		/* the first field that is encrypted */
+	u8 flow;
+	__be16 mtu;		/* the largest UDP payload that the sender's route takes */
+	__be32 round;
+	__be32 stamp;		/* the clock of the PING's sender, in us */
+	u8 source[16];		/* the rail's two addresses, before any translation */
+	u8 target[16];
+	u8 padding[68];		/* to the size of the two RESETs that it may draw */
+	u8 tag[WEFT_TAG];
 } __packed;
+
+#define WEFT_PING_CLEAR		offsetof(struct weft_ping, flags)
 
 #define WEFT_CALL_F_NESTED	0x01	/* in a user namespace, where any address can be had */
 
 /*
- * All of a CHALLENGE, REJECT or RESET, and the start of the other greetings. Every version
+ * All of a CHALLENGE or a REJECT, and the start of the other greetings. Every version
  * keeps this layout, so that versions can be agreed.
  */
 struct weft_greeting {
@@ -127,6 +144,18 @@ struct weft_greeting {
 	__be64 reserved1;
 } __packed;
 
+#define WEFT_PROOFS		3
+
+/*
+ * The greeting's token is the one that the sender does not know. Each proof is a keyed hash of all
+ * before @proof, under one of the sender's keys.
+ */
+struct weft_reset {
+	struct weft_greeting g;
+	u8 address[16];		/* the sender's own, or zeros if it could have chosen any */
+	__be64 proof[WEFT_PROOFS];
+} __packed;
+
 /* What each end says of itself, as the payload of its Noise message */
 struct weft_terms {
 	__be64 node;
@@ -136,7 +165,7 @@ struct weft_terms {
 } __packed;
 
 #define WEFT_NOISE_KEY		32
-#define WEFT_NOISE_OVERHEAD	(WEFT_NOISE_KEY + 16)	/* an ephemeral key and a tag */
+#define WEFT_NOISE_OVERHEAD	(WEFT_NOISE_KEY + WEFT_TAG)	/* the first is ephemeral */
 
 /* HELLO, JOIN and WELCOME. What precedes a JOIN's @noise is the prologue. A HELLO's is zeros. */
 struct weft_handshake {
@@ -144,6 +173,15 @@ struct weft_handshake {
 	u8 source[16];		/* a call's two addresses, before any translation */
 	u8 target[16];
 	u8 noise[sizeof(struct weft_terms) + WEFT_NOISE_OVERHEAD];
+} __packed;
+
+/* REKEY and REKEYED. What precedes a REKEY's @noise is the prologue. */
+struct weft_rekey {
+	struct weft_envelope envelope;	/* has the epoch that is to end, and no count or nonce */
+	__be64 echo;		/* the sender's name for the link */
+	u8 noise[WEFT_NOISE_OVERHEAD];
+	u8 padding[96];		/* to the size of a PING, since it may draw the same RESETs */
+	u8 mac[16];
 } __packed;
 
 /* Why something ended or was refused. An unknown one reads as ABORTED. */
@@ -172,6 +210,7 @@ struct weft_handshake {
 #define WEFT_REC_ACCEPT		5
 #define WEFT_REC_CLOSE		6	/* also refuses a connect */
 #define WEFT_REC_ADDRESS	7	/* one of the sender's, to find rails with */
+#define WEFT_REC_ENCRYPT	8	/* a VC that began in clear goes on encrypted */
 
 /* What an id tells its peers of itself; see struct weft_rx_open. */
 struct weft_card {
@@ -183,6 +222,7 @@ struct weft_card {
 
 #define WEFT_REC_F_TALLY	0x01	/* a CLOSE has @sent and @taken */
 #define WEFT_REC_F_MORE		0x02	/* another ADDRESS follows this one */
+#define WEFT_REC_F_ENCRYPT	0x04	/* in a CONNECT or an ACCEPT: the VC is encrypted */
 
 /* A link's own channel carries these, back to back. Unknown types are skipped. */
 struct weft_record {
@@ -267,27 +307,40 @@ struct weft_lane_note {
 	struct weft_note note;
 } __packed;
 
-/* TCP. No packet has these types, so none has the keyed hash of a ticket. */
+/* TCP. No packet has these types, so none can pass for one of these. */
 #define WEFT_TCP_TICKET		0x40	/* what the dialing end sends first, */
 #define WEFT_TCP_ADMIT		0x41	/* and the other end */
+#define WEFT_TCP_FRAME		0x42
+#define WEFT_TCP_ENCRYPTED	0x43
 
 struct weft_ticket {
-	u8 type;
-	u8 tos;			/* the IP header's traffic class, both ways */
-	u8 reserved[6];
-	__be64 token;		/* the receiver's name for the link */
+	struct weft_envelope envelope;	/* has the link's token, and no count */
 	__be64 serial;		/* rises with each ticket of the link; ADMIT repeats it */
-	__be64 mac;
+	u8 tos;			/* the IP header's traffic class, both ways */
+	u8 reserved[7];
+	u8 tag[WEFT_TAG];
 } __packed;
 
 #define WEFT_SEAL		0x776566747365616cULL	/* "weftseal" */
 
 /* Then each end sends these, each followed by its @len bytes, and by WEFT_SEAL as a __be64. */
 struct weft_frame {
+	u8 type;
+	u8 reserved[3];
+	__be32 len;
 	__be64 token;		/* the receiver's name for the channel */
 	__be64 tag;
-	__be32 len;
-	__be32 reserved;
+} __packed;
+
+/*
+ * An encrypted frame is an envelope, and then @tag and the bytes. This is what its cipher takes as
+ * associated data.
+ */
+struct weft_position {
+	struct weft_envelope envelope;
+	__be64 serial;		/* of the connection's ticket */
+	__be64 index;		/* among the encrypted frames that go this way */
+	u8 dialer;		/* 1 if the frame is from the end that dialed */
 } __packed;
 
 #endif /* _WEFT_FORMAT_H */

@@ -6,6 +6,7 @@
  *
  * The seal goes by reference too, and is wiped when the connection is doomed. So a frame whose
  * pages may have changed on the way, since they were recalled, does not count as sealed.
+ * An encrypted frame is a copy, and needs no seal.
  */
 #include <linux/sizes.h>
 
@@ -14,6 +15,8 @@
 #define BUDGET	SZ_1M		/* each way, for one visit */
 #define HEAD	((u32)sizeof(struct weft_frame))
 #define SEAL	((u32)sizeof(__be64))
+
+static_assert(HEAD == sizeof(struct weft_envelope));
 
 /* Out */
 
@@ -45,6 +48,7 @@ static bool cut(struct weft_conn *conn, struct weft_chan *chan, struct weft_fram
 		u32 len = load->len - before;
 
 		*frame = (struct weft_frame){
+			.type = chan->arq.encrypted ? WEFT_TCP_ENCRYPTED : WEFT_TCP_FRAME,
 			.token = cpu_to_be64(chan->peer_token),
 			.tag = cpu_to_be64(load->tag),
 			.len = cpu_to_be32(len),
@@ -60,8 +64,11 @@ static bool cut(struct weft_conn *conn, struct weft_chan *chan, struct weft_fram
 	return cut;
 }
 
-/* Returns whether there was a frame. Without memory, the watchdog's next visit tries again. */
-static bool add_frame(struct weft_conn *conn)
+/*
+ * Returns the type of the frame that it has added, 0 if there was none, or an error. Without
+ * memory, the watchdog's next visit tries again.
+ */
+static int add_frame(struct weft_conn *conn)
 {
 	struct weft_frame *frame = netdev_alloc_frag(HEAD);
 	struct weft_load *load = &conn->load;
@@ -69,17 +76,19 @@ static bool add_frame(struct weft_conn *conn)
 	struct weft_chan *chan;
 
 	if (!frame)
-		return false;
+		return 0;
 	weft_load_add(load, virt_to_page(frame), offset_in_page(frame), HEAD);
 	skb_free_frag(frame);
 	while ((chan = weft_conns_next_chan(conn))) {
-		if (cut(conn, chan, frame)) {
-			weft_load_add(load, conn->seal, 0, SEAL);
-			return true;
-		}
+		if (!cut(conn, chan, frame))
+			continue;
+		if (frame->type == WEFT_TCP_ENCRYPTED)
+			return weft_frame_encrypt(conn, frame, count + 1) ?: WEFT_TCP_ENCRYPTED;
+		weft_load_add(load, conn->seal, 0, SEAL);
+		return WEFT_TCP_FRAME;
 	}
 	weft_load_trim(load, count);
-	return false;
+	return 0;
 }
 
 static bool has_turns(const struct weft_conn *conn)
@@ -88,23 +97,25 @@ static bool has_turns(const struct weft_conn *conn)
 }
 
 /*
- * Returns whether there is a load. It has several frames, since each ACK that comes between two
- * splices sends off the first one's tail as a packet of its own.
+ * A load has several frames, since each ACK that comes between two splices sends off the first
+ * one's tail as a packet of its own. But the peer can open one while the next is encrypted.
  */
-static bool reload(struct weft_conn *conn)
+static int reload(struct weft_conn *conn)
 {
 	struct weft_load *load = &conn->load;
+	int last = WEFT_TCP_FRAME;
 	u32 room;
 
 	if (!has_turns(conn))
-		return false;
+		return 0;
 	room = min_t(u32, weft_tcp_room(&conn->tcp, weft_conns_is_striped(conn)), BUDGET);
 	load->first = 0;
 	load->count = 0;
-	while (load->len < room && load->count + WEFT_FRAME_VECS <= WEFT_LOAD_VECS &&
-	       has_turns(conn) && add_frame(conn))
-		;
-	return load->len;
+	while (last == WEFT_TCP_FRAME && load->len < room &&
+	       load->count + WEFT_FRAME_VECS <= WEFT_LOAD_VECS && has_turns(conn))
+		last = add_frame(conn);
+	load->more &= last != WEFT_TCP_ENCRYPTED;
+	return min(last, 0);
 }
 
 /* These two return the bytes that they moved, or an error. */
@@ -113,10 +124,13 @@ int weft_frames_send(struct weft_conn *conn)
 	struct weft_load *load = &conn->load;
 	int total = 0;
 
-	while (total < BUDGET && (load->len || reload(conn))) {
-		int sent = weft_tcp_splice(&conn->tcp, load->vec + load->first,
-					   load->count - load->first, load->len, load->more);
+	while (total < BUDGET) {
+		int sent = load->len ? 0 : reload(conn);
 
+		if (!sent && !load->len)
+			break;
+		sent = sent ?: weft_tcp_splice(&conn->tcp, load->vec + load->first,
+					       load->count - load->first, load->len, load->more);
 		if (sent < 0)
 			return sent;
 		weft_load_drop(load, sent);
@@ -135,31 +149,70 @@ int weft_frames_send(struct weft_conn *conn)
 
 /* In */
 
-/* Hands over the next of the frame's bytes, in @span, or else the news that it is sealed. */
-static void deliver(struct weft_conn *conn, struct weft_span *span)
+/* Under the lock of @chan. A frame in clear for an encrypted channel is an error. */
+static int hand_over(struct weft_conn *conn, struct weft_chan *chan, u32 at, struct weft_span *span)
 {
 	const struct weft_frame *frame = &conn->in.frame;
-	struct weft_chan *chan;
+	bool encrypted = frame->type == WEFT_TCP_ENCRYPTED;
+	u64 tag = be64_to_cpu(frame->tag);
 
+	if (!chan->running || chan->link != conn->link || !chan->ops->bulk) {
+		weft_stat(conn->transport->stats, WEFT_STAT_DROP_TOKEN);
+		return 0;
+	}
+	if (chan->arq.encrypted && !encrypted) {
+		weft_stat(conn->transport->stats, WEFT_STAT_DROP_KEY);
+		return -EBADMSG;
+	}
+	if (span)
+		chan->ops->bulk->land(chan, tag, be32_to_cpu(frame->len), at, span);
+	if (!span || encrypted)
+		chan->ops->bulk->sealed(chan, tag);
+	return 0;
+}
+
+/* Hands over the frame's bytes from @at on, in @span, or else the news that it is sealed. */
+static int deliver(struct weft_conn *conn, u32 at, struct weft_span *span)
+{
+	struct weft_chan *chan;
+	int err = 0;
+
+	if (span)
+		weft_stat_add(conn->transport->stats, WEFT_STAT_BULK_RX_BYTES, span->len);
 	local_bh_disable();
 	rcu_read_lock();
-	chan = weft_chan_find(conn->transport, be64_to_cpu(frame->token));
+	chan = weft_chan_find(conn->transport, be64_to_cpu(conn->in.frame.token));
 	rcu_read_unlock();
 	if (chan) {
 		spin_lock(&chan->lock);
-		if (!chan->running || chan->link != conn->link || !chan->ops->bulk)
-			weft_stat(conn->transport->stats, WEFT_STAT_DROP_TOKEN);
-		else if (span)
-			chan->ops->bulk->land(chan, be64_to_cpu(frame->tag),
-					      be32_to_cpu(frame->len), conn->have - HEAD, span);
-		else
-			chan->ops->bulk->sealed(chan, be64_to_cpu(frame->tag));
+		err = hand_over(conn, chan, at, span);
 		weft_chan_finish(chan, weft_now());
 		weft_chan_put(chan);
 	} else {
 		weft_stat(conn->transport->stats, WEFT_STAT_DROP_TOKEN);
 	}
 	local_bh_enable();
+	return err;
+}
+
+static int deliver_gathered(struct weft_conn *conn)
+{
+	u32 len = be32_to_cpu(conn->in.frame.len);
+	struct weft_span span = {
+		.view = { .bytes = weft_frame_decrypt(conn), .end = len },
+		.len = len,
+		.segment = U32_MAX,
+	};
+
+	conn->gathered = false;
+	conn->have = 0;
+	return span.view.bytes ? deliver(conn, 0, &span) : -EBADMSG;
+}
+
+static bool is_well_formed(const struct weft_frame *frame)
+{
+	return (frame->type == WEFT_TCP_FRAME || frame->type == WEFT_TCP_ENCRYPTED) && frame->len &&
+	       be32_to_cpu(frame->len) <= WEFT_FRAME_MAX;
 }
 
 /* Takes what @span has of the header, the payload or the seal. */
@@ -167,25 +220,28 @@ static int step(struct weft_conn *conn, struct weft_span *span)
 {
 	u32 len = be32_to_cpu(conn->in.frame.len), have;
 	struct weft_span part = *span;
+	int err;
 
 	if (conn->have < HEAD) {
-		if (!weft_span_gather(span, &conn->in.frame, HEAD, &conn->have))
-			return 0;
-		len = be32_to_cpu(conn->in.frame.len);
-		if (len && len <= WEFT_FRAME_MAX)
+		if (!weft_span_gather(span, &conn->in.frame, HEAD, &conn->have) ||
+		    is_well_formed(&conn->in.frame))
 			return 0;
 		weft_stat(conn->transport->stats, WEFT_STAT_DROP_MALFORMED);
 		return -EPROTO;
 	}
 
+	if (conn->in.frame.type == WEFT_TCP_ENCRYPTED) {
+		err = weft_frame_gather(conn, span);
+		conn->gathered = err > 0;
+		return min(err, 0);
+	}
+
 	if (conn->have < HEAD + len) {
 		part.len = min(span->len, HEAD + len - conn->have);
-		have = conn->have + part.len;
+		have = conn->have - HEAD;
+		conn->have += part.len;
 		weft_span_read(span, NULL, part.len);
-		weft_stat_add(conn->transport->stats, WEFT_STAT_BULK_RX_BYTES, part.len);
-		deliver(conn, &part);
-		conn->have = have;
-		return 0;
+		return deliver(conn, have, &part);
 	}
 
 	have = conn->have - HEAD - len;
@@ -196,9 +252,8 @@ static int step(struct weft_conn *conn, struct weft_span *span)
 	}
 	if (conn->in.seal != cpu_to_be64(WEFT_SEAL))
 		return -ECONNRESET;
-	deliver(conn, NULL);
 	conn->have = 0;
-	return 0;
+	return deliver(conn, len, NULL);
 }
 
 static int take_skb(read_descriptor_t *desc, struct sk_buff *skb, unsigned int offset, size_t len)
@@ -209,19 +264,32 @@ static int take_skb(read_descriptor_t *desc, struct sk_buff *skb, unsigned int o
 		.len = len,
 		.segment = U32_MAX,
 	};
+	struct weft_conn *conn = desc->arg.data;
 
-	while (span.len && !desc->error)
-		desc->error = step(desc->arg.data, &span);
+	while (span.len && !desc->error && !conn->gathered)
+		desc->error = step(conn, &span);
+	len -= span.len;
 	desc->count -= desc->error ? desc->count : min(len, desc->count);
 	return len;
 }
 
+/* A frame is decrypted with the socket unlocked, so that TCP goes on meanwhile. */
 int weft_frames_receive(struct weft_conn *conn)
 {
 	read_descriptor_t desc = { .arg.data = conn, .count = BUDGET };
-	int taken = weft_tcp_consume(&conn->tcp, &desc, take_skb);
+	int total = 0, taken;
+
+	do {
+		taken = weft_tcp_consume(&conn->tcp, &desc, take_skb);
+		if (taken < 0 && !desc.error)
+			return taken;
+		total += taken;
+		if (!conn->gathered)
+			break;
+		desc.error = deliver_gathered(conn);
+	} while (!desc.error && desc.count);
 
 	if (!desc.count)
 		set_bit(WEFT_CONN_PENDING, &conn->flags);
-	return desc.error ?: taken;
+	return desc.error ?: total;
 }

@@ -17,12 +17,16 @@
 #include "control.h"
 #include "greeting.h"
 #include "keys.h"
+#include "rekey.h"
 
 #define COOKIE_PERIOD_SHIFT	24	/* of microseconds: a cookie lasts 17 to 34 s */
 #define REPLY_INTERVAL		20	/* us, so 50,000 stateless replies a second */
 #define REPLY_BURST		4096
 #define VERSION_CHECK_TRIES	4
 #define PROLOGUE		offsetof(struct weft_handshake, noise)
+
+static_assert(2 * sizeof(struct weft_reset) <= sizeof(struct weft_ping) &&
+	      sizeof(struct weft_reset) <= sizeof(struct weft_handshake));
 
 static void send(struct weft_transport *t, const struct weft_ends *ends, bool strict,
 		 struct weft_ports ports, const void *packet, u32 size)
@@ -35,13 +39,12 @@ static void send(struct weft_transport *t, const struct weft_ends *ends, bool st
 		weft_route_release(&route);
 		return;
 	}
-	skb = weft_skb_alloc(size, 0);
+	skb = weft_skb_of(packet, size);
 	if (!skb) {
 		weft_stat(t->stats, WEFT_STAT_DROP_MEMORY);
 		weft_route_release(&route);
 		return;
 	}
-	memcpy(skb->data, packet, size);
 	skb_dst_set(skb, route.dst);
 	weft_udp_send(&t->udp, ends, skb, ports, size, weft_tos(t, 0));
 }
@@ -100,27 +103,6 @@ static struct weft_terms own_terms(struct weft_link *link)
 	return terms;
 }
 
-static void take_key(siphash_key_t *key, const u8 *bytes)
-{
-	__le64 words[2];
-
-	memcpy(words, bytes, sizeof(words));
-	*key = (siphash_key_t){ { le64_to_cpu(words[0]), le64_to_cpu(words[1]) } };
-	memzero_explicit(words, sizeof(words));
-}
-
-/* Gives the link its keys from @noise, which is complete, and forgets how they were made. */
-static void finish(struct weft_link *link, const struct weft_noise *noise, bool called)
-{
-	u8 keys[2][WEFT_NOISE_KEY];
-
-	weft_noise_split(noise, keys);
-	take_key(&link->tx_key, keys[!called]);
-	take_key(&link->rx_key, keys[called]);
-	memzero_explicit(keys, sizeof(keys));
-	memzero_explicit(&link->noise, sizeof(link->noise));
-}
-
 /* The caller */
 
 static void call_init(struct weft_link *link, u8 type, struct weft_handshake *call)
@@ -157,25 +139,27 @@ static bool make_join(struct weft_link *link)
 	return weft_noise_write(&link->noise, link->said.noise, &terms, sizeof(terms));
 }
 
-/* Sends the HELLO or the JOIN. Returns false if no key is left to try. */
-bool weft_greeting_send(struct weft_link *link)
+/* Sends the HELLO or the JOIN. After the last key, the next try starts again from the first. */
+void weft_greeting_send(struct weft_link *link)
 {
 	struct weft_transport *t = link->chan.transport;
 	struct weft_ports ports = { link->first.ports[link->session.flow], weft_port };
 	bool hello = link->session.phase == WEFT_PHASE_HELLO;
 	bool strict = weft_chan_is_strict(&link->chan);
 
-	if (hello)
+	if (hello) {
 		call_init(link, WEFT_PKT_HELLO, &link->said);
-	else if (!join_is_made(link) && !make_join(link))
-		return false;
+	} else if (!join_is_made(link) && !make_join(link)) {
+		link->session.key = 0;
+		weft_link_refuse(link, -EKEYREJECTED);
+		return;
+	}
 	send(t, &link->first.ends, strict, ports, &link->said, sizeof(link->said));
 
 	/* A node that speaks an older version says so only to a privileged port. */
 	ports.local = weft_port;
 	if (hello && link->session.tries >= VERSION_CHECK_TRIES)
 		send(t, &link->first.ends, strict, ports, &link->said, sizeof(link->said));
-	return true;
 }
 
 static void take_welcome(struct weft_link *link, const struct weft_handshake *welcome)
@@ -183,12 +167,13 @@ static void take_welcome(struct weft_link *link, const struct weft_handshake *we
 	struct weft_terms terms;
 
 	if (weft_noise_read(&link->noise, welcome->noise, &terms, sizeof(terms)) && terms.node) {
-		finish(link, &link->noise, true);
+		weft_rekey_start(link, &link->noise, true, false);
 		weft_link_open(link, &terms, 0);
 	} else {
 		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_KEY);
 		weft_session_join(&link->session, false, weft_now());
 	}
+	memzero_explicit(&link->noise, sizeof(link->noise));
 }
 
 /* Answers come twice, so only the first to the present attempt counts. */
@@ -199,19 +184,20 @@ static void take_answer(struct weft_link *link, const struct weft_handshake *pac
 	bool hello = s->phase == WEFT_PHASE_HELLO;
 
 	if (s->phase == WEFT_PHASE_UP || be16_to_cpu(g->attempt) != s->attempt ||
-	    !(hello || join_is_made(link)))
+	    !(hello || join_is_made(link))) {
+		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_STALE);
 		return;
+	}
 
 	s->claimed = be64_to_cpu(g->node);
 	if (g->type == WEFT_PKT_CHALLENGE) {
 		s->cookie = be64_to_cpu(g->cookie);
 		weft_session_join(s, hello, weft_now());
 	} else if (g->type == WEFT_PKT_REJECT && g->reason == WEFT_WHY_VERSION) {
-		weft_link_end(link, -EPROTONOSUPPORT);
-		return;
+		weft_link_refuse(link, -EPROTONOSUPPORT);
 	} else if (g->type == WEFT_PKT_REJECT && !hello) {
 		s->key++;
-		weft_session_join(s, true, weft_now());
+		weft_session_join(s, link->refusal != -EKEYREJECTED, weft_now());
 	} else if (!hello) {
 		take_welcome(link, packet);
 	}
@@ -219,15 +205,42 @@ static void take_answer(struct weft_link *link, const struct weft_handshake *pac
 }
 
 /*
- * A peer that has restarted cannot prove a key of the link's, so the token vouches for a
- * RESET. Behind NAT, weft's port may be the host's, which never knew the link.
+ * Any node of the cluster proves that it does not know a token, to whoever asks. So that counts
+ * only from the peer itself, or from the node that now has the peer's address.
  */
-static void take_reset(struct weft_link *link, const struct weft_origin *from, u64 node)
+static bool is_proved(struct weft_link *link, const struct weft_origin *from,
+		      const struct weft_reset *reset)
+{
+	__be64 own[WEFT_PROOFS];
+	unsigned int n = weft_keys_prove(link->chan.transport, reset, own), i;
+	bool proved = false;
+
+	while (n--)
+		for (i = 0; i < WEFT_PROOFS; i++)
+			proved |= reset->proof[i] == own[n];
+	return proved && (be64_to_cpu(reset->g.node) == weft_link_peer(link) ||
+			  !memcmp(reset->address, &from->ends.remote, sizeof(reset->address)));
+}
+
+/*
+ * A peer that has restarted has lost the link's keys, and may have no cluster key in common any
+ * more. So the two tokens are enough for a RESET, unless the link is guarded. Behind NAT, weft's
+ * port may be the host's, which never knew the link.
+ */
+static void take_reset(struct weft_link *link, const struct weft_origin *from,
+		       const struct weft_reset *reset)
 {
 	const struct weft_flows *flows = &link->first.flows;
 	struct weft_rail *rail = weft_rail_find(link, &from->ends);
+	u64 node = be64_to_cpu(reset->g.node);
 	bool believed, forgotten;
 	unsigned int i;
+
+	if (be64_to_cpu(reset->g.token) != link->session.peer_token ||
+	    (link->guarded && !is_proved(link, from, reset))) {
+		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_KEY);
+		return;
+	}
 
 	spin_lock(&link->lock);
 	believed = !link->translated || (flows->proven & WEFT_OWN_FLOWS);
@@ -328,10 +341,8 @@ static void welcome(struct weft_link *link, const struct weft_origin *from,
 
 	answer_init(t, &answer.g, WEFT_PKT_WELCOME, &call->g);
 	if (weft_noise_write(&who->noise, answer.noise, &terms, sizeof(terms))) {
-		finish(link, &who->noise, false);
-		/* A node that has called itself hears its own packets. */
-		if (who->terms.token == terms.token)
-			link->rx_key = link->tx_key;
+		weft_rekey_start(link, &who->noise, false, who->terms.token == terms.token);
+		memzero_explicit(&link->noise, sizeof(link->noise));
 		link->fingerprint = who->fingerprint;
 		link->said = answer;
 		weft_link_open(link, &who->terms, from->ports.remote);
@@ -436,7 +447,7 @@ static void take(struct weft_transport *t, const struct weft_origin *from,
 	} else if (!link) {
 		weft_stat(t->stats, WEFT_STAT_DROP_STALE);
 	} else if (g->type == WEFT_PKT_RESET) {
-		take_reset(link, from, be64_to_cpu(g->node));
+		take_reset(link, from, (const struct weft_reset *)packet);
 	} else {
 		take_answer(link, packet);
 	}
@@ -461,18 +472,25 @@ void weft_greeting_input(struct weft_transport *t, const struct weft_origin *fro
 	spin_unlock(&t->lock);
 }
 
-/* Tells the sender of a PING that its link, @token, is unknown here. */
-void weft_greeting_reset(struct weft_transport *t, const struct weft_origin *from, u64 token)
+/* Tells the sender of a PING or a REKEY, whose link is @echo, that no link here is @unknown. */
+void weft_greeting_reset(struct weft_transport *t, const struct weft_origin *from,
+			 __be64 unknown, __be64 echo)
 {
-	struct weft_greeting g;
+	__be64 proofs[WEFT_PROOFS] = {};
+	struct weft_reset reset = {};
 
 	if (!can_answer(from))
 		return;
 
-	weft_greeting_init(&g, WEFT_PKT_RESET, token);
-	g.node = cpu_to_be64(t->id);
+	weft_greeting_init(&reset.g, WEFT_PKT_RESET, be64_to_cpu(echo));
+	reset.g.node = cpu_to_be64(t->id);
+	reset.g.token = unknown;
+	if (!t->nested)
+		memcpy(reset.address, &from->ends.local, sizeof(reset.address));
+	weft_keys_prove(t, &reset, proofs);
+	memcpy(reset.proof, proofs, sizeof(proofs));
 	spin_lock(&t->lock);
-	reply(t, from, &g, sizeof(g));
+	reply(t, from, &reset, sizeof(reset));
 	spin_unlock(&t->lock);
 }
 
@@ -480,14 +498,16 @@ void weft_greeting_reset(struct weft_transport *t, const struct weft_origin *fro
 void weft_greeting_bounced(struct weft_transport *t, const struct weft_ends *ends,
 			   const struct weft_greeting *quoted)
 {
-	const struct weft_header *header = (const void *)quoted;
+	const struct weft_envelope *envelope = (const void *)quoted;
 	struct weft_link *link;
 
 	spin_lock(&t->lock);
 	link = weft_link_find(t, ends, 0);
 	if (link && (link->session.phase == WEFT_PHASE_UP ?
-		     be64_to_cpu(header->token) == link->session.peer_token :
-		     be64_to_cpu(quoted->token) == link->session.token))
-		weft_link_bounced(link);
+		     be64_to_cpu(envelope->token) == link->session.peer_token :
+		     be64_to_cpu(quoted->token) == link->session.token) && !link->refused) {
+		weft_link_refuse(link, -ENOPROTOOPT);
+		weft_link_run(link);
+	}
 	spin_unlock(&t->lock);
 }

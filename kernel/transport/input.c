@@ -11,13 +11,17 @@
 
 #include "../base/trace.h"
 #include "control.h"
+#include "envelope.h"
 #include "greeting.h"
 #include "input.h"
 #include "probe.h"
+#include "rekey.h"
 
 #define OOO_MAX	4096	/* pieces in one lane */
 
 static_assert(WEFT_UDP_SMALL <= WEFT_MTU_MIN);
+static_assert(offsetof(struct weft_header, token) == offsetof(struct weft_envelope, token));
+static_assert(offsetof(struct weft_rekey, echo) == offsetof(struct weft_ping, echo));
 
 struct run {
 	struct sk_buff *skb;
@@ -207,17 +211,6 @@ static void origin_of(struct weft_transport *t, const struct run *run, struct we
 	from->ports.remote = ntohs(udp_hdr(skb)->source);
 }
 
-/* Data on a link's own channel names jobs and users, so its token is not enough. */
-static noinline bool authentic(struct weft_link *link, struct run *run)
-{
-	if (run->data.len <= WEFT_MAC_SIZE || !pskb_may_pull(run->skb, run->offset + run->size) ||
-	    !weft_link_verify(link, run->skb->data + run->offset, run->size))
-		return false;
-	run->data.view = weft_view_of(run->skb);
-	run->data.len -= WEFT_MAC_SIZE;
-	return true;
-}
-
 /*
  * Adds the segments that continue the run's first. GRO may have merged any two of one
  * flow, but only those that were sent together have the same number.
@@ -243,21 +236,21 @@ static noinline void extend(struct run *run)
 	}
 }
 
-static void take_run(struct weft_chan *chan, struct run *run)
+/* With @verified, the packet came in an envelope. */
+static void take_run(struct weft_chan *chan, struct run *run, bool verified)
 {
 	bool data = run->header.type < WEFT_PKT_DATA + WEFT_LANES, newest;
 	bool message = run->header.type == WEFT_PKT_DATA + WEFT_LANE_MESSAGE;
-	bool control = weft_chan_is_control(chan);
 	u64 now;
 
-	if (data && run->size < run->skb->len && !control)
+	if (data && !verified && run->size < run->skb->len)
 		extend(run);
 
 	spin_lock(&chan->lock);
 	now = weft_now();
 	if (unlikely(!chan->running)) {
 		weft_stat(chan->transport->stats, WEFT_STAT_DROP_TOKEN);
-	} else if (unlikely(control) && data && !authentic(chan->link, run)) {
+	} else if (unlikely(chan->arq.encrypted) && !verified) {
 		weft_stat(chan->transport->stats, WEFT_STAT_DROP_KEY);
 	} else if (unlikely(!weft_arq_input(&chan->arq, &run->header, &newest, now))) {
 		weft_stat(chan->transport->stats, WEFT_STAT_DROP_STALE);
@@ -278,18 +271,24 @@ static void take_run(struct weft_chan *chan, struct run *run)
 	weft_chan_finish(chan, now);
 }
 
-static bool is_ping(const struct run *run)
+/* The bytes that a packet of this type has at least, or U32_MAX */
+static u32 least_size(u8 type)
 {
-	return run->header.type == WEFT_PKT_PING || run->header.type == WEFT_PKT_PONG;
-}
-
-static bool well_formed(const struct run *run)
-{
-	if (likely(run->header.type < WEFT_PKT_DATA + WEFT_LANES))
-		return run->data.len;
-	if (unlikely(is_ping(run)))
-		return run->size >= sizeof(struct weft_ping);
-	return run->header.type >= WEFT_PKT_ACK && run->header.type <= WEFT_PKT_PROBED;
+	switch (type) {
+	case WEFT_PKT_DATA ... WEFT_PKT_DATA + WEFT_LANES - 1:
+		return WEFT_HEADER + 1;
+	case WEFT_PKT_ACK:
+		return WEFT_HEADER;
+	case WEFT_PKT_ENCRYPTED:
+		return WEFT_HEADER + WEFT_OVERHEAD;
+	case WEFT_PKT_PROBE ... WEFT_PKT_PROBED:
+		return WEFT_PROBE_MIN;
+	case WEFT_PKT_PING ... WEFT_PKT_PONG:
+		return sizeof(struct weft_ping);
+	case WEFT_PKT_REKEY ... WEFT_PKT_REKEYED:
+		return sizeof(struct weft_rekey);
+	}
+	return U32_MAX;
 }
 
 static noinline void take_greeting(struct weft_transport *t, struct run *run)
@@ -307,7 +306,7 @@ static noinline void take_greeting(struct weft_transport *t, struct run *run)
 	weft_greeting_input(t, &from, &packet);
 }
 
-static void take_tokenless_ping(struct weft_transport *t, const struct weft_ping *ping,
+static void take_tokenless_ping(struct weft_transport *t, struct weft_ping *ping,
 				const struct weft_origin *from)
 {
 	struct weft_ends ends = { .vrf = from->ends.vrf };
@@ -328,33 +327,71 @@ static void take_tokenless_ping(struct weft_transport *t, const struct weft_ping
 	weft_chan_put(&link->chan);
 }
 
-/* @link is NULL if the token names none. */
-static noinline void take_ping(struct weft_transport *t, struct weft_link *link, struct run *run)
+static void take_encrypted(struct weft_chan *chan, const struct run *outer, void *packet)
 {
-	struct weft_origin from = { .whole = true };
-	struct weft_ping ping;
+	const struct weft_header *header = packet + sizeof(struct weft_envelope);
+	u32 size = outer->size - WEFT_OVERHEAD;
+	struct run run = {
+		.socket = outer->socket,
+		.marked = outer->marked,
+		.data.view = { .bytes = (const u8 *)header, .end = size },
+		.data.offset = WEFT_HEADER,
+		.data.len = size - WEFT_HEADER,
+		.data.segment = U32_MAX,
+	};
 
-	skb_copy_bits(run->skb, run->offset, &ping, sizeof(ping));
-	origin_of(t, run, &from);
-	if (ping.flow >= WEFT_FLOWS) {
-		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
-	} else if (link) {
-		weft_ping_input(link, &ping, &from);
-	} else if (!ping.token) {
-		take_tokenless_ping(t, &ping, &from);
-	} else {
-		weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
-		if (ping.type == WEFT_PKT_PING)
-			weft_greeting_reset(t, &from, be64_to_cpu(ping.echo));
-	}
+	if (!weft_envelope_open(chan, packet, sizeof(struct weft_envelope), outer->size))
+		return;
+	run.header = *header;
+	if (header->type > WEFT_PKT_ACK || size < least_size(header->type))
+		weft_stat(chan->transport->stats, WEFT_STAT_DROP_MALFORMED);
+	else
+		take_run(chan, &run, true);
 }
 
-static noinline void take_probe(struct weft_transport *t, struct weft_link *link, struct run *run)
+/* A packet that is no channel's, and whose token names no link */
+static void take_stray(struct weft_transport *t, struct weft_ping *ping,
+		       const struct weft_origin *from)
 {
-	struct weft_origin from;
+	u8 type = ping->envelope.type;
 
+	if ((type == WEFT_PKT_PING || type == WEFT_PKT_PONG) && !ping->envelope.token) {
+		take_tokenless_ping(t, ping, from);
+		return;
+	}
+	weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
+	if (type == WEFT_PKT_PING || type == WEFT_PKT_REKEY)
+		weft_greeting_reset(t, from, ping->envelope.token, ping->echo);
+}
+
+/* The cipher works on a copy, since a sender on this machine may still be able to write the skb. */
+static noinline void take_envelope(struct weft_transport *t, struct weft_chan *chan,
+				   struct run *run)
+{
+	void *packet = kmalloc(run->size, GFP_ATOMIC | __GFP_NOWARN);
+	struct weft_link *link = weft_link_of(chan);
+	struct weft_origin from = { .whole = true };
+	u8 type = run->header.type;
+
+	if (!packet) {
+		weft_stat(t->stats, WEFT_STAT_DROP_MEMORY);
+		return;
+	}
+	memcpy(packet, &run->header, WEFT_HEADER);
+	weft_view_read(&run->data.view, run->data.offset, packet + WEFT_HEADER, run->data.len);
 	origin_of(t, run, &from);
-	weft_probe_input(link, &run->header, run->size, &from);
+
+	if (chan && type == WEFT_PKT_ENCRYPTED)
+		take_encrypted(chan, run, packet);
+	else if (!link)
+		take_stray(t, packet, &from);
+	else if (type <= WEFT_PKT_PROBED)
+		weft_probe_input(link, packet, run->size, &from);
+	else if (type <= WEFT_PKT_PONG)
+		weft_ping_input(link, packet, &from);
+	else
+		weft_rekey_input(link, packet, &from);
+	kfree(packet);
 }
 
 static void take_packet(struct weft_transport *t, struct run *run)
@@ -379,18 +416,17 @@ static void take_packet(struct weft_transport *t, struct run *run)
 		.segment = run->stride - WEFT_HEADER,
 		.mss = run->stride - WEFT_HEADER,
 	};
-	if (unlikely(!well_formed(run))) {
+	if (unlikely(run->size < least_size(run->header.type) ||
+		     (run->header.type > WEFT_PKT_ACK && run->size > WEFT_MTU_MAX))) {
 		weft_stat(t->stats, WEFT_STAT_DROP_MALFORMED);
 		return;
 	}
 
 	chan = weft_chan_find(t, be64_to_cpu(run->header.token));
-	if (likely(chan && run->header.type <= WEFT_PKT_ACK))
-		take_run(chan, run);
-	else if (is_ping(run))
-		take_ping(t, weft_link_of(chan), run);
-	else if (weft_link_of(chan))
-		take_probe(t, weft_link_of(chan), run);
+	if (unlikely(run->header.type > WEFT_PKT_ACK))
+		take_envelope(t, chan, run);
+	else if (likely(chan))
+		take_run(chan, run, false);
 	else
 		weft_stat(t->stats, WEFT_STAT_DROP_TOKEN);
 	weft_chan_put(chan);

@@ -18,6 +18,7 @@
 #include "link.h"
 #include "output.h"
 #include "probe.h"
+#include "rekey.h"
 
 #define RETRY_DELAY	(10 * USEC_PER_MSEC)
 #define CONTACT_MAX	(30 * USEC_PER_SEC)
@@ -63,6 +64,22 @@ struct weft_link *weft_link_find(struct weft_transport *t, const struct weft_end
 	return rb_entry_safe(rb_find(&key, &t->links, cmp_key), struct weft_link, tree);
 }
 
+/* The rail that a packet has come by. If there is none, the packet counts as dropped. */
+struct weft_rail *weft_link_rail(struct weft_link *link, const struct weft_origin *from)
+{
+	struct weft_rail *rail = NULL;
+
+	spin_lock(&link->chan.lock);
+	spin_lock(&link->lock);
+	if (link->chan.running)
+		rail = weft_rail_find(link, &from->ends);
+	spin_unlock(&link->lock);
+	spin_unlock(&link->chan.lock);
+	if (!rail)
+		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_TOKEN);
+	return rail;
+}
+
 static u64 lately(const struct weft_transport *t)
 {
 	return min_t(u64, READ_ONCE(t->death) / 8, USEC_PER_SEC / 2);
@@ -102,12 +119,13 @@ static bool in_use(struct weft_link *link)
 	return link->session.phase == WEFT_PHASE_UP && (link->callers || owes_records(link));
 }
 
-/* How long the peer may go unheard at all */
+/* How long the peer may go unheard at all. It may have gone on without a machine's snapshot. */
 static u64 lifetime(struct weft_link *link)
 {
 	const struct weft_transport *t = link->chan.transport;
 
-	return in_use(link) ? READ_ONCE(t->death) : contact_timeout(t);
+	return in_use(link) && !data_race(weft_cipher_is_forked(&link->cipher)) ?
+	       READ_ONCE(t->death) : contact_timeout(t);
 }
 
 /* Taking a key away disturbs no running job, but an idle link does not get to start one. */
@@ -202,7 +220,7 @@ static u64 lose_patience(struct weft_link *link, u64 now)
 		return 0;
 	if (now < due)
 		return due;
-	turn_away(link, &link->waiting, due == refusal ? -ENOPROTOOPT : -ETIMEDOUT);
+	turn_away(link, &link->waiting, due == refusal ? link->refusal : -ETIMEDOUT);
 	return now + DISMISS_DELAY;
 }
 
@@ -247,15 +265,16 @@ void weft_link_run(struct weft_link *link)
 
 	if (chore == WEFT_CHORE_DEAD || (!link->callers && link->session.phase != WEFT_PHASE_UP)) {
 		weft_link_end(link, link->refused && link->session.phase != WEFT_PHASE_UP ?
-				    -ENOPROTOOPT : -ETIMEDOUT);
+				    link->refusal : -ETIMEDOUT);
 		return;
 	}
 	log_silence(link, heard, now);
-	if (weft_link_is_obsolete(link) ||
-	    (chore == WEFT_CHORE_GREET && !weft_greeting_send(link))) {
+	if (weft_link_is_obsolete(link)) {
 		weft_link_end(link, -EKEYREJECTED);
 		return;
 	}
+	if (chore == WEFT_CHORE_GREET)
+		weft_greeting_send(link);
 	if (chore == WEFT_CHORE_PING || (link->pinged && !answering))
 		await_peer(link, chore == WEFT_CHORE_PING, now);
 	if (!answering)
@@ -275,13 +294,16 @@ void weft_link_run(struct weft_link *link)
 	spin_unlock(&link->lock);
 }
 
-/* ICMP says that nobody listens. Retries go on, since that may be a firewall's word. */
-void weft_link_bounced(struct weft_link *link)
+/*
+ * ICMP says that nobody listens, or a REJECT that the peer cannot be joined. Retries go on for a
+ * while, since nothing vouches for either. Follow with weft_link_run().
+ */
+void weft_link_refuse(struct weft_link *link, int error)
 {
-	if (link->refused || list_empty(&link->waiting))
+	if (list_empty(&link->waiting))
 		return;
-	link->refused = weft_now();
-	weft_link_run(link);
+	link->refused = link->refused ?: weft_now();
+	link->refusal = error;
 }
 
 /* Has it run soon, for callers that are in the middle of something. */
@@ -340,8 +362,10 @@ static void link_timer(struct weft_timer *timer, u64 now)
 		dismiss(link, link->parting);
 	weft_link_run(link);
 	up = !link->dead && link->session.phase == WEFT_PHASE_UP;
-	if (up)
+	if (up) {
+		weft_rekey_run(link, now);
 		weft_pairing_run(link, now);
+	}
 	used = up && in_use(link);
 	spin_unlock(&t->lock);
 	if (up) {
@@ -398,6 +422,7 @@ struct weft_link *weft_link_create(struct weft_transport *t, const struct weft_e
 	atomic_inc(&t->links_unfreed);
 	weft_chan_init(&link->chan, t, &weft_control_ops, &t->payer);
 	link->chan.link = link;
+	link->chan.arq.encrypted = true;
 	link->serial = ++t->link_serial;
 	link->translated = behind;
 	link->behind = behind;

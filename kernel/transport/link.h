@@ -2,12 +2,11 @@
 #ifndef _WEFT_LINK_H
 #define _WEFT_LINK_H
 
-#include "noise.h"
+#include "cipher.h"
 #include "pairing.h"
 #include "rail.h"
 
 static_assert(WEFT_FLOW_PORTS == WEFT_OWN_PORTS);
-static_assert(WEFT_MAC_SIZE <= WEFT_TAILROOM);
 
 /*
  * Past so many that are up, of the direct ones or of the others, calls are turned away.
@@ -74,8 +73,6 @@ struct weft_link {
 	struct rcu_head rcu;
 
 	/* Constant once the channel is running. */
-	siphash_key_t tx_key;
-	siphash_key_t rx_key;
 	bool tunnelled;		/* the handshake went by a tunnel */
 	bool confined;		/* to its first rail */
 
@@ -89,15 +86,22 @@ struct weft_link {
 	u64 asked;		/* when the peer last reported a doubt */
 	struct weft_timer timer;
 	struct weft_conns conns;
+	struct weft_cipher cipher;
 
 	/* Under the control lock. */
 	struct rb_node tree;	/* by @behind and the first rail's addresses */
 	u64 behind;		/* 0 if it serves this node's calls to that remote address */
 	struct weft_pairing pairing;
 	struct weft_session session;
-	struct weft_noise noise;	/* from a JOIN until its WELCOME */
+	struct weft_noise noise;	/* from a JOIN or a REKEY until its answer */
 	struct weft_handshake said;	/* the JOIN or WELCOME, to say it again */
 	u64 fingerprint;	/* of the key in that */
+	struct {
+		struct weft_rekey said;
+		u64 due;	/* of its next try */
+		u32 tries;
+		u32 key_changes;	/* weft_key_changes(), at the last exchange */
+	} rekey;
 	struct list_head waiting;	/* callers that are not ready */
 	struct list_head resting;	/* callers that were told to retry */
 	struct list_head active;
@@ -106,9 +110,11 @@ struct weft_link {
 	unsigned int most_callers;
 	u64 retry;		/* when the resting ones wait again */
 	u64 pinged;		/* when the first ping for the waiting ones left */
-	u64 refused;		/* when ICMP first turned those away */
+	u64 refused;		/* when those were first turned away, */
+	int refusal;		/* and why */
 	u64 silent;		/* when the peer's silence was logged */
 	int parting;		/* while a dead link has callers left: what to tell them */
+	bool guarded;		/* an encrypted job has used it, so a RESET needs a proof */
 	bool dead;
 
 	/* Under chan.lock. */
@@ -126,22 +132,6 @@ struct weft_link {
 static inline u64 weft_link_peer(const struct weft_link *link)
 {
 	return link->session.peer_node;
-}
-
-/* These two are for a packet of @size bytes, the last of which are its keyed hash. */
-static inline void weft_link_sign(const struct weft_link *link, void *packet, u32 size)
-{
-	__be64 mac = cpu_to_be64(siphash(packet, size - WEFT_MAC_SIZE, &link->tx_key));
-
-	memcpy(packet + size - WEFT_MAC_SIZE, &mac, sizeof(mac));
-}
-
-static inline bool weft_link_verify(const struct weft_link *link, const void *packet, u32 size)
-{
-	__be64 mac;
-
-	memcpy(&mac, packet + size - WEFT_MAC_SIZE, sizeof(mac));
-	return be64_to_cpu(mac) == siphash(packet, size - WEFT_MAC_SIZE, &link->rx_key);
 }
 
 /* These need the control lock, */
@@ -163,9 +153,10 @@ void weft_link_join(struct weft_link *link, struct weft_caller *caller, u16 loca
 void weft_link_wait(struct weft_link *link, struct weft_caller *caller, u16 locals);
 void weft_link_rest(struct weft_caller *caller);
 void weft_link_linger(struct weft_caller *caller);
-void weft_link_bounced(struct weft_link *link);
+void weft_link_refuse(struct weft_link *link, int error);
 void weft_link_leave(struct weft_caller *caller);
-/* and this nothing. */
+/* and these nothing. */
+struct weft_rail *weft_link_rail(struct weft_link *link, const struct weft_origin *from);
 void weft_link_release(struct weft_chan *chan);
 
 #endif /* _WEFT_LINK_H */

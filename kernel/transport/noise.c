@@ -10,6 +10,8 @@
 #define SIZE		WEFT_NOISE_KEY
 #define PROTOCOL	"Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s"
 
+atomic_t weft_forks;
+
 /* HASH(first || second). @digest may be either. */
 void weft_noise_hash(u8 *digest, const void *first, size_t first_len, const void *second,
 		     size_t second_len)
@@ -23,7 +25,7 @@ void weft_noise_hash(u8 *digest, const void *first, size_t first_len, const void
 }
 
 /* The kernel's library has BLAKE2s, but no HMAC over it. */
-static void hmac(u8 *digest, const u8 *key, const u8 *data, size_t len)
+void weft_noise_hmac(u8 *digest, const u8 *key, const u8 *data, size_t len)
 {
 	u8 block[BLAKE2S_BLOCK_SIZE];
 	size_t i;
@@ -41,12 +43,12 @@ static void hkdf(u8 (*out)[SIZE], u8 count, const u8 *chain, const u8 *input, si
 {
 	u8 key[SIZE], text[SIZE + 1], i;
 
-	hmac(key, chain, input, len);
+	weft_noise_hmac(key, chain, input, len);
 	for (i = 0; i < count; i++) {
 		size_t before = i ? SIZE : 0;
 
 		text[before] = i + 1;
-		hmac(out[i], key, text, before + 1);
+		weft_noise_hmac(out[i], key, text, before + 1);
 		memcpy(text, out[i], SIZE);
 	}
 	memzero_explicit(key, sizeof(key));
@@ -80,6 +82,7 @@ void weft_noise_init(struct weft_noise *noise, const u8 *psk, const void *prolog
 	mix_hash(noise, prologue, len);
 	mix_hash(noise, out[1], SIZE);
 	memzero_explicit(out, sizeof(out));
+	noise->forks = atomic_read(&weft_forks);
 	curve25519_generate_secret(noise->secret);
 	noise->begun = false;
 }
@@ -127,7 +130,14 @@ bool weft_noise_read(struct weft_noise *noise, const u8 *message, void *payload,
 	return good;
 }
 
-void weft_noise_split(const struct weft_noise *noise, u8 keys[2][WEFT_NOISE_KEY])
+void weft_noise_split(const struct weft_noise *noise, bool initiator, struct weft_noise_keys *keys)
 {
-	hkdf(keys, 2, noise->chain, NULL, 0);
+	u8 out[4][SIZE];
+
+	hkdf(out, ARRAY_SIZE(out), noise->chain, NULL, 0);
+	memcpy(keys->tx, out[!initiator], SIZE);
+	memcpy(keys->rx, out[initiator], SIZE);
+	memcpy(keys->psk, out[2], SIZE);
+	memcpy(keys->mac, out[3], SIZE);
+	memzero_explicit(out, sizeof(out));
 }

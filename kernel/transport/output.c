@@ -4,11 +4,10 @@
 #include <net/inet_ecn.h>
 
 #include "../base/trace.h"
-#include "link.h"
+#include "envelope.h"
 #include "output.h"
 
 #define PUMP_BUDGET	32
-#define SIGNED_MAX	1024U
 #define ROUTE_AGE_MAX	1000U
 
 struct packet {
@@ -16,7 +15,9 @@ struct packet {
 	struct weft_rail *rail;
 	u32 segment;
 	struct weft_ports ports;
+	u32 count;		/* of its first segment, if it is to be encrypted */
 	u8 tos;
+	bool encrypt;
 	bool windowed;		/* it is data that the window has let through */
 };
 
@@ -26,7 +27,7 @@ struct weft_layout weft_chan_layout(struct weft_chan *chan, unsigned int lane)
 {
 	struct weft_pipe *pipe = weft_chan_pipe(chan, lane);
 	/* A stale one costs a copy, and nothing else. */
-	u32 mss = data_race(weft_cc_mss(&chan->rail->cc));
+	u32 mss = data_race(weft_arq_mss(&chan->arq, &chan->rail->cc));
 
 	return weft_sendbuf_layout(&pipe->out, pipe->lane.high, mss);
 }
@@ -95,13 +96,10 @@ static void count_data(struct weft_chan *chan, const struct weft_plan *plan,
 static void build_data(struct weft_chan *chan, struct weft_plan *plan, struct packet *out, u64 now)
 {
 	struct weft_sendbuf *buf = &weft_chan_pipe(chan, plan->lane)->out;
-	bool control = chan == &chan->link->chan;
-	u32 mss = weft_cc_mss(&chan->rail->cc);
+	u32 mss = weft_arq_mss(&chan->arq, &chan->rail->cc);
 	struct weft_header header;
 	bool share;
 
-	if (unlikely(control))
-		plan->len = min3(plan->len, mss - WEFT_MAC_SIZE, SIGNED_MAX);
 	share = weft_sendbuf_fit(buf, plan, mss);
 	count_data(chan, plan, &header, out, now);
 
@@ -109,10 +107,6 @@ static void build_data(struct weft_chan *chan, struct weft_plan *plan, struct pa
 		out->skb = weft_sendbuf_share(buf, plan, &header, mss);
 	else
 		out->skb = weft_sendbuf_copy(buf, plan, &header, mss);
-	if (unlikely(control) && out->skb) {
-		skb_put(out->skb, WEFT_MAC_SIZE);
-		weft_link_sign(chan->link, out->skb->data, out->skb->len);
-	}
 
 	if (likely(plan->fresh)) {
 		trace_weft_transmit(chan, plan->lane, plan->seq, plan->len);
@@ -129,9 +123,18 @@ static noinline void build_ack(struct weft_chan *chan, struct packet *out, u64 n
 	u32 len = weft_arq_ack(&chan->arq, &ack, now);
 
 	ack.header.token = cpu_to_be64(chan->peer_token);
-	out->skb = weft_skb_alloc(len, 0);
-	if (out->skb)
-		memcpy(out->skb->data, &ack, len);
+	out->skb = weft_skb_of(&ack, len);
+}
+
+/* The last step in building a packet */
+static void dispatch(struct weft_chan *chan, struct packet *out, struct dst_entry *dst)
+{
+	skb_dst_set_noref(out->skb, dst);
+	out->encrypt = chan->arq.encrypted;
+	if (unlikely(out->encrypt)) {
+		out->count = chan->arq.count;
+		chan->arq.count += DIV_ROUND_UP(out->skb->len, out->segment - WEFT_OVERHEAD);
+	}
 }
 
 /*
@@ -144,7 +147,7 @@ static struct dst_entry *recent_route(struct weft_chan *chan, u32 len, u64 now)
 	const struct weft_route *route = &chan->rail->way[flow].route;
 	u64 *checked = &chan->rail->way[flow].checked;
 
-	if (likely(WEFT_HEADER + len + WEFT_MAC_SIZE <= WEFT_MTU_MIN && !route->detour &&
+	if (likely(WEFT_HEADER + len + WEFT_OVERHEAD <= WEFT_MTU_MIN && !route->detour &&
 		   now < *checked + ROUTE_AGE_MAX))
 		return route->dst;
 	*checked = now;
@@ -184,7 +187,7 @@ static bool next_packet(struct weft_chan *chan, struct packet *out, u64 now)
 		return false;
 
 	if (likely(out->skb && dst)) {
-		skb_dst_set_noref(out->skb, dst);
+		dispatch(chan, out, dst);
 	} else {
 		weft_stat(chan->transport->stats,
 			  dst ? WEFT_STAT_DROP_MEMORY : WEFT_STAT_DROP_ROUTE);
@@ -207,9 +210,41 @@ static noinline void back_off(struct weft_link *link, struct weft_cc *cc)
 /* Without a lock */
 static void transmit(struct weft_chan *chan, const struct packet *out)
 {
-	if (unlikely(!weft_udp_send(&chan->transport->udp, &out->rail->ends, out->skb, out->ports,
+	struct sk_buff *skb = out->skb;
+
+	if (unlikely(out->encrypt)) {
+		skb = weft_envelope_wrap(chan, skb, out->segment, out->count);
+		if (!skb)
+			return;
+	}
+	if (unlikely(!weft_udp_send(&chan->transport->udp, &out->rail->ends, skb, out->ports,
 				    out->segment, out->tos)) && out->windowed)
 		back_off(chan->link, &out->rail->cc);
+}
+
+/*
+ * Sends and consumes a packet that is no channel's, unless that is NULL. It takes the route of
+ * @flow, and that flow's ports unless @ports are given.
+ */
+void weft_rail_send(struct weft_link *link, struct weft_rail *rail, u8 flow,
+		    const struct weft_ports *ports, struct sk_buff *skb)
+{
+	struct weft_transport *t = link->chan.transport;
+	struct weft_ports own;
+	struct dst_entry *dst;
+
+	if (!skb)
+		return;
+	spin_lock(&link->lock);
+	own = weft_rail_flow(rail, flow);
+	dst = dst_clone(weft_rail_route(&link->chan, rail, flow));
+	spin_unlock(&link->lock);
+	if (!dst) {
+		kfree_skb(skb);
+		return;
+	}
+	skb_dst_set(skb, dst);
+	weft_udp_send(&t->udp, &rail->ends, skb, ports ? *ports : own, skb->len, weft_tos(t, 0));
 }
 
 static u64 deadline(const struct weft_chan *chan)
@@ -315,7 +350,7 @@ static bool build_lone(struct weft_chan *chan, const void *bytes, u32 len, struc
 	weft_chan_set_busy(chan, true);
 	address(chan, out);
 	count_data(chan, &plan, header, out, now);
-	skb_dst_set_noref(out->skb, dst);
+	dispatch(chan, out, dst);
 	trace_weft_transmit(chan, WEFT_LANE_MESSAGE, plan.seq, len);
 	return true;
 }

@@ -12,6 +12,8 @@ void weft_chan_splice(struct weft_chan *chan, unsigned int lane, struct weft_dra
 bool weft_chan_send_lone(struct weft_chan *chan, const void *bytes, u32 len, u64 now)
 	__releases(&chan->lock);
 void weft_chan_pump(struct weft_chan *chan, u64 now);
+void weft_rail_send(struct weft_link *link, struct weft_rail *rail, u8 flow,
+		    const struct weft_ports *ports, struct sk_buff *skb);
 void weft_rail_serve(struct weft_link *link, struct weft_rail *rail, u64 now);
 void weft_link_serve(struct weft_link *link, u64 now);
 

@@ -1,50 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The packets that test a rail: PINGs for its flows, and PROBEs for its path MTU. */
-#include <net/dst.h>
-
+#include "envelope.h"
+#include "output.h"
 #include "probe.h"
 
 #define ASKED_MEMORY	(2 * USEC_PER_SEC)
-
-/* Sends @len bytes, padded with zeros to @size, by the route of @flow. */
-static void send(struct weft_link *link, struct weft_rail *rail, u8 flow, struct weft_ports ports,
-		 const void *bytes, u32 len, u32 size)
-{
-	struct weft_transport *t = link->chan.transport;
-	struct sk_buff *skb = weft_skb_alloc(size, 0);
-	struct dst_entry *dst;
-
-	if (!skb)
-		return;
-	memcpy(skb->data, bytes, len);
-	memset(skb->data + len, 0, size - len);
-
-	spin_lock(&link->lock);
-	dst = dst_clone(weft_rail_route(&link->chan, rail, flow));
-	spin_unlock(&link->lock);
-	if (!dst) {
-		kfree_skb(skb);
-		return;
-	}
-	skb_dst_set(skb, dst);
-	weft_udp_send(&t->udp, &rail->ends, skb, ports, size, weft_tos(t, 0));
-}
-
-/* The rail that a packet has come by, or NULL */
-static struct weft_rail *rail_of(struct weft_link *link, const struct weft_origin *from)
-{
-	struct weft_rail *rail = NULL;
-
-	spin_lock(&link->chan.lock);
-	spin_lock(&link->lock);
-	if (link->chan.running)
-		rail = weft_rail_find(link, &from->ends);
-	spin_unlock(&link->lock);
-	spin_unlock(&link->chan.lock);
-	if (!rail)
-		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_TOKEN);
-	return rail;
-}
 
 /* Flows */
 
@@ -52,16 +12,14 @@ static struct weft_rail *rail_of(struct weft_link *link, const struct weft_origi
 static void send_ping(struct weft_link *link, struct weft_rail *rail, struct weft_ping *ping,
 		      u8 flow, const struct weft_ports *ports)
 {
-	struct weft_ports own;
 	bool vouches;
 
 	spin_lock(&link->lock);
-	own = weft_rail_flow(rail, flow);
 	ping->mtu = cpu_to_be16(weft_rail_own_mtu(link, rail, flow));
 	vouches = rail->vouches;
 	spin_unlock(&link->lock);
 
-	ping->token = vouches ? cpu_to_be64(link->chan.peer_token) : 0;
+	ping->envelope.token = vouches ? cpu_to_be64(link->chan.peer_token) : 0;
 	ping->echo = vouches ? cpu_to_be64(link->chan.token) : 0;
 	if (!vouches) {
 		memcpy(ping->first_source, &link->first.ends.local, sizeof(ping->first_source));
@@ -69,14 +27,14 @@ static void send_ping(struct weft_link *link, struct weft_rail *rail, struct wef
 	}
 	memcpy(ping->source, &rail->ends.local, sizeof(ping->source));
 	memcpy(ping->target, &rail->ends.remote, sizeof(ping->target));
-	weft_link_sign(link, ping, sizeof(*ping));
-	send(link, rail, flow, ports ? *ports : own, ping, sizeof(*ping), sizeof(*ping));
+	weft_rail_send(link, rail, flow, ports,
+		       weft_envelope_close(link, weft_skb_of(ping, sizeof(*ping)), WEFT_PING_CLEAR));
 }
 
 /* Sends a round of PINGs if one is due. */
 static void probe_flows(struct weft_link *link, struct weft_rail *rail, u64 now)
 {
-	struct weft_ping ping = { .type = WEFT_PKT_PING, .stamp = cpu_to_be32(now) };
+	struct weft_ping ping = { .envelope.type = WEFT_PKT_PING, .stamp = cpu_to_be32(now) };
 	u32 set;
 
 	spin_lock(&link->lock);
@@ -102,7 +60,7 @@ static void answer(struct weft_link *link, struct weft_rail *rail, const struct 
 {
 	u8 flow = (ping->flow + be32_to_cpu(ping->round)) % WEFT_FLOW_PORTS;
 	struct weft_ping pong = {
-		.type = WEFT_PKT_PONG,
+		.envelope.type = WEFT_PKT_PONG,
 		.flow = ping->flow,
 		.round = ping->round,
 		.stamp = ping->stamp,
@@ -138,22 +96,25 @@ static bool was_sent_on(const struct weft_link *link, const struct weft_rail *ra
 		!memcmp(ping->target, &rail->ends.local, sizeof(ping->target)));
 }
 
-/* A PING or a PONG */
-void weft_ping_input(struct weft_link *link, const struct weft_ping *ping,
-		     const struct weft_origin *from)
+/* A PING or a PONG, which this decrypts */
+void weft_ping_input(struct weft_link *link, struct weft_ping *ping, const struct weft_origin *from)
 {
-	struct weft_rail *rail = rail_of(link, from);
+	struct weft_rail *rail = weft_link_rail(link, from);
 	u64 now = weft_now();
 
-	if (!rail)
+	if (!rail || !weft_envelope_open(&link->chan, ping, WEFT_PING_CLEAR, sizeof(*ping)))
 		return;
-	if (!weft_link_verify(link, ping, sizeof(*ping)) || !was_sent_on(link, rail, ping)) {
+	if (ping->flow >= WEFT_FLOWS) {
+		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_MALFORMED);
+		return;
+	}
+	if (!was_sent_on(link, rail, ping)) {
 		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_KEY);
 		return;
 	}
 
 	spin_lock(&link->lock);
-	if (ping->type == WEFT_PKT_PONG)
+	if (ping->envelope.type == WEFT_PKT_PONG)
 		take_pong(link, rail, ping, now);
 	else
 		weft_flows_pinged(&rail->flows, ping->flow, from->ports.remote,
@@ -166,30 +127,35 @@ void weft_ping_input(struct weft_link *link, const struct weft_ping *ping,
 	weft_timer_arm(&link->timer, rail->flows.due);
 	spin_unlock(&link->lock);
 
-	if (ping->type == WEFT_PKT_PING)
+	if (ping->envelope.type == WEFT_PKT_PING)
 		answer(link, rail, ping, &from->ports);
 }
 
 /* The path MTU */
 
-static void send_probe(struct weft_link *link, struct weft_rail *rail, u8 type, u32 size, u32 seq,
+/* The packet has @len bytes, and speaks of one that has @size. */
+static void send_probe(struct weft_link *link, struct weft_rail *rail, u8 type, u32 len, u32 size,
 		       u32 round)
 {
-	struct weft_header header = {
-		.type = type,
-		.delay = cpu_to_be16(WEFT_NO_ECHO),
-		.seq = cpu_to_be32(seq),
-		.token = cpu_to_be64(link->chan.peer_token),
-		.echo = cpu_to_be32(round),
+	struct weft_probe probe = {
+		.envelope.type = type,
+		.envelope.token = cpu_to_be64(link->chan.peer_token),
+		.size = cpu_to_be32(size),
+		.round = cpu_to_be32(round),
 	};
-	struct weft_ports ports;
+	struct sk_buff *skb = weft_skb_alloc(len, 0);
 	u8 flow;
+
+	if (!skb)
+		return;
+	memcpy(skb->data, &probe, sizeof(probe));
+	memset(skb->data + sizeof(probe), 0, len - sizeof(probe));
 
 	spin_lock(&link->lock);
 	flow = weft_chan_flow(&link->chan, rail);
-	ports = weft_rail_flow(rail, flow);
 	spin_unlock(&link->lock);
-	send(link, rail, flow, ports, &header, sizeof(header), size);
+	weft_rail_send(link, rail, flow, NULL,
+		       weft_envelope_close(link, skb, sizeof(probe.envelope)));
 }
 
 /* Takes the next step in the search, if one is due. */
@@ -206,23 +172,29 @@ static void probe_mtu(struct weft_link *link, struct weft_rail *rail, u64 now)
 
 	if (size) {
 		send_probe(link, rail, WEFT_PKT_PROBE, size, size, round);
-		send_probe(link, rail, WEFT_PKT_PROBE, WEFT_HEADER, WEFT_HEADER, round);
+		send_probe(link, rail, WEFT_PKT_PROBE, WEFT_PROBE_MIN, WEFT_PROBE_MIN, round);
 	}
 }
 
-void weft_probe_input(struct weft_link *link, const struct weft_header *header, u32 size,
+/* A PROBE or a PROBED of @len bytes, which this decrypts */
+void weft_probe_input(struct weft_link *link, struct weft_probe *probe, u32 len,
 		      const struct weft_origin *from)
 {
-	u32 seq = be32_to_cpu(header->seq), round = be32_to_cpu(header->echo);
-	struct weft_rail *rail = rail_of(link, from);
+	struct weft_rail *rail = weft_link_rail(link, from);
+	u32 size, round;
 
-	if (rail && header->type == WEFT_PKT_PROBED) {
+	if (!rail || !weft_envelope_open(&link->chan, probe, sizeof(probe->envelope), len))
+		return;
+
+	size = be32_to_cpu(probe->size);
+	round = be32_to_cpu(probe->round);
+	if (probe->envelope.type == WEFT_PKT_PROBED) {
 		spin_lock(&link->lock);
-		weft_mtu_probed(&rail->cc, seq, round, weft_now());
+		weft_mtu_probed(&rail->cc, size, round, weft_now());
 		weft_timer_arm(&link->timer, rail->cc.search.due);
 		spin_unlock(&link->lock);
-	} else if (rail && seq == size) {
-		send_probe(link, rail, WEFT_PKT_PROBED, sizeof(*header), seq, round);
+	} else if (size == len) {
+		send_probe(link, rail, WEFT_PKT_PROBED, WEFT_PROBE_MIN, size, round);
 	}
 }
 

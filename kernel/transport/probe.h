@@ -6,9 +6,9 @@
 
 /* None of these is called with a lock. */
 void weft_probe_rails(struct weft_link *link, bool used, u64 now);
-void weft_ping_input(struct weft_link *link, const struct weft_ping *ping,
+void weft_ping_input(struct weft_link *link, struct weft_ping *ping,
 		     const struct weft_origin *from);
-void weft_probe_input(struct weft_link *link, const struct weft_header *header, u32 size,
+void weft_probe_input(struct weft_link *link, struct weft_probe *probe, u32 len,
 		      const struct weft_origin *from);
 
 #endif /* _WEFT_PROBE_H */

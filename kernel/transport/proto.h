@@ -16,6 +16,7 @@
 #define _WEFT_PROTO_H
 
 #include <linux/compiler.h>
+#include <linux/minmax.h>
 #include <linux/types.h>
 
 #include "format.h"
@@ -153,6 +154,12 @@ static inline u32 weft_cc_mss(const struct weft_cc *cc)
 	return cc->mtu - sizeof(struct weft_header);
 }
 
+/* The most that one aggregate can have */
+static inline u32 weft_cc_segments(const struct weft_cc *cc)
+{
+	return min(WEFT_AGGREGATE_MAX / cc->mtu, WEFT_SEGMENTS_MAX);
+}
+
 static inline void weft_cc_tick(struct weft_cc *cc, u64 now)
 {
 	if (now >= cc->resume)
@@ -236,11 +243,18 @@ struct weft_arq {
 	u64 peer_number_at;	/* and when */
 	u32 in_flight;
 	u32 unacked;		/* bytes received since the last packet out */
+	u32 count;		/* for the next struct weft_envelope; under link->lock */
 	u8 turn;		/* the lane that sends first */
 	bool ack_now:1;
 	bool ping:1;		/* ask for an ACK, data or not */
+	bool encrypted;		/* set under the control lock too, and never cleared */
 	u8 news;		/* WEFT_F_REORDERED and _CONGESTED, until the peer is told */
 };
+
+static inline u32 weft_arq_mss(const struct weft_arq *arq, const struct weft_cc *cc)
+{
+	return weft_cc_mss(cc) - (unlikely(arq->encrypted) ? WEFT_OVERHEAD : 0);
+}
 
 /* Most channels have only the first. */
 #define weft_for_each_lane(arq, n, each)						\

@@ -336,7 +336,7 @@ static u32 burst(const struct weft_cc *cc)
 {
 	u32 mss = weft_cc_mss(cc), segments = cc->cwnd / (cc->srtt / BURST_TIME + 1) / mss;
 
-	return mss * clamp(segments, 2U, min(WEFT_AGGREGATE_MAX / cc->mtu, WEFT_SEGMENTS_MAX));
+	return mss * clamp(segments, 2U, weft_cc_segments(cc));
 }
 
 /*

@@ -19,7 +19,7 @@
 #define PAUSED_BACKOFF_MAX	12
 #define HEARD_BACKOFF_MAX	2
 /* It fits any path, since RNR counts as an answer and so hides a narrow hop. */
-#define PAUSED_PROBE		(WEFT_MTU_MIN - WEFT_HEADER - WEFT_MAC_SIZE)
+#define PAUSED_PROBE		(WEFT_MTU_MIN - WEFT_HEADER - WEFT_OVERHEAD)
 
 static u32 later(u32 a, u32 b)
 {
@@ -77,6 +77,17 @@ static bool plan_lane(const struct weft_lane *lane, u32 mss, struct weft_plan *p
 	return plan->len;
 }
 
+/* As weft_cc_room(), which counts in segments that have no envelope */
+static u32 room_for(const struct weft_arq *arq, const struct weft_cc *cc, u32 want)
+{
+	u32 len = weft_cc_room(cc, want), mss = weft_arq_mss(arq, cc);
+
+	if (likely(!arq->encrypted))
+		return len;
+	len = min(len, mss * weft_cc_segments(cc));
+	return len < want ? len - len % mss : len;
+}
+
 /* Without a @turn, other channels are ahead in the queue for the window. */
 enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_cc *cc, bool turn,
 			     struct weft_plan *plan)
@@ -86,12 +97,12 @@ enum weft_next weft_arq_plan(const struct weft_arq *arq, struct weft_cc *cc, boo
 
 	for (i = 0; i < WEFT_LANES; i++, n = n + 1 < WEFT_LANES ? n + 1 : 0) {
 		if (unlikely(!arq->lane[n] ||
-			     !plan_lane(arq->lane[n], weft_cc_mss(cc), plan)))
+			     !plan_lane(arq->lane[n], weft_arq_mss(arq, cc), plan)))
 			continue;
 
 		plan->lane = n;
 		if (likely(!plan->probe))
-			plan->len = likely(turn) ? weft_cc_room(cc, plan->len) : 0;
+			plan->len = likely(turn) ? room_for(arq, cc, plan->len) : 0;
 		if (likely(plan->len))
 			return WEFT_NEXT_DATA;
 		cc->limited = true;
@@ -110,7 +121,7 @@ bool weft_arq_plan_lone(const struct weft_arq *arq, const struct weft_cc *cc, u3
 	const struct weft_lane *lane = arq->lane[WEFT_LANE_MESSAGE];
 
 	*plan = (struct weft_plan){ .seq = lane->nxt, .len = len, .fresh = true };
-	return weft_arq_idle(arq) && !silent(lane) && len <= weft_cc_mss(cc) &&
+	return weft_arq_idle(arq) && !silent(lane) && len <= weft_arq_mss(arq, cc) &&
 	       cc->in_flight + len <= cc->cwnd && !cc->resume &&
 	       lane->end - lane->una + len <= WEFT_LANE_WINDOW;
 }
@@ -142,7 +153,7 @@ void weft_arq_sent(struct weft_arq *arq, struct weft_cc *cc, const struct weft_p
 	} else {
 		/* The echo of an aggregate's number says nothing of its later segments. */
 		lane->rtx = end;
-		set_mark(lane, lane->nxt, arq->number - (plan->len <= weft_cc_mss(cc)));
+		set_mark(lane, lane->nxt, arq->number - (plan->len <= weft_arq_mss(arq, cc)));
 	}
 	lane->high = later(lane->high, end);
 	if (likely(!lane->timeout)) {

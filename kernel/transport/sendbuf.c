@@ -319,7 +319,6 @@ static noinline __flatten struct sk_buff *gather(struct weft_sendbuf *buf,
 	return skb;
 }
 
-/* A packet of one segment has room left for a keyed hash, and is linear if it is small. */
 struct sk_buff *weft_sendbuf_copy(struct weft_sendbuf *buf, const struct weft_plan *plan,
 				  struct weft_header *header, u32 mss)
 {

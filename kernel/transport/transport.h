@@ -16,6 +16,7 @@ struct weft_tcp_port;
 
 struct weft_key {
 	u8 psk[WEFT_NOISE_KEY];
+	siphash_key_t reset;	/* for the proofs in a RESET */
 	u64 fingerprint;
 };
 
@@ -41,6 +42,7 @@ struct weft_transport {
 	bool nested;		/* the namespace belongs to a user namespace, */
 	bool unprivileged;	/* which a user other than root made */
 	struct weft_keyring keys;	/* the namespace's own; see keys.c */
+	u32 key_changes;	/* how often those have been set */
 	siphash_key_t secret;	/* for cookies */
 
 	spinlock_t lock;	/* the control lock: guards the rest, and links' callers */

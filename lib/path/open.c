@@ -147,6 +147,7 @@ int wl_vc_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *open)
 		return err;
 
 	set_handle(vc, handle);
+	vc->encrypted = open->flags & WEFT_OPEN_ENCRYPTED;
 	if (WEFT_VC_INDEX(handle) < WEFT_TALLIES)
 		vc->tally = &vc->paths->device.ctl->tallies[WEFT_VC_INDEX(handle)];
 	if (!err)

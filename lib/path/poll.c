@@ -45,6 +45,13 @@ static void take_close(struct vc *vc, const struct weft_rx_close *close)
 	}
 }
 
+static void take_encryption(struct vc *vc)
+{
+	vc->encrypted = true;
+	if (has_qp(vc))
+		wl_verbs_forbid(vc);
+}
+
 /* Messages that a put was fenced behind may have come by a queue pair, */
 static bool pass_write(struct vc *vc, const struct weft_rx_write *write)
 {
@@ -80,6 +87,8 @@ static wl_noinline bool take_event(struct paths *paths, const struct weft_rxe *e
 		return take_write(vc, body);
 	if (vc && entry->type == WEFT_RX_CLOSE)
 		take_close(vc, body);
+	if (vc && entry->type == WEFT_RX_ENCRYPTED)
+		take_encryption(vc);
 	return true;
 }
 

@@ -458,7 +458,7 @@ TEST_F(args, administration)
 	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.user_limit[WEFT_QUOTAS] = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.user_namespaces = 2));
 	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.reserved = 1));
-	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.reserved0 = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.encrypt = 2));
 	EXPECT_EQ(-EINVAL, spoilt(fd, NODE_SET, set, bad.dscp = WEFT_DSCP_MAX + 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, KEY_SET, keys, bad.count = 3));
 	EXPECT_EQ(-EINVAL, spoilt(fd, KEY_SET, keys, bad.reserved = 1));
@@ -467,6 +467,8 @@ TEST_F(args, administration)
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.user_count = WEFT_JOB_USERS_MAX + 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.users[0] = UINT32_MAX));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.limit[WEFT_QUOTAS] = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.flags = WEFT_JOB_ENCRYPT << 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.reserved = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_DEL, name, bad.reserved = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_DEL, name, bad.ptag = WEFT_PTAG_DEFAULT));
 	EXPECT_EQ(-EINVAL, spoilt(fd, LIST, list, bad.kind = WEFT_LIST_RAILS + 1));

@@ -254,19 +254,21 @@ static void join(FIXTURE_DATA(packets) * self)
 static struct wire_record join_and_make(FIXTURE_DATA(packets) * self, uint8_t type)
 {
 	struct wire_record packet = {
+		.envelope.type = WEFT_PKT_ENCRYPTED,
 		.header = { .type = WEFT_PKT_DATA, .delay = WEFT_NO_ECHO },
 		.record = { .type = type, .from = htobe32(1), .serial = htobe64(1) },
 	};
 	uint64_t own = be64toh(self->call.g.token), theirs;
 
 	join(self);
+	packet.envelope.token = self->theirs.token;
 	packet.header.token = self->theirs.token;
 	theirs = be64toh(packet.header.token);
 	packet.header.seq = htobe32(own ^ theirs >> 32);
 	packet.header.ack[WEFT_LANE_MESSAGE] = htobe32(theirs ^ own >> 32);
 	packet.record.to = htobe32(self->cdm.addr.id);
 	packet.record.token = type == WEFT_REC_CONNECT ? htobe64(~TOKEN) : 0;
-	noise_sign(self->noise.tx, &packet, sizeof(packet));
+	wire_cipher(self->noise.tx, &packet, sizeof(packet), true);
 	return packet;
 }
 
@@ -320,20 +322,25 @@ TEST_F(packets, no_byte_of_a_join_can_be_changed)
 TEST_F(packets, a_datagram_needs_the_token_and_the_links_key_and_counts_once)
 {
 	struct wire_record offer = join_and_make(self, WEFT_REC_OFFER), bad = offer;
-	uint8_t cluster_key[WEFT_KEY_SIZE];
+	struct wire_record plain = offer;
+	uint8_t psk[NOISE_SIZE];
 
-	bad.header.token ^= 1;
+	bad.envelope.token ^= 1;
 	ASSERT_TRUE(dropped(self, &bad, sizeof(bad), WEFT_STAT_DROP_TOKEN));
-	for (size_t i = offsetof(struct weft_header, number); i < sizeof(bad); i += 3) {
+	for (size_t i = offsetof(struct weft_envelope, nonce); i < sizeof(bad); i += 3) {
 		bad = offer;
 		((uint8_t *)&bad)[i] ^= 1;
 		ASSERT_TRUE(dropped(self, &bad, sizeof(bad), WEFT_STAT_DROP_KEY));
 	}
-	bad = offer;
-	noise_sign(self->noise.rx, &bad, sizeof(bad));
+	ASSERT_TRUE(wire_cipher(self->noise.tx, &plain, sizeof(plain), false));
+	ASSERT_TRUE(dropped(self, &plain.header, sizeof(plain) - WEFT_OVERHEAD, WEFT_STAT_DROP_KEY));
+	bad = plain;
+	wire_cipher(self->noise.rx, &bad, sizeof(bad), true);
 	ASSERT_TRUE(dropped(self, &bad, sizeof(bad), WEFT_STAT_DROP_KEY));
-	test_fill(cluster_key, sizeof(cluster_key), 'k');
-	noise_sign(cluster_key, &bad, sizeof(bad));
+	test_fill(psk, WEFT_KEY_SIZE, 'k');
+	noise_hash(psk, psk, WEFT_KEY_SIZE);
+	bad = plain;
+	wire_cipher(psk, &bad, sizeof(bad), true);
 	ASSERT_TRUE(dropped(self, &bad, sizeof(bad), WEFT_STAT_DROP_KEY));
 	ASSERT_EQ(0, raw_poll(&self->cdm, 0));
 
@@ -361,18 +368,18 @@ TEST_F(packets, a_recorded_join_cannot_end_a_later_link)
 
 TEST_F(packets, a_ping_needs_the_links_key_and_one_for_no_link_draws_a_reset)
 {
-	struct weft_ping ping = { .type = WEFT_PKT_PING, .echo = htobe64(TOKEN) };
+	struct weft_ping ping = { .envelope.type = WEFT_PKT_PING, .echo = htobe64(TOKEN) };
 	struct weft_greeting reset;
 
 	join(self);
-	ping.token = self->theirs.token;
+	ping.envelope.token = self->theirs.token;
 	ASSERT_TRUE(dropped(self, &ping, sizeof(ping), WEFT_STAT_DROP_KEY));
-	ping.type = WEFT_PKT_PONG;
+	ping.envelope.type = WEFT_PKT_PONG;
 	ASSERT_TRUE(dropped(self, &ping, sizeof(ping), WEFT_STAT_DROP_KEY));
 	ASSERT_EQ(0, raw_link(self->node, 1).best.flows);
 
-	ping.type = WEFT_PKT_PING;
-	ping.token ^= 1;
+	ping.envelope.type = WEFT_PKT_PING;
+	ping.envelope.token ^= 1;
 	ASSERT_TRUE(dropped(self, &ping, sizeof(ping), WEFT_STAT_DROP_TOKEN));
 	reset = wire_greeting(self->ordinary);
 	ASSERT_EQ(WEFT_PKT_RESET, reset.type);
@@ -385,9 +392,11 @@ static uint64_t connect_by_hand(FIXTURE_DATA(packets) * self)
 	struct wire_record packet = join_and_make(self, WEFT_REC_CONNECT);
 
 	wire_send(self->ordinary, self->node, &packet, sizeof(packet));
-	while (packet.header.type != WEFT_PKT_DATA || packet.record.type != WEFT_REC_ACCEPT)
+	do {
 		if (recv(self->ordinary, &packet, sizeof(packet), 0) < 0)
 			test_die("wait to be accepted");
+	} while (!wire_cipher(self->noise.rx, &packet, sizeof(packet), false) ||
+		 packet.record.type != WEFT_REC_ACCEPT);
 	return packet.record.token;
 }
 
@@ -465,7 +474,7 @@ static size_t too_short_to_answer(uint8_t type)
 {
 	if (type == WEFT_PKT_HELLO || type == WEFT_PKT_JOIN)
 		return sizeof(struct weft_greeting);
-	return type == WEFT_PKT_PING ? sizeof(struct weft_ping) : 300;
+	return type == WEFT_PKT_PING || type == WEFT_PKT_REKEY ? sizeof(struct weft_ping) : 300;
 }
 
 TEST_F(packets, noise_is_counted_and_never_answered)

@@ -260,36 +260,38 @@ static const struct pin {
 	FIELD(tunables, linger_ms, 4, 4),
 	FIELD(tunables, iface, 8, 64),
 	FIELD(tunables, dscp, 72, 4),
-	FIELD(tunables, reserved0, 76, 4),
+	FIELD(tunables, encrypt, 76, 4),
 	FIELD(tunables, user_limit, 80, 128),
 	FIELD(tunables, user_namespaces, 208, 4),
 	FIELD(tunables, reserved, 212, 4),
 
-	SIZE(node_info, 616),
+	SIZE(node_info, 744),
 	FIELD(node_info, abi, 0, 4),
 	FIELD(node_info, wire_version, 4, 2),
 	FIELD(node_info, port, 6, 2),
-	FIELD(node_info, features, 8, 8),
+	FIELD(node_info, flags, 8, 8),
 	FIELD(node_info, node, 16, 8),
 	FIELD(node_info, keys, 24, 2),
 	FIELD(node_info, key_source, 26, 2),
 	FIELD(node_info, links, 28, 4),
 	FIELD(node_info, fingerprint, 32, 16),
-	FIELD(node_info, stat, 48, 256),
-	FIELD(node_info, traffic, 304, 96),
-	FIELD(node_info, tunables, 400, 216),
+	FIELD(node_info, stat, 48, 384),
+	FIELD(node_info, traffic, 432, 96),
+	FIELD(node_info, tunables, 528, 216),
 
 	SIZE(keys, 40),
 	FIELD(keys, count, 0, 4),
 	FIELD(keys, reserved, 4, 4),
 	FIELD(keys, key, 8, 32),
 
-	SIZE(job_spec, 208),
+	SIZE(job_spec, 216),
 	FIELD(job_spec, ptag, 0, 4),
 	FIELD(job_spec, user_count, 4, 4),
 	FIELD(job_spec, cookie, 8, 8),
 	FIELD(job_spec, users, 16, 64),
 	FIELD(job_spec, limit, 80, 128),
+	FIELD(job_spec, flags, 208, 4),
+	FIELD(job_spec, reserved, 212, 4),
 
 	SIZE(job_name, 8),
 	FIELD(job_name, ptag, 0, 4),
@@ -302,9 +304,9 @@ static const struct pin {
 	FIELD(list, count, 12, 4),
 	FIELD(list, entries, 16, 8),
 
-	SIZE(job_info, 336),
-	FIELD(job_info, spec, 0, 208),
-	FIELD(job_info, used, 208, 128),
+	SIZE(job_info, 344),
+	FIELD(job_info, spec, 0, 216),
+	FIELD(job_info, used, 216, 128),
 
 	SIZE(cdm_info, 160),
 	FIELD(cdm_info, serial, 0, 8),
@@ -333,7 +335,7 @@ static const struct pin {
 	FIELD(vc_info, unacked_bytes, 56, 4),
 	FIELD(vc_info, unacked_ms, 60, 4),
 	FIELD(vc_info, error, 64, 4),
-	FIELD(vc_info, reserved, 68, 4),
+	FIELD(vc_info, flags, 68, 4),
 
 	SIZE(rail_figures, 24),
 	FIELD(rail_figures, rtt_us, 0, 4),
@@ -346,7 +348,7 @@ static const struct pin {
 	FIELD(rail_figures, reserved0, 19, 1),
 	FIELD(rail_figures, reserved1, 20, 4),
 
-	SIZE(link_info, 96),
+	SIZE(link_info, 104),
 	FIELD(link_info, local, 0, 16),
 	FIELD(link_info, remote, 16, 16),
 	FIELD(link_info, node, 32, 8),
@@ -357,6 +359,7 @@ static const struct pin {
 	FIELD(link_info, flags, 64, 4),
 	FIELD(link_info, rails, 68, 4),
 	FIELD(link_info, best, 72, 24),
+	FIELD(link_info, key_age_ms, 96, 8),
 
 	SIZE(rail_info, 104),
 	FIELD(rail_info, local, 0, 16),
@@ -419,11 +422,11 @@ TEST(every_ioctl_keeps_its_number)
 	EXPECT_EQ(0xc010d711, WEFT_IOC_VC_POLL);
 	EXPECT_EQ(0x4008d712, WEFT_IOC_VC_PAUSE);
 	EXPECT_EQ(0x4188d713, WEFT_IOC_LOCALS);
-	EXPECT_EQ(0x8268d720, WEFT_IOC_NODE_INFO);
+	EXPECT_EQ(0x82e8d720, WEFT_IOC_NODE_INFO);
 	EXPECT_EQ(0xc018d721, WEFT_IOC_LIST);
 	EXPECT_EQ(0x40d8d722, WEFT_IOC_NODE_SET);
 	EXPECT_EQ(0x4028d723, WEFT_IOC_KEY_SET);
-	EXPECT_EQ(0x40d0d724, WEFT_IOC_JOB_ADD);
+	EXPECT_EQ(0x40d8d724, WEFT_IOC_JOB_ADD);
 	EXPECT_EQ(0x4008d725, WEFT_IOC_JOB_DEL);
 }
 

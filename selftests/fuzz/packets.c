@@ -6,7 +6,7 @@
  */
 #include "sim/engine/sim.h"
 
-#define SAMPLES		28
+#define SAMPLES		34
 #define STEPS_MAX	64
 #define EVENTS_A_STEP	256
 
@@ -34,9 +34,9 @@ static unsigned int kind(const struct sk_buff *skb)
 
 	if (WEFT_PKT_IS_GREETING(type))
 		return type - WEFT_PKT_HELLO;
-	if (type > WEFT_PKT_ACK)
-		return 6 + type - WEFT_PKT_PROBE;
-	return 10 + (type == WEFT_PKT_ACK) + 2 * sim_is_for_link(skb);
+	if (type == WEFT_PKT_ENCRYPTED && sim_is_for_link(skb))
+		return 6 + (skb->data[sizeof(struct weft_envelope)] == WEFT_PKT_ACK);
+	return type < WEFT_PKT_ACK ? 8 : 9 + type - WEFT_PKT_ACK;
 }
 
 static bool sample(struct sk_buff *skb)
@@ -100,13 +100,29 @@ static void repeat(struct sk_buff *skb)
 	kfree_skb(next);
 }
 
-/* As a peer that holds the link's keys could */
+/* As a peer that holds the link's keys could. The simulator's cipher leaves the bytes readable. */
 static void sign(struct sk_buff *skb)
 {
 	struct weft_link *link = sim_link(sim_host_at(skb->ip.saddr), sim_host_at(skb->ip.daddr));
+	struct weft_envelope *envelope = (void *)skb->data;
+	struct weft_rekey *rekey = (void *)skb->data;
+	u32 clear = sizeof(*envelope);
+	u8 digest[WEFT_NOISE_KEY];
 
-	if (link && skb->len >= WEFT_HEADER + WEFT_MAC_SIZE)
-		weft_link_sign(link, skb->data, skb->len);
+	if (!link || link->session.phase != WEFT_PHASE_UP || skb->len < WEFT_OVERHEAD)
+		return;
+	sim.current = sim_host_at(skb->ip.saddr);
+	if (envelope->type >= WEFT_PKT_REKEY && skb->len >= sizeof(*rekey)) {
+		weft_noise_hmac(digest, link->cipher.slot[envelope->epoch & 1].keys.mac, skb->data,
+				offsetof(struct weft_rekey, mac));
+		memcpy(rekey->mac, digest, sizeof(rekey->mac));
+		return;
+	}
+	if ((envelope->type == WEFT_PKT_PING || envelope->type == WEFT_PKT_PONG) &&
+	    skb->len >= sizeof(struct weft_ping))
+		clear = WEFT_PING_CLEAR;
+	envelope->count = cpu_to_be32(be32_to_cpu(envelope->count) + 1 + link->cipher.nonce % 8);
+	weft_encrypt(link, skb->data, clear, skb->len);
 }
 
 static void forge(struct script *script)
@@ -184,6 +200,9 @@ static void step(struct script *script)
 	case 11:
 		host->nic[take(script, 1) % 2].down ^= true;
 		break;
+	case 12:
+		sim_resume_snapshots();
+		break;
 	default:
 		forge(script);
 	}
@@ -207,6 +226,7 @@ int LLVMFuzzerTestOneInput(const u8 *data, size_t size)
 	flow->nics[0] = 0x3;
 	flow->nics[1] = 0x3;
 	flow->by_identity = size % 2;
+	flow->encrypt[0] = size / 2 % 2;
 	flow->records = 2;
 	flow->first_seq = options & 0x04 ? -5000U : 0;
 	flow->ring = options & 0x08 ? 3000 : 0;

@@ -222,6 +222,36 @@ TEST_F(removal, deleting_the_callees_device_in_mid_transfer_loses_nothing)
 PAIR_FIXTURE(failure);
 ON_TWO_DEVICES(failure);
 
+/* Encryption goes off again at once, which a connection that has it does not notice. */
+static void encrypt_briefly(const struct side *a, const struct side *b, const struct route *route,
+			    bool connect)
+{
+	test_node_encrypt(route_node(route, true), true);
+	if (connect && !converse(a, b))
+		test_die("the sides cannot talk");
+	test_node_encrypt(route_node(route, true), false);
+}
+
+TEST_F(failure, encryption_that_begins_in_mid_transfer_takes_it_off_the_devices)
+{
+	struct load load;
+
+	load_open(&load, &self->a, &self->b);
+	load_start(&load);
+	load_step(&load);
+	encrypt_briefly(&self->a, &self->b, &variant->route, false);
+	ASSERT_TRUE(load_survives(&load));
+	load_close(&load);
+}
+
+TEST_F(failure, a_connection_that_the_peer_wants_encrypted_makes_no_queue_pair)
+{
+	encrypt_briefly(&self->a, &self->b, &variant->route, true);
+	ASSERT_FALSE(within(shim.qp_count, 200));
+	ASSERT_TRUE(carries(&self->a, &self->b, LARGE));
+	EXPECT_TRUE(is_via(&self->a, WEFT_VIA_WIRE) && is_via(&self->b, WEFT_VIA_WIRE));
+}
+
 TEST_F(failure, a_sleeping_process_lets_its_device_go_and_a_new_one_is_used)
 {
 	struct remote *remote;

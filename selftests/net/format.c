@@ -6,7 +6,10 @@
  *
  *	05c0	these bytes		*8	so many zeros
  *	T8	8 bytes of variable T	?T8	any 8 bytes, which set T
- *	#	the keyed hash		@	a Noise message, to the packet's end
+ *	#	a REKEY's keyed hash	@	a Noise message with the terms
+ *
+ * A packet with an envelope is written as it is before encryption, and without its tag. So OpenSSL
+ * checks every use of the cipher.
  *
  * For one kernel only: packets are the same on all.
  */
@@ -24,11 +27,16 @@
 #define NODE_ID		0x1111111111111111
 #define LINK_TOKEN	0x2222222233333333
 /* From version to attempt, in a greeting: before the first JOIN, and from then on */
-#define SPEAKS		" 05 05 00 0000 0000 "
-#define ATTEMPT		" 05 05 00 0000 0001 "
+#define SPEAKS		" 06 06 00 0000 0000 "
+#define ATTEMPT		" 06 06 00 0000 0001 "
 /* The two nodes' addresses */
 #define MODULE_IP	" *10 ffff 0a580001 "
 #define OWN_IP		" *10 ffff 0a580002 "
+/* Envelopes, after the type. G is the epoch, and S serves as both count and nonce. */
+#define OUT		" G1 *2 S4 T8 S8 "
+#define IN		" G1 *2 ?X4" LINK "?X8 "
+#define VC_OUT		"0d G1 *2 S4 V8 S8 "
+#define VC_IN		"0d G1 *2 ?X4" VC "?X8 "
 #define PROLOGUE	88
 #define TERMS		24
 #define JOIN		0x82
@@ -73,8 +81,8 @@ static size_t render(const char *text, uint8_t *to, const uint8_t *seen)
 			len += strtoul(text + 1, &end, 10);
 			text = end;
 		} else if (*text == '#') {
-			len += NOISE_MAC;
-			noise_sign(seen ? noise.rx : noise.tx, to, len);
+			noise_hmac(to + len, noise.mac, to, len);
+			len += 16;
 			text++;
 		} else if (*text == '@') {
 			if (seen)
@@ -103,6 +111,11 @@ static void begin_noise(const uint8_t *join)
 	noise_start(&noise, key, join, PROLOGUE);
 }
 
+static bool has_envelope(const uint8_t *packet)
+{
+	return packet[0] >= 0x09 && packet[0] <= 0x0d;
+}
+
 /* S is a packet's number. */
 static void say(const char *text)
 {
@@ -116,6 +129,10 @@ static void say(const char *text)
 	if (strchr(text, '@'))
 		noise_write(&noise, packet + PROLOGUE, terms,
 			    render(NODE LINK "05c0 *6", terms, NULL));
+	if (has_envelope(packet)) {
+		len += NOISE_TAG;
+		wire_cipher(noise.tx, packet, len, true);
+	}
 	wire_send(peer, &net.node[0], packet, len);
 }
 
@@ -130,6 +147,8 @@ static void hear(const char *text)
 		len = recv(peer, heard, sizeof(heard), 0);
 		if (len < 0 || test_expired(deadline))
 			test_die("never heard %s", text);
+		if (has_envelope(heard) && wire_cipher(noise.rx, heard, len, false))
+			len -= NOISE_TAG;
 		memset(wanted, 0, sizeof(wanted));
 	} while ((size_t)len != render(text, wanted, heard) || memcmp(heard, wanted, len));
 }
@@ -146,42 +165,59 @@ static void hear_terms(const char *text)
 		test_die("the terms are not %s", text);
 }
 
+/* The proof under the key "k" of the RESET that was heard last: SipHash-2-4, big-endian */
+static uint64_t proof(void)
+{
+	uint8_t text[10 + WEFT_KEY_SIZE] = "weft reset", key[NOISE_SIZE];
+	size_t len = sizeof(uint64_t);
+	OSSL_PARAM params[] = { OSSL_PARAM_size_t("size", &len), OSSL_PARAM_END };
+	uint64_t mac;
+
+	test_fill(text + 10, WEFT_KEY_SIZE, 'k');
+	noise_hash(key, text, sizeof(text));
+	noise_must(EVP_Q_mac(NULL, "SIPHASH", NULL, NULL, params, key, 16, heard, 72,
+			     (uint8_t *)&mac, sizeof(mac), NULL));
+	return le64toh(mac);
+}
+
 static void refusals(void)
 {
 	peer = well_known;
 	say("80 02 02 00 05c0 0000" NODE LINK "*32");
-	hear("84 05 05 09 0000 0000 N8 *8" LINK "*24");
+	hear("84 06 06 09 0000 0000 N8 *8" LINK "*24");
 
 	peer = ephemeral;
 	say("80 09 08 00 0000 0000" NODE LINK "*32" OWN_IP MODULE_IP "*72");
-	hear("84 05 05 09 0000 0000 N8 *8" LINK "*24");
-	say("0b 00 00 00 00000001 5555555555555555" LINK "*88");
-	hear("85" SPEAKS "N8 *8" LINK "*24");
+	hear("84 06 06 09 0000 0000 N8 *8" LINK "*24");
+	say("0b *7 5555555555555555 *8" LINK "*144");
+	hear("85" SPEAKS "N8 5555555555555555" LINK "*24" MODULE_IP "?P8 *16");
+	if (VAR('P') != proof())
+		test_die("a RESET has the wrong proof");
 }
 
 static void handshake(void)
 {
 	say("80" SPEAKS NODE LINK "*32" OWN_IP MODULE_IP "*72");
 	hear("81" SPEAKS "N8 *8" LINK "?C8 *16");
-	say("82 05 05 00 0000 0007" NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "*72");
-	hear("84 05 05 0a 0000 0007 N8 *8" LINK "*24");
+	say("82 06 06 00 0000 0007" NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "*72");
+	hear("84 06 06 0a 0000 0007 N8 *8" LINK "*24");
 	say("82" ATTEMPT NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "@");
 	hear("83" ATTEMPT "N8 *8" LINK "*56 @");
 	hear_terms("N8 ?T8 05c0 *6");
 
 	VAR('I') = VAR('T') ^ LINK_TOKEN >> 32;
 	VAR('O') = LINK_TOKEN ^ VAR('T') >> 32;
-	say("08 08 0000 *4 T8 S8 *4 I4 *8");
-	hear("08 00 ?X2 *4" LINK "?X8 S4 O4 *8");
-	say("09 00 ffff 00000064 T8 *8 00000003 *12 *60");
-	hear("0a 00 ffff 00000064" LINK "*8 00000003 *12");
+	say("0d" OUT "08 08 0000 *4 T8 S8 *4 I4 *8");
+	hear("0d" IN "08 00 ?X2 *4" LINK "?X8 S4 O4 *8");
+	say("09" OUT "00000064 00000003 *52");
+	hear("0a" IN "00000064 00000003");
 }
 
 static void say_record(const char *record)
 {
 	char text[256];
 
-	snprintf(text, sizeof(text), "00 00 ffff O4 T8 S8 *4 I4 *8 %s #", record);
+	snprintf(text, sizeof(text), "0d" OUT "00 00 ffff O4 T8 S8 *4 I4 *8 %s", record);
 	say(text);
 	VAR('O') += 176;
 }
@@ -190,10 +226,10 @@ static void hear_record(const char *record)
 {
 	char text[256];
 
-	snprintf(text, sizeof(text), "00 ?X3 I4" LINK "?X8 ?X4 O4 *8 %s #", record);
+	snprintf(text, sizeof(text), "0d" IN "00 ?X3 I4" LINK "?X8 ?X4 O4 *8 %s", record);
 	hear(text);
 	VAR('I') += 176;
-	say("08 00 ffff *4 T8 S8 *4 I4 *8");
+	say("0d" OUT "08 00 ffff *4 T8 S8 *4 I4 *8");
 }
 
 static void datagrams(void)
@@ -213,9 +249,9 @@ static void datagrams(void)
 	post.peer = raw_addr(net.node[1].addr4, 7);
 	raw_must(raw_ioctl(cdm.dev.fd, WEFT_IOC_DGRAM_POST, &post), "post");
 	/* It may ping first. */
-	say("08 08 0000 *4 T8 S8 *4 I4 *8");
-	hear("08 ?X3 *4" LINK "?E8 S4 O4 *8");
-	say("08 00 0000 *4 T8 S8 E4 I4 *8");
+	say("0d" OUT "08 08 0000 *4 T8 S8 *4 I4 *8");
+	hear("0d" IN "08 ?X3 *4" LINK "?E8 S4 O4 *8");
+	say("0d" OUT "08 00 0000 *4 T8 S8 E4 I4 *8");
 	hear_record("01 00 02 00" FROM_MODULE "?E8 *16 abcd *126");
 	raw_must(raw_cancel(&cdm, 1), "cancel");
 	hear_record("03 00 00 00" FROM_MODULE "E8 *16 *128");
@@ -235,18 +271,18 @@ static void messages(struct raw_vc *vc)
 	raw_must(raw_send(vc, "\x05\x06\x07", 3, 0, 0), "send");
 	hear("00 00 ?X2 00000000" VC "?X8 S4 00000004 *8 050607");
 	/* Left without an answer, it suspects the path. */
-	hear("09 00 ffff 000005c0" LINK "*8 ?X4 *12 *1432");
+	hear("09" IN "000005c0 ?X4 *1424");
 	say("08 00 ffff *4 V8 S8 *4 00000003 *8");
 }
 
 /* The module's own flows lead to the other socket, so it soon tries the reverse ones. */
 static void flows(void)
 {
-	say("0b 00 03 00 00000001 T8" LINK "12345678 05c0 *2" OWN_IP MODULE_IP "*40 #");
-	hear("0c 00 03 00 00000001" LINK "T8 12345678 05c0 *2" MODULE_IP OWN_IP "*40 #");
+	say("0b" OUT LINK "*32 00 03 05c0 00000001 12345678" OWN_IP MODULE_IP "*68");
+	hear("0c" IN "T8 *32 00 03 05c0 00000001 12345678" MODULE_IP OWN_IP "*68");
 	do {
-		hear("0b ?X1 ?F1 00 ?R4" LINK "T8 ?P4 05c0 *2" MODULE_IP OWN_IP "*40 #");
-		say("0c 00 F1 00 R4 T8" LINK "P4 05c0 *2" OWN_IP MODULE_IP "*40 #");
+		hear("0b" IN "T8 *32 ?X1 ?F1 05c0 ?R4 ?P4" MODULE_IP OWN_IP "*68");
+		say("0c" OUT LINK "*32 00 F1 05c0 R4 P4" OWN_IP MODULE_IP "*68");
 	} while (!test_eventually(raw_link(&net.node[0], NODE_ID).best.reverse_flows, 1000));
 }
 
@@ -290,6 +326,111 @@ static void moves(void)
 	hear("08 00 ?X2 *4" VC "?X8 S4 *3 04 *3 34 *3 98");
 }
 
+/* Both ways: first the test asks, and then the module, whose cluster key has been set again. */
+static void new_keys(void)
+{
+	uint8_t packet[PACKET_MAX] = {};
+	struct noise next;
+
+	render("0e G1 *6 T8 *8" LINK, packet, NULL);
+	noise_start_with(&next, noise.psk, packet, 32);
+	noise_write(&next, packet + 32, "", 0);
+	noise_hmac(packet + 176, noise.mac, packet, 176);
+	wire_send(peer, &net.node[0], packet, 192);
+	hear("0f G1 *6" LINK "*8 T8 ?X8 ?X8 ?X8 ?X8 ?X8 ?X8 *96 #");
+	noise_must(noise_read(&next, heard + 32, packet, 0));
+	noise = next;
+	VAR('G')++;
+	say("0d" OUT "08 08 0000 *4 T8 S8 *4 I4 *8");
+	hear("0d" IN "08 ?X3 *4" LINK "?X8 S4 O4 *8");
+
+	test_node_keys(&net.node[0], "k");
+	hear("0e G1 *6" LINK "*8 T8 ?X8 ?X8 ?X8 ?X8 ?X8 ?X8 *96 #");
+	noise_start_with(&next, noise.psk, heard, 32);
+	noise_must(noise_read(&next, heard + 32, packet, 0));
+	render("0f G1 *6 T8 *8" LINK, packet, NULL);
+	noise_write(&next, packet + 32, "", 0);
+	noise_hmac(packet + 176, noise.mac, packet, 176);
+	wire_send(peer, &net.node[0], packet, 192);
+	noise = next;
+	VAR('G')++;
+	hear("0d" IN "08 ?X3 *4" LINK "?X8 ?X4 O4 *8");
+	say("0d" OUT "08 00 ffff *4 T8 S8 *4 I4 *8");
+}
+
+/* Sends a ticket or a frame by TCP. Its first @clear bytes are what the cipher takes as such. */
+static void say_by_tcp(int fd, const char *text, size_t clear)
+{
+	uint8_t bytes[PACKET_MAX] = {};
+	size_t len;
+
+	VAR('S')++;
+	len = render(text, bytes, NULL) - clear;
+	noise_cipher(noise.tx, VAR('S'), bytes, clear, bytes + clear, len, true);
+	if (write(fd, bytes, 24) < 0 || write(fd, bytes + clear, len + NOISE_TAG) < 0)
+		test_die("write to the bulk path");
+}
+
+/* @text is what follows the envelope @head, and @unsent what the cipher covers besides. */
+static void hear_by_tcp(int fd, const char *head, const char *unsent, const char *text)
+{
+	uint8_t ad[64] = {}, wanted[PACKET_MAX] = {};
+	size_t ad_len = 24 + render(unsent, ad + 24, NULL), len = render(text, wanted + 24, NULL);
+
+	if (recv(fd, heard, 24 + len + NOISE_TAG, MSG_WAITALL) < 0)
+		test_die("never heard %s", text);
+	render(head, wanted, heard);
+	memcpy(ad, heard, 24);
+	if (!noise_cipher(noise.rx, VAR('Y'), ad, ad_len, heard + 24, len, false) ||
+	    memcmp(heard, wanted, 24 + len))
+		test_die("the bulk path does not say %s", text);
+}
+
+static int dial(void)
+{
+	struct sockaddr_in to = { .sin_family = AF_INET, .sin_port = htons(wire_port()) };
+	struct timeval patience = { .tv_sec = test_ms(RAW_PATIENCE_MS) / 1000 };
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+
+	memcpy(&to.sin_addr, net.node[0].addr4 + 12, sizeof(to.sin_addr));
+	if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	    connect(fd, (struct sockaddr *)&to, sizeof(to)))
+		test_die("dial");
+	say_by_tcp(fd, "40 G1 *6 T8 S8 *7 07 *8", 24);
+	hear_by_tcp(fd, "41 G1 *6" LINK "?Y8", "", "*7 07 *8");
+	return fd;
+}
+
+/* A second VC, with a message each way, and a get and a put of 2 bytes by TCP */
+static void encrypted_vc(void)
+{
+	uint8_t *region = raw_pages(64, false);
+	struct raw_vc vc;
+	int fd;
+
+	say_record("04 00 00 04 *12 00000008 00000005 000000000000000b" VC "*8 *128");
+	hear_record("05 00 00 04 *12 00000005 00000008 ?X8 ?V8" VC MODULE_IP "?X4 *108");
+	raw_accept(&vc, &cdm);
+	say(VC_OUT "00 08 ffff *4 V8 S8 *16 0102");
+	hear(VC_IN "08 00 ?X2 *4" VC "?X8 S4 *3 02 *8");
+	raw_must(raw_send(&vc, "\x05\x06\x07", 3, 0, 0), "send");
+	hear(VC_IN "00 ?X3 *4" VC "?X8 S4 *3 02 *8 050607");
+
+	raw_must(raw_register(&cdm, region, 64, RW, &VAR('K')), "register");
+	memcpy(region, "\x12\x34", 2);
+	fd = dial();
+	say(VC_OUT "02 00 ffff *4 V8 S8 *7 03 *8" NOTE "*8" OPENERS "02 *6 02 K8 *15 02 *16");
+	hear_by_tcp(fd, "43 G1 *5 02" VC "?Y8", "*7 07 *8 00", "00000009 *4 1234");
+
+	say(VC_OUT "02 00 ffff *3 48 V8 S8 *7 03 *8" NOTE "*8 0000000a 00000100"
+	    "01 *6 02 K8 *15 02 *16");
+	hear(VC_IN "02 ?X3 *4" VC "?X8 ?X4 *3 02 *7 90" NOTE "01 *6 01 0000000a *52");
+	say_by_tcp(fd, "43 G1 *5 02 V8 S8 *7 07 *8 01 0000000a 00000100 abcd", 41);
+	if (!raw_eventually(!memcmp(region, "\xab\xcd", 2)))
+		test_die("the frame was misread");
+	close(fd);
+}
+
 static void offer_address(void)
 {
 	struct weft_locals locals = { .count = 1 };
@@ -310,7 +451,7 @@ static void farewell(struct raw_vc *vc)
 	hear_record("06 00 00 01 *28 V8" VC "*3 04 *3 34 *3 98 *3 03 *3 31 *3 56 *3 11 *3 22 *96");
 
 	/* After a reset, the module is the one to call. */
-	say("85" SPEAKS NODE "*8 T8 *24");
+	say("85" SPEAKS NODE LINK "T8 *64");
 	offer_address();
 	raw_must(raw_connect(vc, &cdm, &addr, WEFT_PATH_WIRE), "connect");
 	peer = well_known;
@@ -323,14 +464,11 @@ static void farewell(struct raw_vc *vc)
 	VAR('O') = LINK_TOKEN ^ VAR('T') >> 32;
 	hear_record("04 00 00 00" FROM_MODULE "?X8 ?V8 *8" MODULE_IP "?X4 *108");
 	hear_record("07 00 00 00 *44" MODULE_IP "00002710 *108");
-	say("85" SPEAKS NODE "*8 T8 *24");
+	say("85" SPEAKS NODE LINK "T8 *64");
 }
 
-/* Ends the test at the first difference. */
-static void converse(void)
+static void begin(void)
 {
-	struct raw_vc vc;
-
 	raw_open_at(&cdm, 0, false, 5);
 	VAR('N') = cdm.dev.node;
 	test_node_enter(&net.node[0]);
@@ -338,7 +476,14 @@ static void converse(void)
 	test_node_enter(&net.node[1]);
 	well_known = wire_socket(wire_port());
 	ephemeral = wire_socket(0);
+}
 
+/* Ends the test at the first difference. */
+static void converse(void)
+{
+	struct raw_vc vc;
+
+	begin();
 	refusals();
 	handshake();
 	datagrams();
@@ -346,6 +491,7 @@ static void converse(void)
 	one_sided(&vc);
 	moves();
 	flows();
+	new_keys();
 	farewell(&vc);
 	raw_close(&cdm);
 }
@@ -391,9 +537,9 @@ TEST(tshark_decodes_a_capture_with_nothing_malformed)
 {
 	static const char *const wanted[] = {
 		"HELLO", "CHALLENGE", "JOIN", "WELCOME", "REJECT", "RESET", "PROBE ", "PROBED",
-		"ACK", "sack=0:2-4", "MESSAGE", "REQUEST", "RESPONSE", "OFFER", "ANSWER",
-		"WITHDRAW", "CONNECT", "ACCEPT", "CLOSE", "ADDRESS", "segments=",
-		"PING flow=3 round=1", "PONG flow=3 round=1", "HELLO version=2",
+		"ACK", "sack=0:2-4", "MESSAGE", "REQUEST", "RESPONSE", "ENCRYPTED epoch=0",
+		"ENCRYPTED epoch=2", "REKEY ", "REKEYED ", "segments=", "PING", "PONG",
+		"HELLO version=2",
 	};
 	static char output[1 << 20];
 	int capture = wire_capture(&net.node[0], SOCK_RAW);
@@ -430,6 +576,17 @@ static void avoid_traceroute_ports(const struct test_node *node)
 
 	test_write("/proc/sys/net/ipv4/ip_local_reserved_ports", "33434-33534");
 	test_node_leave(origin);
+}
+
+/* Last, since it leaves the node a link that believes only a proved RESET */
+TEST(an_encrypted_vc_and_its_frames_have_the_specified_bytes)
+{
+	begin();
+	peer = ephemeral;
+	handshake();
+	flows();
+	encrypted_vc();
+	raw_close(&cdm);
 }
 
 int main(int argc, char **argv)

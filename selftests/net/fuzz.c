@@ -3,8 +3,8 @@
  *	node[0]  <-->  node[2], a relay with no weft  <-->  node[1]
  *
  * Two clients reach each other through the relay, which spoils some of their packets.
- * It has the cluster key, ends the key exchange on each side and signs anew. So the bad
- * packets have real tokens, sequence numbers and keyed hashes, and get as deep as any
+ * It has the cluster key, ends the key exchange on each side and encrypts anew. So the bad
+ * packets have real tokens, sequence numbers and tags, and get as deep as any
  * can. A bystander's job goes the direct way.
  */
 #include <netinet/udp.h>
@@ -38,6 +38,8 @@ struct packet {
 struct end {
 	struct sockaddr_in6 at;
 	uint64_t token;
+	uint64_t peer_token;	/* as it has been told */
+	uint32_t count;		/* of the packets that have been encrypted for it */
 	struct noise noise;	/* the relay's, towards that node */
 };
 
@@ -81,25 +83,47 @@ static void transmit(const struct sockaddr_in6 *to, const void *bytes, size_t le
 		test_die("relay %zu bytes at a stride of %d", len, stride);
 }
 
-/* Returns false if the packet takes no keyed hash, or names no link. */
-static bool sign(void *bytes, size_t len)
+/* The end of a link that a packet names, and in *@from the other; or NULL */
+static struct end *addressee(const struct packet *p, struct end **from)
 {
-	const struct weft_header *header = bytes;
-
-	if (len < sizeof(*header) + WEFT_MAC_SIZE ||
-	    (header->type >= WEFT_LANES && header->type != WEFT_PKT_PING &&
-	     header->type != WEFT_PKT_PONG))
-		return false;
 	for (unsigned int i = 0; i < 2 * MIN(relay.link_count, LINKS); i++) {
-		const struct link *link = &relay.links[i / 2];
-		const struct end *end = i % 2 ? &link->caller : &link->callee;
+		struct link *link = &relay.links[i / 2];
+		struct end *end = i % 2 ? &link->caller : &link->callee;
 
-		if (link->welcome.g.type && end->token == header->token) {
-			noise_sign(end->noise.tx, bytes, len);
-			return true;
-		}
+		*from = i % 2 ? &link->callee : &link->caller;
+		if (link->welcome.g.type && end->token == p->header.token)
+			return end;
 	}
-	return false;
+	return NULL;
+}
+
+/* Decrypts a packet of a link's own, and takes a DATA or an ACK out of its envelope. */
+static void open_packet(struct packet *p)
+{
+	struct end *from;
+
+	if (!addressee(p, &from) || !wire_cipher(from->noise.rx, p->bytes, p->len, false) ||
+	    p->header.type != WEFT_PKT_ENCRYPTED)
+		return;
+	p->len -= WEFT_OVERHEAD;
+	memmove(p->bytes, p->bytes + sizeof(struct weft_envelope), p->len);
+}
+
+/* Undoes that, for the other end. Returns false if the packet names no link, or will not fit. */
+static bool sign(struct packet *p)
+{
+	struct weft_envelope *envelope = &p->ping.envelope;
+	struct end *from, *to = addressee(p, &from);
+
+	if (!to || p->header.type > WEFT_PKT_ENCRYPTED || p->len + WEFT_OVERHEAD > PACKET_MAX)
+		return false;
+	if (p->header.type <= WEFT_PKT_ACK) {
+		memmove(envelope + 1, p->bytes, p->len);
+		p->len += WEFT_OVERHEAD;
+		*envelope = (struct weft_envelope){ WEFT_PKT_ENCRYPTED, .token = to->token };
+	}
+	envelope->count = htobe32(to->count++);
+	return wire_cipher(to->noise.tx, p->bytes, p->len, true);
 }
 
 static void spoil_terms(struct weft_terms *terms)
@@ -124,6 +148,7 @@ static bool reseal(struct weft_handshake *packet, struct end *from, struct end *
 		spoil_terms(&terms);
 		relay.vouched[packet->g.type] = true;
 	}
+	to->peer_token = terms.token;
 	noise_write(&to->noise, packet->noise, &terms, sizeof(terms));
 	return true;
 }
@@ -204,7 +229,7 @@ static void add_sacks(struct packet *p)
 
 static void spoil_ping(struct weft_ping *ping)
 {
-	ping->type = fuzz_pick(WEFT_PKT_PING, WEFT_PKT_PONG);
+	ping->envelope.type = fuzz_pick(WEFT_PKT_PING, WEFT_PKT_PONG);
 	ping->flags = fuzz_size(8);
 	ping->flow = fuzz_pick(ping->flow, fuzz_below(WEFT_FLOWS + 1), fuzz_below(256));
 	ping->round = htobe32(be32toh(ping->round) + fuzz_pick(0, nudge()));
@@ -216,7 +241,8 @@ static void spoil(struct packet *p)
 {
 	const size_t header = sizeof(p->header);
 
-	if ((p->ping.type == WEFT_PKT_PING || p->ping.type == WEFT_PKT_PONG) && fuzz_one_in(2)) {
+	if ((p->header.type == WEFT_PKT_PING || p->header.type == WEFT_PKT_PONG) &&
+	    fuzz_one_in(2)) {
 		spoil_ping(&p->ping);
 		return;
 	}
@@ -225,7 +251,7 @@ static void spoil(struct packet *p)
 		p->len = fuzz_pick(fuzz_below(p->len + 1), fuzz_below(PACKET_MAX + 1));
 		break;
 	case 1:
-		p->header.type = fuzz_pick(fuzz_below(WEFT_LANES), WEFT_PKT_ACK + fuzz_below(5),
+		p->header.type = fuzz_pick(fuzz_below(WEFT_LANES), WEFT_PKT_ACK + fuzz_below(9),
 					   WEFT_PKT_HELLO + fuzz_below(7));
 		break;
 	case 2:
@@ -252,35 +278,41 @@ static void spoil(struct packet *p)
 static void transmit_aggregate(const struct packet *p)
 {
 	static uint8_t bytes[8 * PACKET_MAX];
-	size_t count = 2 + fuzz_below(7), len = count * p->len;
+	size_t count = 2 + fuzz_below(7), len = 0;
+	struct packet copy;
 
 	for (size_t i = 0; i < count; i++) {
-		memcpy(bytes + i * p->len, p->bytes, p->len);
-		add_to(bytes + i * p->len + offsetof(struct weft_header, seq),
+		copy = *p;
+		add_to(copy.bytes + offsetof(struct weft_header, seq),
 		       i * (p->len - sizeof(p->header)));
-		sign(bytes + i * p->len, p->len);
+		sign(&copy);
+		memcpy(bytes + len, copy.bytes, copy.len);
+		len += copy.len;
 	}
 	if (fuzz_one_in(2))
 		fuzz_mutate(bytes, len);
-	transmit(&p->to, bytes, len - fuzz_pick(0, fuzz_below(p->len)), p->len);
+	transmit(&p->to, bytes, len - fuzz_pick(0, fuzz_below(copy.len)), copy.len);
 }
 
 static void interfere(const struct packet *original)
 {
 	struct packet p = *original;
+	uint8_t type;
 
 	if (fuzz_one_in(8) && relay.spoilt >= HISTORY)
 		p = relay.history[fuzz_below(HISTORY)];
 	relay.history[relay.spoilt++ % HISTORY] = *original;
 	if (!fuzz_one_in(8))
 		spoil(&p);
-	/* Left unsigned, it is what a stranger who reads the traffic could send. */
-	if (!fuzz_one_in(8) && sign(p.bytes, p.len))
-		relay.vouched[p.header.type] = true;
-	if (p.len >= 8 && fuzz_one_in(8))
+	if (p.len >= 8 && fuzz_one_in(8)) {
 		transmit_aggregate(&p);
-	else
-		transmit(&p.to, p.bytes, p.len, 0);
+		return;
+	}
+	/* Left unsigned, it is what a stranger could send. */
+	type = p.header.type;
+	if (!fuzz_one_in(8) && sign(&p))
+		relay.vouched[type] = true;
+	transmit(&p.to, p.bytes, p.len, 0);
 }
 
 /* The last round may have ruined the links. */
@@ -291,6 +323,7 @@ static void reset_links(void)
 		const struct end *end = i % 2 ? &link->caller : &link->callee;
 		struct weft_greeting g = { .type = WEFT_PKT_RESET, .node = 1, .echo = end->token };
 
+		g.token = end->peer_token;
 		transmit(&end->at, &g, sizeof(g), 0);
 	}
 	memset(relay.links, 0, sizeof(relay.links));
@@ -321,9 +354,10 @@ static bool relay_one(int fd)
 	else if (p.header.type == WEFT_PKT_WELCOME)
 		pass_welcome(&p.handshake);
 	else
-		sign(p.bytes, p.len);
+		open_packet(&p);
 	if (wild)
 		interfere(&p);
+	sign(&p);
 	if (!wild || fuzz_one_in(2))
 		transmit(&p.to, p.bytes, p.len, 0);
 	relay.passed++;
@@ -437,12 +471,13 @@ static struct weft_handshake ask(int fd, const struct weft_handshake *call)
 
 static void send_pings(int fd, uint64_t token, const uint8_t *key)
 {
-	struct packet p = { .ping.token = token };
+	struct packet p = { .ping.envelope.token = token };
 
 	for (int i = 0; i < 8; i++) {
 		spoil_ping(&p.ping);
-		p.len = fuzz_one_in(8) ? WEFT_MAC_SIZE + fuzz_below(200) : sizeof(p.ping);
-		noise_sign(key, p.bytes, p.len);
+		p.ping.envelope.count = htobe32(i);
+		p.len = fuzz_one_in(8) ? fuzz_below(300) : sizeof(p.ping);
+		wire_cipher(key, p.bytes, p.len, true);
 		wire_send(fd, &net.node[0], p.bytes, p.len);
 	}
 }

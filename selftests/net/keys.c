@@ -183,7 +183,7 @@ static struct recording read_capture(int capture)
 	ssize_t len;
 
 	while ((len = recv(capture, &p, sizeof(p), 0)) > 0) {
-		bool record = len == sizeof(p) && p.data.header.type == WEFT_PKT_DATA;
+		bool record = len == sizeof(p) && p.data.envelope.type == WEFT_PKT_ENCRYPTED;
 
 		if (p.ip.version != 4 || p.ip.protocol != IPPROTO_UDP)
 			continue;
@@ -191,12 +191,13 @@ static struct recording read_capture(int capture)
 			seen.join = p.handshake;
 		if (p.handshake.g.type == WEFT_PKT_WELCOME)
 			seen.welcome = p.handshake;
-		if (record && p.data.record.type == WEFT_REC_OFFER)
+		/* The OFFER is the first record, and its ANSWER the first that goes back. */
+		if (record && !seen.offer.envelope.type)
 			seen.offer = p.data;
-		if (record && p.data.record.type == WEFT_REC_ANSWER)
+		else if (record && p.data.envelope.token != seen.offer.envelope.token)
 			seen.answer = p.data;
 	}
-	if (!seen.join.g.type || !seen.welcome.g.type || !seen.offer.mac || !seen.answer.mac)
+	if (!seen.join.g.type || !seen.welcome.g.type || !seen.answer.envelope.type)
 		test_die("the capture lacks a packet");
 	return seen;
 }
@@ -213,18 +214,22 @@ static void open_as_alice(struct raw_cdm *cdm, const struct test_node *node)
 	test_node_leave(origin);
 }
 
-/* Tries @forged as it is, and signed with each string of the handshake that could be a key. */
-static bool refused_however_signed(int fd, const struct test_node *to, struct wire_record forged,
+/* Tries @plain as it is, and encrypted with each string of the handshake that could be a key. */
+static bool refused_however_signed(int fd, const struct test_node *to, struct wire_record plain,
 				   const struct recording *seen)
 {
 	const uint8_t *bytes = (const uint8_t *)seen;
 
-	for (size_t at = 0; at + WEFT_KEY_SIZE <= offsetof(struct recording, offer); at += 8) {
+	for (size_t at = 0; at + NOISE_SIZE <= offsetof(struct recording, offer); at += 8) {
+		struct wire_record forged = plain;
+
+		wire_cipher(bytes + at, &forged, sizeof(forged), true);
 		if (!wire_dropped(fd, to, &forged, sizeof(forged), WEFT_STAT_DROP_KEY))
 			return false;
-		noise_sign(bytes + at, &forged, sizeof(forged));
 	}
-	return true;
+	return wire_dropped(fd, to, &plain, sizeof(plain), WEFT_STAT_DROP_KEY) &&
+	       wire_dropped(fd, to, &plain.header, sizeof(plain) - WEFT_OVERHEAD,
+			    WEFT_STAT_DROP_KEY);
 }
 
 TEST_F(keys, the_owner_of_a_namespace_sees_all_its_packets_and_can_act_as_nobody_else)
@@ -243,7 +248,6 @@ TEST_F(keys, the_owner_of_a_namespace_sees_all_its_packets_and_can_act_as_nobody
 	capture = wire_capture(&self->node[1], SOCK_DGRAM);
 	ASSERT_EQ(0, raw_exchange(&caller, &callee));
 	seen = read_capture(capture);
-	ASSERT_EQ(ALICE, be64toh(seen.offer.record.cookie));
 
 	ASSERT_EQ(0, raw_post(roots, 1, NULL, 8));
 	ASSERT_EQ(0, raw_post(&in_job, 1, NULL, 8));
@@ -253,15 +257,15 @@ TEST_F(keys, the_owner_of_a_namespace_sees_all_its_packets_and_can_act_as_nobody
 	ASSERT_TRUE(wire_dropped(fd, victim, &seen.offer, sizeof(forged), WEFT_STAT_DROP_STALE));
 
 	/* As the link's next record: root's, then the job's, then the victim's own turned round */
-	forged = seen.offer;
-	forged.header.seq = htobe32(be32toh(forged.header.seq) + sizeof(forged.record));
-	forged.record.cookie = 0;
+	forged = (struct wire_record){ seen.offer.envelope, .record.type = WEFT_REC_OFFER };
+	forged.envelope.count = htobe32(be32toh(forged.envelope.count) + 100);
+	forged.header.token = forged.envelope.token;
 	forged.record.to = htobe32(roots->addr.id);
 	ASSERT_TRUE(refused_however_signed(fd, victim, forged, &seen));
 	forged.record.ptag = htobe32(JOB);
 	forged.record.to = htobe32(in_job.addr.id);
 	ASSERT_TRUE(refused_however_signed(fd, victim, forged, &seen));
-	seen.answer.header.token = forged.header.token;
+	seen.answer.envelope.token = forged.envelope.token;
 	ASSERT_TRUE(wire_dropped(fd, victim, &seen.answer, sizeof(forged), WEFT_STAT_DROP_KEY));
 
 	/* The recorded JOIN gets the recorded answer, and is no use for another link. */

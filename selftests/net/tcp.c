@@ -15,7 +15,7 @@
 #define STRANGERS	200
 #define STRANGERS_MAX	128
 #define GUARD		(64 * KIB)
-#define FRAME_ROOM	(sizeof(struct weft_frame) + WEFT_FRAME_MAX + sizeof(uint64_t))
+#define FRAME_ROOM	(sizeof(struct weft_frame) + WEFT_FRAME_MAX + sizeof(uint64_t) + WEFT_TAG)
 #define FUZZ_LEN	(2 * WEFT_FRAME_MAX + 100)
 #define ROUNDS		(6 + test_count(40))
 
@@ -164,16 +164,15 @@ TEST_F(tcp, a_ticket_is_good_once_unchanged_and_from_its_own_node)
 	EXPECT_TRUE(is_refused(self->there, self->there, &ticket));
 
 	close(catch_call(self, &ticket));
-	for (size_t i = 0; i < sizeof(ticket); i++) {
+	for (size_t bit = 0; bit < 8 * sizeof(ticket); bit += test_on_debug_kernel() ? 9 : 1) {
 		spoilt = ticket;
-		((uint8_t *)&spoilt)[i] ^= 1 << i % 8;
+		((uint8_t *)&spoilt)[bit / 8] ^= 1 << bit % 8;
 		ASSERT_TRUE(is_refused(self->here, self->there, &spoilt));
 	}
 	fd = call(self->here, self->there);
 	ASSERT_TRUE(write_all(fd, &ticket, sizeof(ticket)));
 	ASSERT_TRUE(read_all(fd, &answer, sizeof(answer)));
-	EXPECT_EQ(WEFT_TCP_ADMIT, answer.type);
-	EXPECT_EQ(ticket.serial, answer.serial);
+	EXPECT_EQ(WEFT_TCP_ADMIT, answer.envelope.type);
 	close(fd);
 	EXPECT_TRUE(is_refused(self->here, self->there, &ticket));
 }
@@ -185,7 +184,7 @@ TEST_F(tcp, a_listener_that_lacks_the_key_is_sent_no_data)
 
 	intercept(self->here);
 	fd = catch_call(self, &ticket);
-	ticket.type = WEFT_TCP_ADMIT;
+	ticket.envelope.type = WEFT_TCP_ADMIT;
 	write_all(fd, &ticket, sizeof(ticket));
 	ASSERT_TRUE(mover_carries(&self->m, WEFT_RMA_PUT, MOVE_LEN));
 	EXPECT_TRUE(gets_nothing(fd));
@@ -274,7 +273,8 @@ static bool tap_next(struct tap *tap, const struct raw_cdm *cdm)
 			return false;
 	if (!read_all(tap->from, &tap->head, sizeof(tap->head)))
 		return false;
-	tap->len = sizeof(tap->head) + be32toh(tap->head.len) + sizeof(uint64_t);
+	tap->len = sizeof(tap->head) + be32toh(tap->head.len) + sizeof(uint64_t) +
+		   (tap->head.type == WEFT_TCP_ENCRYPTED ? WEFT_TAG : 0);
 	return read_all(tap->from, &tap->head + 1, tap->len - sizeof(tap->head));
 }
 
@@ -302,7 +302,8 @@ TEST_F(tcp, a_frame_has_this_layout_and_may_come_a_byte_at_a_time)
 	intercept(self->here);
 	tap_catch(&tap, self, 5);
 	ASSERT_EQ(24 + 5 + 8, tap.len);
-	EXPECT_EQ(0, memcmp(tap.bytes + 12, "\0\0\1\0\0\0\0\5\0\0\0\0", 12));
+	EXPECT_EQ(0, memcmp(tap.bytes, "\x42\0\0\0\0\0\0\5", 8));
+	EXPECT_EQ(0, memcmp(tap.bytes + 20, "\0\0\1\0", 4));
 	EXPECT_TRUE(test_matches(tap.bytes + 24, 5, self->m.seed));
 	EXPECT_EQ(0, memcmp(tap.bytes + 29, "weftseal", 8));
 	for (size_t i = 0; i < tap.len; i++) {
@@ -347,6 +348,84 @@ TEST_F(tcp, a_frame_that_comes_again_after_its_move_lands_nowhere)
 	ASSERT_TRUE(raw_eventually(test_node_stat(self->there, WEFT_STAT_BULK_RX_BYTES) > taken ||
 				   test_readable(tap.to, 0)));
 	EXPECT_TRUE(test_matches(m->region, 4096, 0));
+}
+
+/* Encrypted frames */
+
+static void encrypt(FIXTURE_DATA(tcp) * self)
+{
+	test_node_encrypt(self->there, true);
+	raw_expect(&self->a, WEFT_RX_ENCRYPTED);
+	raw_expect(&self->b, WEFT_RX_ENCRYPTED);
+	intercept(self->here);
+}
+
+static uint64_t refusals(FIXTURE_DATA(tcp) * self)
+{
+	return mover_stat(&self->m.far, WEFT_STAT_DROP_KEY) +
+	       mover_stat(&self->m.far, WEFT_STAT_DROP_MALFORMED) +
+	       mover_stat(&self->m.far, WEFT_STAT_DROP_TOKEN);
+}
+
+/* Whether these bytes are counted and end the connection, with nothing written */
+static bool is_rejected(struct tap *tap, FIXTURE_DATA(tcp) * self, const void *bytes, size_t len)
+{
+	static const uint8_t padding[FRAME_ROOM];
+	uint64_t before = refusals(self);
+
+	memset(self->m.region, 0, 8);
+	write_all(tap->to, bytes, len);
+	/* A length that has grown needs as many bytes. */
+	if (!test_readable(tap->to, 2))
+		write_all(tap->to, padding, sizeof(padding));
+	return gets_nothing(tap->to) && refusals(self) > before &&
+	       !memcmp(self->m.region, padding, 8);
+}
+
+TEST_F(tcp, an_encrypted_frame_with_any_bit_flipped_writes_nothing_and_is_sent_again)
+{
+	static struct tap tap;
+
+	encrypt(self);
+	for (size_t bit = 0; !bit || bit < 8 * tap.len; bit += test_on_main_kernel() ? 1 : 37) {
+		tap_catch(&tap, self, 8);
+		ASSERT_EQ(24 + 8 + 8 + 16, tap.len);
+		tap.bytes[bit / 8] ^= 1 << bit % 8;
+		ASSERT_TRUE(is_rejected(&tap, self, tap.bytes, tap.len)) TH_LOG("bit %zu", bit);
+		close(tap.from);
+		ASSERT_TRUE(mover_ends(&self->m, 8));
+	}
+}
+
+TEST_F(tcp, an_encrypted_frame_is_good_once_and_on_its_own_connection_alone)
+{
+	static struct tap tap, old;
+
+	encrypt(self);
+	tap_catch(&tap, self, 8);
+	for (size_t i = 0; i < tap.len; i++)
+		write_all(tap.to, tap.bytes + i, 1);
+	ASSERT_TRUE(mover_ends(&self->m, 8));
+	ASSERT_TRUE(is_rejected(&tap, self, tap.bytes, tap.len));
+	close(tap.from);
+
+	old = tap;
+	tap_catch(&tap, self, 8);
+	ASSERT_TRUE(is_rejected(&tap, self, old.bytes, old.len));
+	close(tap.from);
+	ASSERT_TRUE(mover_ends(&self->m, 8));
+}
+
+TEST_F(tcp, no_byte_of_an_encrypted_frame_lands_before_the_last_is_verified)
+{
+	static struct tap tap;
+
+	encrypt(self);
+	tap_catch(&tap, self, WEFT_FRAME_MAX);
+	tap.bytes[tap.len - 1] ^= 1;
+	ASSERT_TRUE(is_rejected(&tap, self, tap.bytes, tap.len));
+	close(tap.from);
+	ASSERT_TRUE(mover_ends(&self->m, WEFT_FRAME_MAX));
 }
 
 static void pass_spoilt(struct tap *tap)

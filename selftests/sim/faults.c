@@ -694,7 +694,8 @@ static bool capture_record(struct sk_buff *skb)
 {
 	if (sim_host_at(skb->ip.saddr) == sim.hosts || skb->data[0] == WEFT_PKT_CHALLENGE)
 		return true;
-	if (!captured && skb->data[0] == WEFT_PKT_DATA)
+	if (!captured && skb->data[0] == WEFT_PKT_ENCRYPTED &&
+	    skb->len > sizeof(struct weft_record))
 		captured = sim_skb(skb, skb->data, skb->len);
 	return false;
 }
@@ -721,7 +722,6 @@ TEST_F(sim, records_from_before_a_restart_are_not_taken_for_the_next_sessions)
 		ASSERT_TRUE(sim_step(SECOND));
 
 	expect = link->chan.first.lane.expect;
-	((struct weft_header *)captured->data)->number = cpu_to_be64(1ULL << 60);
 	sim_receive(sim_skb(captured, captured->data, captured->len));
 	EXPECT_EQ(expect, link->chan.first.lane.expect);
 	sim_run(MS);

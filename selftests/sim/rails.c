@@ -199,7 +199,8 @@ static bool hides_tokens(struct sk_buff *skb)
 	const struct weft_ping *ping = (void *)skb->data;
 
 	if (skb->ip.daddr == sim.inherited)
-		sim_check(ping->type == WEFT_PKT_PING && !ping->token && !ping->echo);
+		sim_check(ping->envelope.type == WEFT_PKT_PING && !ping->envelope.token &&
+			  !ping->echo);
 	return true;
 }
 
@@ -392,7 +393,8 @@ TEST_F(sim, a_wrong_key_is_reported_without_waiting_for_silent_addresses)
 	flow->by_identity = true;
 	sim.hosts[1].nic[0].down = true;
 	sim_set_keys(&sim.hosts[1], 2, 0);
-	sim_run(2 * MS);
+	/* A REJECT is believed after 0.6 s, and silence after 30. */
+	sim_run(602 * MS);
 	EXPECT_EQ(1, flow->failures);
 	EXPECT_EQ(-EKEYREJECTED, flow->error);
 }

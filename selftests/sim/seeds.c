@@ -28,6 +28,6 @@ int main(int argc, char **argv)
 	for (u64 i = 0; i < count; i++)
 		sim_scenario(first + i);
 	printf("# %llu seeds from %llu\n", count, first);
-	printf("ok 1 every lane delivers exactly once and in order\n");
+	printf("ok 1 every lane delivers exactly once and in order, and no nonce repeats\n");
 	return 0;
 }

@@ -393,6 +393,15 @@ void test_node_set(const struct test_node *node, const struct weft_tunables *tun
 	node_ioctl(node, WEFT_IOC_NODE_SET, tunables);
 }
 
+void test_node_encrypt(const struct test_node *node, bool on)
+{
+	struct weft_node_info info;
+
+	test_node_info(node, &info);
+	info.tunables.encrypt = on;
+	test_node_set(node, &info.tunables);
+}
+
 void test_node_death_ms(const struct test_node *node, unsigned int ms)
 {
 	struct weft_node_info info;

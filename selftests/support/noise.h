@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
 /*
- * Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s and SipHash on OpenSSL. This follows the
+ * Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s on OpenSSL. This follows the
  * specification step by step and shares nothing with the module, so each checks the other.
  */
 #ifndef SELFTESTS_NOISE_H
 #define SELFTESTS_NOISE_H
 
-#include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <string.h>
@@ -16,14 +15,13 @@
 
 #define NOISE_SIZE	32
 #define NOISE_TAG	16
-#define NOISE_MAC	8
 
 struct noise {
 	uint8_t h[NOISE_SIZE], ck[NOISE_SIZE], k[NOISE_SIZE];
 	uint8_t e[NOISE_SIZE], re[NOISE_SIZE];
 	int messages;
 	/* After the second message */
-	uint8_t tx[NOISE_SIZE], rx[NOISE_SIZE];
+	uint8_t tx[NOISE_SIZE], rx[NOISE_SIZE], psk[NOISE_SIZE], mac[NOISE_SIZE];
 };
 
 static inline void noise_must(bool done)
@@ -88,31 +86,33 @@ static inline void noise_curve(uint8_t *result, const uint8_t *secret, const uin
 	EVP_PKEY_free(own);
 }
 
-/* Each key is used once, so the nonce is 0. Returns false if @tag is wrong. */
-static inline bool noise_cipher(const struct noise *n, bool encrypt, void *to, const void *from,
-				int len, uint8_t *tag)
+/* ENCRYPT() or DECRYPT(), in place, with the tag behind the @len bytes. Says if that is right. */
+static inline bool noise_cipher(const uint8_t *key, uint64_t n, const void *ad, int ad_len,
+				uint8_t *text, int len, bool encrypt)
 {
-	static const uint8_t nonce[12];
 	EVP_CIPHER_CTX *ctx = EVP_CIPHER_CTX_new();
+	uint8_t nonce[12] = {}, *tag = text + len;
 	int done;
 	bool good;
 
-	noise_must(EVP_CipherInit(ctx, EVP_chacha20_poly1305(), n->k, nonce, encrypt) &&
-		   EVP_CipherUpdate(ctx, NULL, &done, n->h, NOISE_SIZE) &&
-		   EVP_CipherUpdate(ctx, to, &done, from, len) &&
+	for (int i = 0; i < 8; i++)
+		nonce[4 + i] = n >> 8 * i;
+	noise_must(EVP_CipherInit(ctx, EVP_chacha20_poly1305(), key, nonce, encrypt) &&
+		   EVP_CipherUpdate(ctx, NULL, &done, ad, ad_len) &&
+		   EVP_CipherUpdate(ctx, text, &done, text, len) &&
 		   (encrypt || EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_AEAD_SET_TAG, NOISE_TAG, tag)));
-	good = EVP_CipherFinal(ctx, to, &done) > 0;
+	good = EVP_CipherFinal(ctx, text, &done) > 0;
 	noise_must(!encrypt || EVP_CIPHER_CTX_ctrl(ctx, EVP_CTRL_AEAD_GET_TAG, NOISE_TAG, tag));
 	EVP_CIPHER_CTX_free(ctx);
 	return good;
 }
 
-/* For either end. @key is a cluster key. */
-static inline void noise_start(struct noise *n, const uint8_t *key, const void *prologue,
-			       size_t len)
+/* For either end */
+static inline void noise_start_with(struct noise *n, const uint8_t *psk, const void *prologue,
+				    size_t len)
 {
 	static const char name[] = "Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s";
-	uint8_t psk[NOISE_SIZE], temp[NOISE_SIZE];
+	uint8_t temp[NOISE_SIZE];
 
 	*n = (struct noise){};
 	noise_must(getrandom(n->e, NOISE_SIZE, 0) == NOISE_SIZE);
@@ -120,9 +120,18 @@ static inline void noise_start(struct noise *n, const uint8_t *key, const void *
 	memcpy(n->ck, n->h, NOISE_SIZE);
 	noise_mix_hash(n, prologue, len);
 
-	noise_hash(psk, key, WEFT_KEY_SIZE);
 	noise_hkdf(n->ck, psk, NOISE_SIZE, (uint8_t *[]){ n->ck, temp, n->k, NULL });
 	noise_mix_hash(n, temp, NOISE_SIZE);
+}
+
+/* The same, from a cluster key */
+static inline void noise_start(struct noise *n, const uint8_t *key, const void *prologue,
+			       size_t len)
+{
+	uint8_t psk[NOISE_SIZE];
+
+	noise_hash(psk, key, WEFT_KEY_SIZE);
+	noise_start_with(n, psk, prologue, len);
 }
 
 /* The tokens of a message that starts with the key @ephemeral */
@@ -144,39 +153,28 @@ static inline void noise_write(struct noise *n, uint8_t *message, const void *pa
 
 	noise_curve(message, n->e, NULL);
 	noise_tokens(n, message);
-	noise_cipher(n, true, sealed, payload, len, sealed + len);
+	memcpy(sealed, payload, len);
+	noise_cipher(n->k, 0, n->h, NOISE_SIZE, sealed, len, true);
 	noise_mix_hash(n, sealed, len + NOISE_TAG);
 	if (n->messages == 2)
-		noise_hkdf(n->ck, n->ck, 0, (uint8_t *[]){ n->rx, n->tx, NULL });
+		noise_hkdf(n->ck, n->ck, 0, (uint8_t *[]){ n->rx, n->tx, n->psk, n->mac, NULL });
 }
 
 static inline bool noise_read(struct noise *n, const uint8_t *message, void *payload, int len)
 {
 	const uint8_t *sealed = message + NOISE_SIZE;
-	uint8_t tag[NOISE_TAG];
+	uint8_t text[64];
 
 	memcpy(n->re, message, NOISE_SIZE);
-	memcpy(tag, sealed + len, NOISE_TAG);
+	memcpy(text, sealed, len + NOISE_TAG);
 	noise_tokens(n, message);
-	if (!noise_cipher(n, false, payload, sealed, len, tag))
+	if (!noise_cipher(n->k, 0, n->h, NOISE_SIZE, text, len, false))
 		return false;
+	memcpy(payload, text, len);
 	noise_mix_hash(n, sealed, len + NOISE_TAG);
 	if (n->messages == 2)
-		noise_hkdf(n->ck, n->ck, 0, (uint8_t *[]){ n->tx, n->rx, NULL });
+		noise_hkdf(n->ck, n->ck, 0, (uint8_t *[]){ n->tx, n->rx, n->psk, n->mac, NULL });
 	return true;
-}
-
-/* Ends a packet of @size bytes in the big-endian SipHash-2-4 of the rest. */
-static inline void noise_sign(const uint8_t *key, void *packet, size_t size)
-{
-	uint8_t mac[NOISE_MAC], *bytes = packet;
-	size_t len = sizeof(mac);
-	OSSL_PARAM params[] = { OSSL_PARAM_size_t(OSSL_MAC_PARAM_SIZE, &len), OSSL_PARAM_END };
-
-	noise_must(EVP_Q_mac(NULL, "SIPHASH", NULL, NULL, params, key, 16, bytes, size - len, mac,
-			     sizeof(mac), NULL));
-	for (size_t i = 0; i < sizeof(mac); i++)
-		bytes[size - 1 - i] = mac[i];
 }
 
 /* OpenSSL is slow to start under emulation, so do that once, before the tests fork. */
@@ -187,7 +185,6 @@ static inline void noise_prepare(void)
 
 	noise_start(&n, bytes, "", 0);
 	noise_write(&n, bytes, "", 1);
-	noise_sign(n.k, bytes, sizeof(bytes));
 }
 
 #endif /* SELFTESTS_NOISE_H */

@@ -111,6 +111,7 @@ void test_node_info(const struct test_node *node, struct weft_node_info *info);
 uint64_t test_node_stat(const struct test_node *node, unsigned int stat);
 void test_node_set(const struct test_node *node, const struct weft_tunables *tunables);
 void test_node_death_ms(const struct test_node *node, unsigned int ms);
+void test_node_encrypt(const struct test_node *node, bool on);
 /* Each letter of @names stands for a key, which is the start of that letter's pattern. */
 void test_node_keys(const struct test_node *node, const char *names);
 

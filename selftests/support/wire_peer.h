@@ -14,16 +14,30 @@
 #include "raw.h"
 
 typedef uint8_t u8;
+typedef uint32_t u32;
 #define __packed	__attribute__((packed))
 
 #include "kernel/transport/format.h"
 
 /* A packet of a link's own channel */
 struct wire_record {
+	struct weft_envelope envelope;
 	struct weft_header header;
 	struct weft_record record;
-	uint64_t mac;
+	uint8_t tag[WEFT_TAG];
 } __packed;
+
+/* Encrypts or decrypts a packet that has an envelope, in place. Says if its tag is right. */
+static inline bool wire_cipher(const uint8_t *key, void *packet, size_t size, bool encrypt)
+{
+	const struct weft_envelope *envelope = packet;
+	bool ping = envelope->type == WEFT_PKT_PING || envelope->type == WEFT_PKT_PONG;
+	size_t clear = ping ? WEFT_PING_CLEAR : sizeof(*envelope);
+
+	return size >= clear + WEFT_TAG &&
+	       noise_cipher(key, be64toh(envelope->nonce), packet, clear, (uint8_t *)packet + clear,
+			    size - clear - WEFT_TAG, encrypt);
+}
 
 /* Bound to @port, or to any if that is 0, in the calling thread's node */
 static inline int wire_socket(uint16_t port)

@@ -69,8 +69,8 @@ $(sanitized_provider): $(call objects,sanitized,$(lib_sources) lib/fabric/*.c)
 
 # The simulator runs these files of the module on selftests/sim/engine/mock.h.
 transport_sources := $(wildcard $(patsubst %,kernel/transport/%.c, \
-		  call chan chunk control greeting input keys link noise output pairing probe rail \
-		  sendbuf))
+		  call chan chunk cipher control envelope greeting input keys link noise output \
+		  pairing probe rail rekey sendbuf))
 transport_objects := $(foreach flavour,host fuzz,$(call objects,$(flavour),$(transport_sources)))
 sim_sources := $(transport_sources) kernel/transport/proto*.c selftests/sim/engine/*.c
 

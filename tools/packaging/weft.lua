@@ -3,23 +3,23 @@
 -- A Wireshark dissector for the protocol of Documentation/protocol.rst. Copy it
 -- to ~/.local/lib/wireshark/plugins/, or: tshark -X lua_script:weft.lua
 --
--- A link's records are decoded if the capture has its WELCOME, or from its next PING on.
--- The lanes of a VC are streams of bytes, and are shown as such.
+-- The lanes of a VC are streams of bytes, and are shown as such. Of an encrypted packet, only
+-- what is in clear is shown.
 
 local weft = Proto("weft", "weft software NIC")
 
-local HEADER, GREETING, SACK, RECORD, MAC = 40, 56, 12, 176, 8
-local VERSION, HANDSHAKE, PING_SIZE = 5, 160, 112
-local ACK, PING, PONG, HELLO, JOIN, WELCOME, REJECT = 0x08, 0x0b, 0x0c, 0x80, 0x82, 0x83, 0x84
-local CLOSE, ADDRESS = 6, 7
+local HEADER, GREETING, SACK, ENVELOPE, TAG = 40, 56, 12, 24, 16
+local VERSION, HANDSHAKE, PING_SIZE = 6, 160, 192
+local ACK, PING, PONG, ENCRYPTED, REKEY = 0x08, 0x0b, 0x0c, 0x0d, 0x0e
+local HELLO, JOIN, WELCOME, REJECT = 0x80, 0x82, 0x83, 0x84
 
 local types = {
 	[0x00] = "MESSAGE", [0x01] = "REQUEST", [0x02] = "RESPONSE",
 	[0x08] = "ACK", [0x09] = "PROBE", [0x0a] = "PROBED", [0x0b] = "PING", [0x0c] = "PONG",
+	[0x0d] = "ENCRYPTED", [0x0e] = "REKEY", [0x0f] = "REKEYED",
 	[0x80] = "HELLO", [0x81] = "CHALLENGE", [0x82] = "JOIN",
 	[0x83] = "WELCOME", [0x84] = "REJECT", [0x85] = "RESET",
 }
-local records = { "OFFER", "ANSWER", "WITHDRAW", "CONNECT", "ACCEPT", "CLOSE", "ADDRESS" }
 local reasons = {
 	[0] = "OK", "DIED", "ABORTED", "TIMEOUT", "NO_ID", "RETRY", "QUOTA", "MEMORY",
 	"PROTOCOL", "VERSION", "CLUSTER_KEY", "NO_KEY", "RIGHTS", "BOUNDS", "ALIGNMENT",
@@ -40,14 +40,6 @@ local function layout(prefix, list)
 	return list
 end
 
-local function per_lane(prefix, label)
-	return layout(prefix, {
-		{ "message", 4, label .. ", message lane" },
-		{ "request", 4, label .. ", request lane" },
-		{ "response", 4, label .. ", response lane" },
-	})
-end
-
 local start = layout("weft.", { { "type", 1, "Type", base.HEX, types } })
 local header = layout("weft.", {
 	{ "flags", 1, "Flags", base.HEX },
@@ -57,7 +49,11 @@ local header = layout("weft.", {
 	{ "number", 8, "Packet number" },
 	{ "echo", 4, "Echoed number" },
 })
-local acks = per_lane("weft.ack.", "Acknowledged")
+local acks = layout("weft.ack.", {
+	{ "message", 4, "Acknowledged, message lane" },
+	{ "request", 4, "Acknowledged, request lane" },
+	{ "response", 4, "Acknowledged, response lane" },
+})
 local sack = layout("weft.sack.", {
 	{ "lane", 1, "Lane" }, { false, 3 }, { "start", 4, "Start" }, { "end", 4, "End" },
 })
@@ -74,37 +70,14 @@ local greeting = layout("weft.greeting.", {
 	{ "cookie", 8, "Cookie", base.HEX },
 	{ "features", 8, "Features", base.HEX },
 })
-local ping = layout("weft.ping.", {
-	{ "options", 1, "Flags", base.HEX },
-	{ "flow", 1, "Flow" },
-	{ false, 1 },
-	{ "round", 4, "Round" },
-	{ "token", 8, "Receiver's token", base.HEX },
-	{ "echo", 8, "Sender's token", base.HEX },
-	{ "stamp", 4, "Pinger's clock (us)" },
-	{ "mtu", 2, "Largest payload of the sender's route" },
+local envelope = layout("weft.envelope.", {
+	{ "epoch", 1, "Epoch" },
 	{ false, 2 },
+	{ "count", 4, "Count" },
+	{ "token", 8, "Receiver's token", base.HEX },
+	{ "nonce", 8, "Nonce" },
 })
-local speed = layout("weft.address.", { { "megabits", 4, "Speed (Mb/s)" } })
-local mac = layout("weft.", { { "mac", 8, "Keyed hash", base.HEX } })
-local record = layout("weft.record.", {
-	{ "type", 1, "Type", base.DEC, records },
-	{ "reason", 1, "Reason", base.DEC, reasons },
-	{ "len", 1, "Length" },
-	{ "flags", 1, "Flags", base.HEX },
-	{ "ptag", 4, "Job's ptag" },
-	{ "cookie", 8, "Job's cookie", base.HEX },
-	{ "from", 4, "From id" },
-	{ "to", 4, "To id" },
-	{ "serial", 8, "Serial" },
-	{ "token", 8, "Sender's token", base.HEX },
-	{ "echo", 8, "Answered token or serial", base.HEX },
-})
-local close_acks = per_lane("weft.close.ack.", "Accepted")
-local close_ends = per_lane("weft.close.end.", "End")
-local close_tally = layout("weft.close.", {
-	{ "sent", 4, "Frames sent" }, { "taken", 4, "Frames taken" },
-})
+local echo = layout("weft.envelope.", { { "echo", 8, "Sender's token", base.HEX } })
 
 local flags = {}
 for i, name in ipairs({ "message_not_ready", "request_not_ready", "response_not_ready",
@@ -113,13 +86,11 @@ for i, name in ipairs({ "message_not_ready", "request_not_ready", "response_not_
 	fields[name] = flags[i]
 end
 fields.data = ProtoField.bytes("weft.data", "Data")
+fields.encrypted = ProtoField.bytes("weft.encrypted", "Encrypted bytes and tag")
 fields.source = ProtoField.ipv6("weft.handshake.source", "Caller's own address")
 fields.target = ProtoField.ipv6("weft.handshake.target", "Address called")
-fields.rail_source = ProtoField.ipv6("weft.ping.source", "Rail's sending address")
-fields.rail_target = ProtoField.ipv6("weft.ping.target", "Rail's receiving address")
 fields.first_source = ProtoField.ipv6("weft.ping.first_source", "First rail's sending address")
 fields.first_target = ProtoField.ipv6("weft.ping.first_target", "First rail's receiving address")
-fields.address = ProtoField.ipv6("weft.address.ip", "Address")
 fields.ephemeral = ProtoField.bytes("weft.handshake.ephemeral", "Ephemeral key")
 fields.terms = ProtoField.bytes("weft.handshake.terms", "Encrypted terms")
 weft.fields = fields
@@ -127,15 +98,6 @@ weft.fields = fields
 local malformed = ProtoExpert.new("weft.malformed", "Malformed weft packet",
 	expert.group.MALFORMED, expert.severity.ERROR)
 weft.experts = { malformed }
-
--- By a link's token, the first sequence number of the records sent to it
-local links = {}
--- The tokens of callers that were welcomed, by their lower halves
-local callers = {}
-
-function weft.init()
-	links, callers = {}, {}
-end
 
 -- Returns the offset after the fields.
 local function show(tree, tvb, offset, list)
@@ -152,39 +114,12 @@ local function show(tree, tvb, offset, list)
 	return offset
 end
 
-local function token_at(tvb, at)
-	return {
-		name = tvb(at, 8):bytes():tohex(),
-		high = bit.tobit(tvb(at, 4):uint()),
-		low = bit.tobit(tvb(at + 4, 4):uint()),
-	}
-end
-
-local function note_link(one, other)
-	links[one.name] = bit.bxor(other.low, one.high)
-	links[other.name] = bit.bxor(one.low, other.high)
-end
-
--- A WELCOME hides the callee's token, but the number of the first record for it gives it away.
-local function first_record(tvb)
-	local token = token_at(tvb, 8)
-	local caller = callers[bit.bxor(bit.tobit(tvb(4, 4):uint()), token.high)]
-
-	if caller and tvb(0, 1):uint() == 0 then
-		note_link(caller, token)
-	end
-	return links[token.name]
-end
-
--- Each of the next four returns what it adds to the summary.
+-- Each of the next three returns what it adds to the summary.
 
 local function show_greeting(tree, tvb, kind)
 	local version = tvb(1, 1):uint()
 
 	show(tree, tvb, 1, greeting)
-	if kind == WELCOME then
-		callers[token_at(tvb, 24).low] = token_at(tvb, 24)
-	end
 	if version == VERSION and kind ~= HELLO and tvb:len() >= HANDSHAKE then
 		tree:add(fields.ephemeral, tvb(GREETING + 32, 32))
 		tree:add(fields.terms, tvb(GREETING + 64, 40))
@@ -197,17 +132,20 @@ local function show_greeting(tree, tvb, kind)
 		(version ~= VERSION and " version=" .. version or "")
 end
 
-local function show_ping(tree, tvb)
-	local rail = show(tree, tvb, 1, ping)
+local function show_envelope(tree, tvb, kind)
+	local at = show(tree, tvb, 1, envelope)
 
-	tree:add(fields.rail_source, tvb(rail, 16))
-	tree:add(fields.rail_target, tvb(rail + 16, 16))
-	tree:add(fields.first_source, tvb(rail + 32, 16))
-	tree:add(fields.first_target, tvb(rail + 48, 16))
-	show(tree, tvb, PING_SIZE - MAC, mac)
-	note_link(token_at(tvb, 8), token_at(tvb, 16))
-	return string.format(" flow=%d round=%.0f%s", tvb(2, 1):uint(), tvb(4, 4):uint(),
-		tvb(1, 1):uint() % 2 == 1 and " doubt" or "")
+	if kind >= PING and kind ~= ENCRYPTED then
+		at = show(tree, tvb, at, echo)
+	end
+	if kind == PING or kind == PONG then
+		tree:add(fields.first_source, tvb(at, 16))
+		tree:add(fields.first_target, tvb(at + 16, 16))
+		at = at + 32
+	end
+	tree:add(kind >= REKEY and fields.ephemeral or fields.encrypted,
+		kind >= REKEY and tvb(at, 32) or tvb(at))
+	return string.format(" epoch=%d len=%d", tvb(1, 1):uint(), tvb:reported_len())
 end
 
 local function show_sacks(tree, tvb)
@@ -221,47 +159,22 @@ local function show_sacks(tree, tvb)
 	return summary
 end
 
--- Those that are whole in this packet
-local function show_records(tree, tvb, first)
-	local skip = -((tvb(4, 4):uint() - first) % 2 ^ 32) % RECORD
-	local summary = ""
-
-	for at = HEADER + skip, tvb:len() - MAC - RECORD, RECORD do
-		local kind = tvb(at, 1):uint()
-		local name = records[kind] or "unknown record"
-		local node = tree:add(tvb(at, RECORD), name)
-		local body = show(node, tvb, at, record)
-
-		if kind == CLOSE then
-			body = show(node, tvb, show(node, tvb, body, close_acks), close_ends)
-			show(node, tvb, body, close_tally)
-		elseif kind == ADDRESS then
-			node:add(fields.address, tvb(body, 16))
-			show(node, tvb, body + 16, speed)
-		else
-			node:add(fields.data, tvb(body, at + RECORD - body))
-		end
-		summary = summary .. " " .. name
-	end
-	show(tree, tvb, tvb:len() - MAC, mac)
-	return summary
-end
-
-local function least_size(tvb, kind, signed)
+local function least_size(tvb, kind)
 	if kind == HELLO or kind == JOIN or kind == WELCOME then
 		return tvb:len() > 1 and tvb(1, 1):uint() == VERSION and HANDSHAKE or GREETING
-	elseif kind == PING or kind == PONG then
+	elseif kind >= HELLO then
+		return GREETING
+	elseif kind >= PING and kind ~= ENCRYPTED then
 		return PING_SIZE
 	end
-	return kind >= HELLO and GREETING or kind >= ACK and HEADER or
-		HEADER + 1 + (signed and MAC or 0)
+	return kind == ENCRYPTED and ENVELOPE + HEADER + TAG or kind > ACK and ENVELOPE + 8 + TAG or
+		kind == ACK and HEADER or HEADER + 1
 end
 
 local function show_packet(root, tvb)
 	local tree = root:add(weft, tvb())
 	local kind = tvb(0, 1):uint()
-	local first = tvb:len() >= HEADER and first_record(tvb)
-	local least = least_size(tvb, kind, first)
+	local least = least_size(tvb, kind)
 
 	show(tree, tvb, 0, start)
 	if not types[kind] or tvb:reported_len() < least then
@@ -271,17 +184,13 @@ local function show_packet(root, tvb)
 		return types[kind] .. " (cut short by the capture)"
 	elseif kind >= HELLO then
 		return types[kind] .. show_greeting(tree, tvb, kind)
-	elseif kind >= PING then
-		return types[kind] .. show_ping(tree, tvb)
+	elseif kind > ACK then
+		return types[kind] .. show_envelope(tree, tvb, kind)
 	end
 
 	show(tree, tvb, show(tree, tvb, 1, header), acks)
 	if kind == ACK then
 		return string.format("ACK ack=%.0f", tvb(28, 4):uint()) .. show_sacks(tree, tvb)
-	elseif kind > ACK then
-		return string.format("%s size=%.0f", types[kind], tvb(4, 4):uint())
-	elseif first and tvb:len() == tvb:reported_len() then
-		return "records" .. show_records(tree, tvb, first)
 	end
 	tree:add(fields.data, tvb(HEADER))
 	return string.format("%s seq=%.0f len=%d", types[kind], tvb(4, 4):uint(),

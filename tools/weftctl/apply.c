@@ -54,10 +54,11 @@ static int apply(const struct args *args)
 
 	if (args->count && stat(folder, &st))
 		die(EXIT_FAILURE, "%s: %s", folder, strerror(errno));
-	if (find_file(path, folder, "key"))
-		key_load_command.run(&(struct args){ .count = 1, .word = &word });
+	/* Encryption is on before a key lets any peer in. */
 	if (find_file(path, folder, "tunables"))
 		apply_tunables(path);
+	if (find_file(path, folder, "key"))
+		key_load_command.run(&(struct args){ .count = 1, .word = &word });
 	return EXIT_SUCCESS;
 }
 

@@ -134,6 +134,29 @@ static void check_key(const struct device *dev)
 	}
 }
 
+static void check_encryption(const struct device *dev)
+{
+	unsigned int job_count, vc_count, jobs_on = 0, wired = 0, vcs_on = 0;
+	struct weft_job_info *jobs = device_list(dev, WEFT_LIST_JOBS, sizeof(*jobs), &job_count);
+	struct weft_vc_info *vcs = device_list(dev, WEFT_LIST_VCS, sizeof(*vcs), &vc_count);
+
+	for (unsigned int i = 0; i < job_count; i++)
+		jobs_on += !!(jobs[i].spec.flags & WEFT_JOB_ENCRYPT);
+	for (unsigned int i = 0; i < vc_count; i++) {
+		wired += vcs[i].path == WEFT_PATH_WIRE;
+		vcs_on += !!(vcs[i].flags & WEFT_VC_ENCRYPTED);
+	}
+	if (dev->info.flags & WEFT_NODE_ENCRYPTS)
+		report_ok("encrypt", "all traffic with other nodes is encrypted");
+	else if (jobs_on || vcs_on)
+		report_ok("encrypt", "%u of %u jobs ask for it, and %u of %u connections have it",
+			  jobs_on, job_count, vcs_on, wired);
+	else
+		report_ok("encrypt", "off: data goes in clear, unless a peer asks for encryption");
+	free(vcs);
+	free(jobs);
+}
+
 /* A new rail or flow does not work until its first answer. */
 static bool persists(const struct device *dev, const struct host *host, link_test test,
 		     struct problem *problem)
@@ -253,6 +276,7 @@ static int doctor(const struct args *args)
 	if (usable) {
 		check_device(&dev);
 		check_key(&dev);
+		check_encryption(&dev);
 		check_iface(&dev);
 		check_rails(&dev, args->count ? &host : NULL);
 		check_flows(&dev, args->count ? &host : NULL);

@@ -40,6 +40,7 @@ static void show_job(const struct weft_job_info *job)
 	out_number("ptag", job->spec.ptag);
 	out_hex("cookie", job->spec.cookie);
 	out_words("users", users, count);
+	out_string("encrypt", job->spec.flags & WEFT_JOB_ENCRYPT ? "on" : "off");
 	for (int i = 0; i < WEFT_QUOTAS; i++)
 		out_quota(quota_names[i], job->used[i], job->spec.limit[i]);
 	out_record_end();
@@ -93,6 +94,7 @@ static int job_add(const struct args *args)
 	struct device dev;
 	int error;
 
+	spec.flags = args->encrypt ? WEFT_JOB_ENCRYPT : 0;
 	parse_users(&spec, args->users ?: "");
 	if (args->cookie)
 		spec.cookie = parse_number("--cookie", args->cookie, 0, UINT64_MAX);
@@ -140,14 +142,15 @@ const struct command job_list_command = {
 
 const struct command job_add_command = {
 	.name = "job add",
-	.options = "uC",
+	.options = "uCe",
 	.min_words = 1,
 	.max_words = INT_MAX,
 	.run = job_add,
-	.synopsis = "PTAG --user USER[,USER]... [--cookie NUMBER] [QUOTA=LIMIT]...",
+	.synopsis = "PTAG --user USER[,USER]... [--cookie NUMBER] [--encrypt] [QUOTA=LIMIT]...",
 	.help =
-	"Create a job, or replace its users and limits. Programs join it by setting\n"
+	"Create a job, or replace all its settings. Programs join it by setting\n"
 	"WEFT_JOB=PTAG. Its PTAG and cookie (0 by default) must be the same on all nodes.\n"
+	"With --encrypt, all that the job sends to other nodes is encrypted.\n"
 	"A limit is written 4096, 4k or 4KiB; 'weftctl set' shows the defaults.\n"
 	"\n"
 	"  cdms     attached processes      dgrams   datagrams posted\n"

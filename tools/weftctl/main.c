@@ -16,12 +16,13 @@ static const struct command *const commands[] = {
 	NULL
 };
 
-static const char short_options[] = ":hju:C:c:i:t:46";
+static const char short_options[] = ":hju:C:ec:i:t:46";
 static const struct option long_options[] = {
 	{ "help", no_argument, NULL, 'h' },
 	{ "json", no_argument, NULL, 'j' },
 	{ "user", required_argument, NULL, 'u' },
 	{ "cookie", required_argument, NULL, 'C' },
+	{ "encrypt", no_argument, NULL, 'e' },
 	{ "count", required_argument, NULL, 'c' },
 	{ "interval", required_argument, NULL, 'i' },
 	{ "timeout", required_argument, NULL, 't' },
@@ -77,6 +78,7 @@ static void parse_options(struct args *args, int argc, char **argv)
 		take_option(args, letter);
 	}
 	json = given['j'];
+	args->encrypt = given['e'];
 	args->count = argc - optind;
 	args->word = argv + optind;
 }

@@ -46,6 +46,7 @@ static void show_tunables(const struct weft_tunables *tunables)
 	out_ms("linger", tunables->linger_ms);
 	out_string("iface", tunables->iface);
 	out_number("dscp", tunables->dscp);
+	out_string("encrypt", tunables->encrypt ? "on" : "off");
 	out_poller();
 	out_string("user_namespaces", tunables->user_namespaces ? "on" : "off");
 	out_record_end();
@@ -128,6 +129,8 @@ static void assign(struct weft_tunables *tunables, const char *name, const char 
 		memcpy(tunables->iface, value, strlen(value));
 	} else if (!strcmp(name, "dscp")) {
 		tunables->dscp = parse_dscp(value);
+	} else if (!strcmp(name, "encrypt")) {
+		tunables->encrypt = parse_switch(name, value);
 	} else if (!strcmp(name, "user_namespaces")) {
 		tunables->user_namespaces = parse_switch(name, value);
 	} else if (!parse_quota(tunables->user_limit, name, value)) {
@@ -175,6 +178,8 @@ const struct command set_command = {
 	"  linger=TIME   how long sends outlive their connection's close\n"
 	"  iface=NAME    the interface or subnet to keep to when WEFT_IFACE is not set\n"
 	"  dscp=CLASS    for packets whose program sets none: 0 to 63, or e.g. AF21\n"
+	"  encrypt=on|off\n"
+	"                whether all that goes to other nodes is encrypted\n"
 	"  poller=MODE   auto, off or a CPU's number; for the whole machine\n"
 	"  user_namespaces=on|off\n"
 	"                whether network namespaces that unprivileged users made get\n"

@@ -45,6 +45,7 @@ static const char *const stat_names[WEFT_STATS] = {
 	[WEFT_STAT_BULK_RX_BYTES] = "bulk_rx_bytes",
 	[WEFT_STAT_BULK_UDP_BYTES] = "bulk_udp_bytes",
 	[WEFT_STAT_BULK_RESETS] = "bulk_resets",
+	[WEFT_STAT_REKEYS] = "rekeys",
 };
 
 /* A newer module may have values that this program has no name for. */
@@ -98,6 +99,7 @@ static void show_node(const struct weft_node_info *info)
 	out_number("abi", info->abi);
 	out_number("wire_version", info->wire_version);
 	out_number("keys", info->keys);
+	out_string("encrypt", info->flags & WEFT_NODE_ENCRYPTS ? "on" : "off");
 	out_record_end();
 
 	for (int i = 0; i < WEFT_PATHS; i++) {
@@ -151,6 +153,7 @@ static void show_vc(const struct weft_vc_info *vc, uint32_t pid)
 	out_number("peer_id", vc->peer.id);
 	out_string("path", name_of(path_names, COUNT(path_names), vc->path));
 	out_string("state", name_of(state_names, COUNT(state_names), vc->state));
+	out_string("encrypted", vc->flags & WEFT_VC_ENCRYPTED ? "yes" : "no");
 	out_words("waits", waits, wait_count);
 	out_number("unacked_bytes", vc->unacked_bytes);
 	out_number("unacked_ms", vc->unacked_ms);
@@ -216,6 +219,7 @@ static void show_peers(const struct device *dev)
 		out_number("rails", link->rails);
 		out_number("retransmits", link->retransmits);
 		out_number("silent_ms", link->silent_ms);
+		out_number("key_age_ms", link->key_age_ms);
 		out_figures(&link->best);
 		out_string("nat", link->flags & WEFT_LINK_TRANSLATED ? "yes" : "no");
 		out_record_end();

@@ -27,6 +27,7 @@ struct args {
 	const char *interval;
 	const char *timeout;
 	int family;
+	bool encrypt;
 };
 
 struct command {

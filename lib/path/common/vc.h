@@ -84,6 +84,7 @@ struct vc {
 	bool proposed:1;	/* this end has proposed the verbs path, */
 	bool greeted:1;		/* and the peer has */
 	bool switched:1;	/* the peer's stream is on the verbs path */
+	bool encrypted:1;	/* by the module, so the verbs path is closed to it */
 	uint8_t via;		/* enum weft_path */
 	uint8_t dscp;		/* as in struct weft_id_enable */
 	uint16_t pieces;	/* of one-sided operations, in flight */

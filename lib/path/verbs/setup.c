@@ -17,6 +17,7 @@
 #include "path/wire/wire.h"
 
 #define VERSION		1
+#define ENCRYPTED	"the connection is encrypted, which a device cannot do"
 
 #define HELLO_FORCED	(1U << 0)
 #define HELLO_COUNTS	(1U << 1)	/* the endpoint counts remote operations */
@@ -43,6 +44,11 @@ void wl_verbs_fail(struct verbs_vc *verbs, bool expected, const char *step, cons
 	if (verbs->vc->state == VC_OPEN)
 		complain(verbs->vc, expected, step, why);
 	wl_vc_schedule(verbs->vc);
+}
+
+void wl_verbs_forbid(struct vc *vc)
+{
+	wl_verbs_fail(vc->verbs, true, "using RDMA", ENCRYPTED);
 }
 
 /* HELLO */
@@ -84,6 +90,10 @@ int wl_verbs_start(struct vc *vc, bool forced)
 	struct verbs_vc *verbs;
 	int err = -ENOMEM;
 
+	if (vc->encrypted) {
+		complain(vc, true, "using RDMA", ENCRYPTED);
+		return -EPERM;
+	}
 	if (nics->vc_count == nics->settings.peers) {
 		complain(vc, false, "making queue pairs", "WEFT_RDMA_PEERS allows no more");
 		return -ENOSPC;

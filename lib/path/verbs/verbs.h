@@ -62,6 +62,8 @@ void wl_verbs_deregister(struct registration *chain);
 /* With has_qp() */
 
 int wl_verbs_take_note(struct vc *vc, const struct long_frame *frame);
+/* Goes back to the wire, which has begun to encrypt. */
+void wl_verbs_forbid(struct vc *vc);
 /* Returns whether input is left. The VC may have no queue pairs afterwards. */
 bool wl_verbs_service(struct vc *vc);
 /* Leaves the VC broken if the peer may not get all that was written. */

@@ -35,6 +35,51 @@ struct weft_link *sim_link(struct sim_host *from, struct sim_host *to)
 	return weft_link_find(&from->transport, &ends, 0);
 }
 
+typedef void rail_visitor(struct sim_host *host, struct weft_link *link,
+			  const struct weft_rail *rail);
+
+static void each_rail(struct sim_host *host, struct rb_node *tree, rail_visitor *visit)
+{
+	struct weft_link *link = rb_entry_safe(tree, struct weft_link, tree);
+
+	if (!link)
+		return;
+	for (unsigned int i = 0; i < link->rail_count; i++)
+		visit(host, link, link->rail[i]);
+	each_rail(host, tree->child[0], visit);
+	each_rail(host, tree->child[1], visit);
+}
+
+static void poke(struct sim_host *host, struct weft_link *link, const struct weft_rail *rail)
+{
+	sim.current = host;
+	weft_link_poke(link);
+}
+
+static void wear(struct sim_host *host, struct weft_link *link, const struct weft_rail *rail)
+{
+	link->cipher.bytes = WEFT_EPOCH_BYTES;
+}
+
+void sim_wear_keys(struct sim_host *host)
+{
+	each_rail(host, host->transport.links.rb_node, wear);
+}
+
+static void rewind_nonces(struct sim_host *host, struct weft_link *link,
+			  const struct weft_rail *rail)
+{
+	link->cipher.nonce = 0;
+}
+
+/* Every host goes on from a snapshot, whose next nonces another copy has used already. */
+void sim_resume_snapshots(void)
+{
+	for (struct sim_host *host = sim.hosts; host < sim.hosts + sim.host_count; host++)
+		each_rail(host, host->transport.links.rb_node, rewind_nonces);
+	atomic_inc(&weft_forks);
+}
+
 /* Each key is one byte repeated, or 0 for none. */
 void sim_set_keys(struct sim_host *host, u8 first, u8 second)
 {
@@ -43,6 +88,7 @@ void sim_set_keys(struct sim_host *host, u8 first, u8 second)
 	memset(keys.key[0], first, WEFT_KEY_SIZE);
 	memset(keys.key[1], second, WEFT_KEY_SIZE);
 	weft_keys_set(&host->transport, &keys);
+	each_rail(host, host->transport.links.rb_node, poke);
 }
 
 static void boot(struct sim_host *host, u64 clock)
@@ -169,18 +215,6 @@ static void audit_rail(struct sim_host *host, struct weft_link *link, const stru
 	sim_check(!(rail->flows.doubted & ~rail->flows.good));
 }
 
-static void each_rail(struct sim_host *host, struct rb_node *tree, typeof(audit_rail) *visit)
-{
-	struct weft_link *link = rb_entry_safe(tree, struct weft_link, tree);
-
-	if (!link)
-		return;
-	for (unsigned int i = 0; i < link->rail_count; i++)
-		visit(host, link, link->rail[i]);
-	each_rail(host, tree->child[0], visit);
-	each_rail(host, tree->child[1], visit);
-}
-
 void sim_audit(void)
 {
 	for (struct sim_host *host = sim.hosts; host < sim.hosts + sim.host_count; host++)
@@ -245,6 +279,7 @@ void sim_stop(void)
 	sim_check(!sim.allocations);
 	for (unsigned int i = 0; i < sim.host_count; i++)
 		free(sim.hosts[i].tracked);
+	sim_forget_nonces();
 	free(sim.hosts);
 	free(sim.flows);
 }

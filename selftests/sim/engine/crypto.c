@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Stand-ins for the kernel's primitives. Each has 64 bits of strength, against chance alone. */
+/*
+ * Stand-ins for the kernel's primitives. Each has 64 bits of strength, against chance alone. The
+ * cipher hides nothing, but ends the run if it is given a key and a nonce for the second time.
+ */
+#include <stdlib.h>
+
 #include "sim.h"
 
 #define SIZE	WEFT_NOISE_KEY
@@ -67,18 +72,63 @@ bool curve25519(u8 *shared, const u8 *secret, const u8 *public)
 	return true;
 }
 
-static void make_tag(u8 *tag, const u8 *text, size_t len, const u8 *ad, size_t ad_len,
-		     const u8 *key)
+/* A hash table of the keys and nonces that have encrypted something */
+static struct {
+	u64 *slot;
+	size_t size;
+	size_t count;
+} used;
+
+static void enter(u64 hash)
 {
-	squeeze(absorb(absorb(absorb(0, key, SIZE), ad, ad_len), text, len), tag,
-		CHACHA20POLY1305_AUTHTAG_SIZE);
+	size_t at = hash & (used.size - 1);
+
+	for (; used.slot[at]; at = (at + 1) & (used.size - 1))
+		if (used.slot[at] == hash)
+			sim_fail("a nonce is used twice");
+	used.slot[at] = hash;
+}
+
+static void spend(u64 hash)
+{
+	if (2 * ++used.count > used.size) {
+		size_t size = used.size;
+		u64 *old = used.slot;
+
+		used.size = size ? 4 * size : 256;
+		used.slot = calloc(used.size, sizeof(*used.slot));
+		sim_check(used.slot);
+		while (size--)
+			if (old[size])
+				enter(old[size]);
+		free(old);
+	}
+	enter(hash | 1ULL << 63);
+}
+
+void sim_forget_nonces(void)
+{
+	free(used.slot);
+	memset(&used, 0, sizeof(used));
+}
+
+static u64 key_stream(const u8 *key, u64 nonce)
+{
+	return sim_mix(absorb(absorb(0, key, SIZE), &nonce, sizeof(nonce)));
+}
+
+static void make_tag(u8 *tag, const u8 *text, size_t len, const u8 *ad, size_t ad_len, u64 stream)
+{
+	squeeze(absorb(absorb(stream, ad, ad_len), text, len), tag, CHACHA20POLY1305_AUTHTAG_SIZE);
 }
 
 void chacha20poly1305_encrypt(u8 *to, const u8 *from, size_t len, const u8 *ad, size_t ad_len,
 			      u64 nonce, const u8 *key)
 {
-	memcpy(to, from, len);
-	make_tag(to + len, from, len, ad, ad_len, key);
+	spend(key_stream(key, nonce));
+	if (len && to != from)
+		memcpy(to, from, len);
+	make_tag(to + len, to, len, ad, ad_len, key_stream(key, nonce));
 }
 
 bool chacha20poly1305_decrypt(u8 *to, const u8 *from, size_t len, const u8 *ad, size_t ad_len,
@@ -86,8 +136,10 @@ bool chacha20poly1305_decrypt(u8 *to, const u8 *from, size_t len, const u8 *ad, 
 {
 	u8 tag[CHACHA20POLY1305_AUTHTAG_SIZE];
 
+	sim_check(len >= sizeof(tag));
 	len -= sizeof(tag);
-	make_tag(tag, from, len, ad, ad_len, key);
-	memcpy(to, from, len);
+	make_tag(tag, from, len, ad, ad_len, key_stream(key, nonce));
+	if (len && to != from)
+		memcpy(to, from, len);
 	return !memcmp(tag, from + len, sizeof(tag));
 }

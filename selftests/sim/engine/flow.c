@@ -60,6 +60,7 @@ static bool tell(struct sim_vc *vc, u8 type, u64 serial)
 {
 	return weft_control_send(vc->caller.link, &(struct weft_record){
 		.type = type,
+		.flags = vc->chan.arq.encrypted ? WEFT_REC_F_ENCRYPT : 0,
 		.from = cpu_to_be32(vc->flow - sim.flows),
 		.serial = cpu_to_be64(serial),
 		.token = cpu_to_be64(vc->chan.token),
@@ -242,6 +243,8 @@ static struct sim_vc *vc_create(struct sim_flow *flow, unsigned int side)
 	vc->write = (struct sim_event){ .fire = write_all, .host = host };
 	vc->read = (struct sim_event){ .fire = read_all, .host = host };
 	weft_chan_init(&vc->chan, &host->transport, &chan_ops, &host->transport.payer);
+	if (flow->encrypt[side])
+		weft_chan_encrypt(&vc->chan);
 	/* A lane that is made later starts at 0. */
 	while (flow->first_seq && widen(&vc->chan))
 		;
@@ -253,10 +256,12 @@ static struct sim_vc *vc_create(struct sim_flow *flow, unsigned int side)
 	return vc;
 }
 
-static void vc_open(struct sim_vc *vc, __be64 peer_token)
+static void vc_open(struct sim_vc *vc, const struct weft_record *record)
 {
 	spin_lock(&vc->chan.lock);
-	weft_chan_start(&vc->chan, vc->caller.link, vc->caller.locals, be64_to_cpu(peer_token));
+	if (record->flags & WEFT_REC_F_ENCRYPT)
+		weft_chan_encrypt(&vc->chan);
+	weft_chan_start(&vc->chan, vc->caller.link, vc->caller.locals, be64_to_cpu(record->token));
 	spin_unlock(&vc->chan.lock);
 	sim_schedule(&vc->write, sim.now);
 	progress(vc->flow);
@@ -348,7 +353,7 @@ static void take_connect(struct weft_link *link, const struct weft_record *recor
 	}
 	sim_check(weft_link_serves(link, &scope) || sim.forged);
 	weft_link_join(link, &vc->caller, weft_pairing_enter(&link->pairing, &scope));
-	vc_open(vc, record->token);
+	vc_open(vc, record);
 	sim_check(tell(vc, WEFT_REC_ACCEPT, flow->serial));
 }
 
@@ -373,7 +378,7 @@ void sim_take_record(struct weft_link *link, const struct weft_record *record)
 	} else if (vc && record->type == WEFT_REC_ACCEPT) {
 		sim_check(!vc->chan.running || sim.forged);
 		if (!vc->chan.running)
-			vc_open(vc, record->token);
+			vc_open(vc, record);
 	} else if (vc && record->type == WEFT_REC_OFFER) {
 		sim_check(be64_to_cpu(record->serial) == vc->records_received || sim.forged);
 		vc->records_received++;

@@ -129,11 +129,3 @@ void ipv6_addr_set_v4mapped(__be32 v4, struct in6_addr *addr)
 {
 	*addr = (struct in6_addr){ .s6_addr32 = { 0, 0, cpu_to_be32(0xffff), v4 } };
 }
-
-void skb_put(struct sk_buff *skb, u32 len)
-{
-	static const u8 blank[WEFT_TAILROOM];
-
-	sim_check(len <= sizeof(blank));
-	sim_skb_append(skb, blank, len);
-}

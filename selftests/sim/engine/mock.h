@@ -98,6 +98,7 @@ struct mutex {
 #define refcount_inc(ref)	sim_check((*(ref))++)
 #define refcount_inc_not_zero(ref)	(*(ref) && ++*(ref))
 #define refcount_dec_and_test(ref)	(!--*(ref))
+#define atomic_read(counter)		(*(counter))
 #define atomic_inc(counter)		(++*(counter))
 #define atomic_dec_and_test(counter)	(!--*(counter))
 
@@ -134,6 +135,16 @@ u64 get_random_u64(void);
 #define BLAKE2S_BLOCK_SIZE		64
 #define CHACHA20POLY1305_AUTHTAG_SIZE	16
 #define memzero_explicit(at, len)	memset(at, 0, len)
+#define crypto_memneq			memcmp
+#define get_random_bytes		get_random_bytes_wait
+#define NOTIFY_OK			1
+
+struct notifier_block {
+	int (*notifier_call)(struct notifier_block *notifier, unsigned long action, void *data);
+};
+
+#define register_random_vmfork_notifier(notifier)	((void)(notifier), 0)
+#define unregister_random_vmfork_notifier(notifier)	((void)0)
 
 struct blake2s_state {
 	u64 hash;
@@ -171,7 +182,7 @@ struct page {
 	u8 bytes[];
 };
 
-enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
+enum { WEFT_GFP_ATOMIC, GFP_ATOMIC = 0, __GFP_NOWARN = 0, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 
 #define PAGE_SIZE		4096U
 #define get_order(size) \
@@ -234,10 +245,11 @@ struct sk_buff {
 #define udp_hdr(skb)		(&(skb)->udp)
 #define skb_shinfo(skb)		(skb)
 #define skb_is_gso(skb)		((skb)->gso_size)
-#define pskb_may_pull(skb, n)	((n) <= (skb)->len)
 #define skb_is_nonlinear(skb)	((skb)->len % 2)
 #define skb_headlen(skb)	min((skb)->len, 2000U)
 #define skb_dst_set(skb, dst)	sim_check(dst)
+#define skb_dst_copy(to, from)	((void)0)
+#define consume_skb		kfree_skb
 #define skb_dst_set_noref	skb_dst_set
 #define ipv6_addr_v4mapped(addr)	true
 #define ipv6_addr_equal(a, b)	(!memcmp(a, b, sizeof(struct in6_addr)))
@@ -251,7 +263,6 @@ void ipv6_addr_set_v4mapped(__be32 v4, struct in6_addr *addr);
 int skb_copy_bits(const struct sk_buff *skb, u32 offset, void *to, u32 len);
 void skb_store_bits(struct sk_buff *skb, u32 offset, const void *from, u32 len);
 void skb_add_rx_frag(struct sk_buff *skb, u32 i, struct page *page, u32 offset, u32 len, u32 size);
-void skb_put(struct sk_buff *skb, u32 len);
 void kfree_skb(struct sk_buff *skb);
 
 /* Tracepoints */

@@ -107,6 +107,8 @@ static void choose_flow(void)
 				choose_stream(&flow->stream[side][n]);
 	flow->nics[0] = sim_below(BIT(SIM_NICS)) | 1;
 	flow->nics[1] = sim_chance(0.7) ? flow->nics[0] : sim_below(BIT(SIM_NICS)) | 1;
+	flow->encrypt[0] = sim_chance(0.3);
+	flow->encrypt[1] = sim_chance(0.3);
 	flow->only = sim_chance(0.2);
 	flow->by_identity = sim_chance(0.3);
 	flow->records = any_size(128) - 1;
@@ -157,7 +159,7 @@ static void pull_cable(void)
 
 static void mishap(void)
 {
-	switch (sim_below(10)) {
+	switch (sim_below(13)) {
 	case 0:
 		partition(any_size(1024) * MS);
 		break;
@@ -185,6 +187,15 @@ static void mishap(void)
 		break;
 	case 6 ... 8:
 		pull_cable();
+		break;
+	case 9:
+		sim_set_keys(any_host(), one_of(1, 2, 3), 1);
+		break;
+	case 10:
+		sim_wear_keys(any_host());
+		break;
+	case 11:
+		sim_resume_snapshots();
 		break;
 	default:
 		any_host()->hop = sim_chance(0.5) ? any_mtu() : 0;

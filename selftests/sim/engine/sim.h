@@ -89,6 +89,7 @@ struct sim_flow {
 	u32 first_seq;
 	u32 ring;		/* bytes that an end takes before it is not ready, unless 0 */
 	u64 read_delay;		/* and how long that lasts */
+	bool encrypt[2];	/* whether each end asks for it */
 	bool ping_pong;		/* on the message lane, in whole pieces */
 	u8 nics[2];		/* a bit for each that an end offers */
 	bool only;		/* the ends use no others */
@@ -173,9 +174,14 @@ void sim_start(u64 seed, unsigned int hosts, unsigned int flows);
 void sim_restart(struct sim_host *host, u64 clock);
 struct weft_link *sim_link(struct sim_host *from, struct sim_host *to);
 void sim_set_keys(struct sim_host *host, u8 first, u8 second);
+void sim_resume_snapshots(void);
+void sim_wear_keys(struct sim_host *host);
 void sim_audit(void);
 void sim_describe(void);
 void sim_stop(void);
+
+/* crypto.c */
+void sim_forget_nonces(void);
 
 /* event.c */
 void sim_schedule(struct sim_event *event, u64 at);
