@@ -20,7 +20,7 @@ struct weft_epoch *weft_cipher_find(struct weft_cipher *cipher, u8 number)
 }
 
 /* Makes way for a new epoch, whose keys the caller fills in. */
-struct weft_epoch *weft_cipher_replace(struct weft_cipher *cipher, u8 number, u32 forks)
+struct weft_epoch *weft_cipher_replace(struct weft_cipher *cipher, u8 number, int forks)
 {
 	struct weft_epoch *epoch = &cipher->slot[number & 1];
 

@@ -34,7 +34,7 @@ enum weft_cipher_state {
 
 struct weft_epoch {
 	struct weft_noise_keys keys;
-	u32 forks;		/* as in the struct weft_noise that made them */
+	int forks;		/* as in the struct weft_noise that made them */
 	u8 number;
 	bool live;
 };
@@ -52,7 +52,7 @@ struct weft_cipher {
 
 /* These need link->lock, */
 struct weft_epoch *weft_cipher_find(struct weft_cipher *cipher, u8 number);
-struct weft_epoch *weft_cipher_replace(struct weft_cipher *cipher, u8 number, u32 forks);
+struct weft_epoch *weft_cipher_replace(struct weft_cipher *cipher, u8 number, int forks);
 void weft_cipher_switch(struct weft_cipher *cipher, u8 number, u64 now);
 void weft_cipher_confirm(struct weft_link *link, u8 number);
 bool weft_cipher_is_forked(const struct weft_cipher *cipher);

@@ -18,7 +18,7 @@ struct weft_noise {
 	u8 chain[WEFT_NOISE_KEY];
 	u8 secret[WEFT_NOISE_KEY];	/* this end's ephemeral key */
 	u8 remote[WEFT_NOISE_KEY];	/* the other end's public one */
-	u32 forks;			/* weft_forks, from before @secret was made */
+	int forks;			/* weft_forks, from before @secret was made */
 	bool begun;			/* the first message has been written or read */
 };
 

@@ -130,21 +130,23 @@ static void ask(struct weft_link *link, u8 number)
 	memzero_explicit(&keys, sizeof(keys));
 }
 
-/* A link whose keys may not be used sends no PINGs, so each try takes another way. */
+/* A link whose keys may not be used cannot test its flows, so each further try takes other ways. */
 static void repeat_question(struct weft_link *link)
 {
 	unsigned int tries = link->rekey.tries;
 	struct weft_rail *rail;
-	u8 flow;
+	u8 own, flow;
 
 	spin_lock(&link->lock);
 	rail = link->rail[tries % link->rail_count];
 	if (!rail->vouches || !weft_chan_may_use(&link->chan, rail))
 		rail = link->chan.rail;
-	flow = weft_flows_pick(&rail->flows,
-			       (link->chan.flow + tries / link->rail_count) % WEFT_FLOW_PORTS);
+	own = (link->chan.flow + tries / link->rail_count) % WEFT_FLOW_PORTS;
+	flow = weft_flows_pick(&rail->flows, own);
 	spin_unlock(&link->lock);
 	say(link, rail, flow, NULL);
+	if (tries && flow != own)
+		say(link, rail, own, NULL);
 }
 
 /* Draws an ACK, so that each end sees the other use the new keys. */

@@ -151,7 +151,7 @@ static void record_session(FIXTURE_DATA(cipher) * self)
 
 static uint64_t drops(FIXTURE_DATA(cipher) * self)
 {
-	struct weft_node_info info;
+	struct weft_node_info info = {};
 	uint64_t sum = 0;
 
 	for (int i = 0; i < 2; i++) {

@@ -452,6 +452,7 @@ static void farewell(struct raw_vc *vc)
 
 	/* After a reset, the module is the one to call. */
 	say("85" SPEAKS NODE LINK "T8 *64");
+	VAR('G') = 0;
 	offer_address();
 	raw_must(raw_connect(vc, &cdm, &addr, WEFT_PATH_WIRE), "connect");
 	peer = well_known;
