@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* What a capture shows of a job that uses every kind of operation. */
+/*
+ * What a capture shows of a job that uses every kind of operation.
+ * For one kernel only: net/encryption and net/tcp try the cipher on each.
+ */
 #include "support/streams.h"
 #include "support/wire_peer.h"
 
@@ -29,6 +32,7 @@ FIXTURE(capture) {
 	unsigned int count;
 	uint64_t seed;
 	int fd;
+	bool bare;		/* a channel's header was seen in clear */
 };
 
 FIXTURE_VARIANT(capture) {
@@ -66,6 +70,7 @@ static void ask(FIXTURE_DATA(capture) * self, enum asker asker)
 
 FIXTURE_SETUP(capture)
 {
+	self->fd = -1;
 	test_net_create(&self->own, 2);
 	add_job(NULL, 0);
 	for (int i = 0; i < 2 && variant->asker != MACHINE_JOB; i++)
@@ -80,7 +85,7 @@ FIXTURE_TEARDOWN_PARENT(capture)
 
 static void open_sides(FIXTURE_DATA(capture) * self)
 {
-	struct side_attr attr = { .domain = { .job = JOB, .path = WEFT_VIA_WIRE } };
+	struct side_attr attr = { .domain = { WEFT_DOMAIN_JOB, JOB, WEFT_VIA_WIRE } };
 
 	attr.ep.name = name_at(self->own.node[0].addr4, CALLER);
 	side_open(&self->a, &self->own.node[0], &attr);
@@ -118,6 +123,20 @@ static void *marked(FIXTURE_DATA(capture) * self, const char *name, void *buf, s
 	return buf;
 }
 
+/* A captured frame refers to its sender's pages, so call this before those change. */
+static void search(FIXTURE_DATA(capture) * self)
+{
+	static uint8_t packet[128 * KIB];
+	ssize_t len;
+
+	while ((len = recv(self->fd, packet, sizeof(packet), 0)) > 0) {
+		self->bare |= packet[0] == 0x45 && packet[9] == IPPROTO_UDP &&
+			      packet[28] <= WEFT_PKT_ACK;
+		for (struct mark *each = self->marks; each < self->marks + self->count; each++)
+			each->seen = each->seen || memmem(packet, len, each->bytes, each->len);
+	}
+}
+
 static void message(FIXTURE_DATA(capture) * self, const char *name, const struct side *from,
 		    const struct side *to, size_t len)
 {
@@ -128,6 +147,7 @@ static void message(FIXTURE_DATA(capture) * self, const char *name, const struct
 	must(next(to).status);
 	if (memcmp(in, out, len))
 		test_die("a %s has changed", name);
+	search(self);
 	free(out);
 	free(in);
 }
@@ -140,10 +160,12 @@ static void put_and_get(FIXTURE_DATA(capture) * self, const char *put, const cha
 	must(outcome(&self->a, weft_put(self->a.peer, buf, len, 0, self->region.key, NULL)));
 	if (memcmp(buf, far, len))
 		test_die("a %s has changed", put);
+	search(self);
 	marked(self, get, far, len);
 	must(outcome(&self->a, weft_get(self->a.peer, buf, len, 0, self->region.key, NULL)));
 	if (memcmp(buf, far, len))
 		test_die("a %s has changed", get);
+	search(self);
 	free(buf);
 }
 
@@ -225,28 +247,15 @@ static void use_everything(FIXTURE_DATA(capture) * self)
 	datagram(self);
 }
 
-/* Returns how many packets had a channel's header in clear. */
-static unsigned int search(FIXTURE_DATA(capture) * self)
-{
-	static uint8_t packet[128 * KIB];
-	socklen_t size = sizeof(struct tpacket_stats);
-	struct tpacket_stats stats;
-	unsigned int bare = 0;
-	ssize_t len;
-
-	while ((len = recv(self->fd, packet, sizeof(packet), 0)) > 0) {
-		bare += packet[0] == 0x45 && packet[9] == IPPROTO_UDP && packet[28] <= WEFT_PKT_ACK;
-		for (struct mark *each = self->marks; each < self->marks + self->count; each++)
-			each->seen = each->seen || memmem(packet, len, each->bytes, each->len);
-	}
-	if (getsockopt(self->fd, SOL_PACKET, PACKET_STATISTICS, &stats, &size) || stats.tp_drops)
-		test_die("the capture is incomplete");
-	return bare;
-}
-
 static void judge(struct __test_metadata *_metadata, FIXTURE_DATA(capture) * self, bool clear)
 {
-	EXPECT_EQ(clear, search(self) > 0);
+	socklen_t size = sizeof(struct tpacket_stats);
+	struct tpacket_stats stats;
+
+	search(self);
+	ASSERT_EQ(0, getsockopt(self->fd, SOL_PACKET, PACKET_STATISTICS, &stats, &size));
+	EXPECT_EQ(0, stats.tp_drops);
+	EXPECT_EQ(clear, self->bare);
 	for (struct mark *each = self->marks; each < self->marks + self->count; each++) {
 		EXPECT_EQ(clear && !each->in_record, each->seen)
 			TH_LOG("the %s", each->name);

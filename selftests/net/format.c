@@ -275,14 +275,19 @@ static void messages(struct raw_vc *vc)
 	say("08 00 ffff *4 V8 S8 *4 00000003 *8");
 }
 
+static void answer_ping(void)
+{
+	hear("0b" IN "T8 *32 ?X1 ?F1 05c0 ?R4 ?P4" MODULE_IP OWN_IP "*68");
+	say("0c" OUT LINK "*32 00 F1 05c0 R4 P4" OWN_IP MODULE_IP "*68");
+}
+
 /* The module's own flows lead to the other socket, so it soon tries the reverse ones. */
 static void flows(void)
 {
 	say("0b" OUT LINK "*32 00 03 05c0 00000001 12345678" OWN_IP MODULE_IP "*68");
 	hear("0c" IN "T8 *32 00 03 05c0 00000001 12345678" MODULE_IP OWN_IP "*68");
 	do {
-		hear("0b" IN "T8 *32 ?X1 ?F1 05c0 ?R4 ?P4" MODULE_IP OWN_IP "*68");
-		say("0c" OUT LINK "*32 00 F1 05c0 R4 P4" OWN_IP MODULE_IP "*68");
+		answer_ping();
 	} while (!test_eventually(raw_link(&net.node[0], NODE_ID).best.reverse_flows, 1000));
 }
 
@@ -401,7 +406,7 @@ static int dial(void)
 	return fd;
 }
 
-/* A second VC, with a message each way, and a get and a put of 2 bytes by TCP */
+/* A VC with a message each way, and a get and a put of 2 bytes by TCP */
 static void encrypted_vc(void)
 {
 	uint8_t *region = raw_pages(64, false);
@@ -411,6 +416,10 @@ static void encrypted_vc(void)
 	say_record("04 00 00 04 *12 00000008 00000005 000000000000000b" VC "*8 *128");
 	hear_record("05 00 00 04 *12 00000005 00000008 ?X8 ?V8" VC MODULE_IP "?X4 *108");
 	raw_accept(&vc, &cdm);
+	peer = well_known;
+	do {
+		answer_ping();
+	} while (!test_eventually(raw_link(&net.node[0], NODE_ID).best.flows, 100));
 	say(VC_OUT "00 08 ffff *4 V8 S8 *16 0102");
 	hear(VC_IN "08 00 ?X2 *4" VC "?X8 S4 *3 02 *8");
 	raw_must(raw_send(&vc, "\x05\x06\x07", 3, 0, 0), "send");
@@ -585,7 +594,6 @@ TEST(an_encrypted_vc_and_its_frames_have_the_specified_bytes)
 	begin();
 	peer = ephemeral;
 	handshake();
-	flows();
 	encrypted_vc();
 	raw_close(&cdm);
 }

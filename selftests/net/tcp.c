@@ -373,6 +373,8 @@ static bool is_rejected(struct tap *tap, FIXTURE_DATA(tcp) * self, const void *b
 	static const uint8_t padding[FRAME_ROOM];
 	uint64_t before = refusals(self);
 
+	/* A sender that is reset with bytes unacknowledged waits before it dials again. */
+	setsockopt(tap->from, SOL_TCP, TCP_QUICKACK, &(int){ 1 }, sizeof(int));
 	memset(self->m.region, 0, 8);
 	write_all(tap->to, bytes, len);
 	/* A length that has grown needs as many bytes. */
