@@ -93,6 +93,8 @@ static void spread_encryption(struct weft_node *node, u32 ptag)
 
 int weft_admin_tune(struct weft_node *node, const struct weft_tunables *tunables)
 {
+	bool encrypted;
+
 	if (!tunables_valid(tunables))
 		return -EINVAL;
 
@@ -103,10 +105,11 @@ int weft_admin_tune(struct weft_node *node, const struct weft_tunables *tunables
 	WRITE_ONCE(node->linger, (u64)tunables->linger_ms * USEC_PER_MSEC);
 	WRITE_ONCE(node->transport.dscp, tunables->dscp);
 	strscpy_pad(node->iface, tunables->iface, sizeof(node->iface));
+	encrypted = node->encrypt;
 	WRITE_ONCE(node->encrypt, tunables->encrypt);
 	weft_transport_review(&node->transport);
 	weft_node_unlock(node);
-	if (tunables->encrypt)
+	if (tunables->encrypt && !encrypted)
 		spread_encryption(node, WEFT_PTAG_DEFAULT);
 	return 0;
 }

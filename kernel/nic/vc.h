@@ -71,6 +71,7 @@ struct weft_vc {
 			u32 end[WEFT_LANES];	/* draining: where the peer's bytes stop */
 			bool by_identity;	/* connecting: only @peer.node will do */
 			bool close_owed;	/* lingering: there was no memory for the CLOSE */
+			bool encrypted;		/* as its channel is, or is about to be */
 			bool encrypt_owed;	/* the peer has yet to be told to */
 			struct list_head signals;	/* these two under chan.lock alone */
 			struct weft_rma_state *rma;

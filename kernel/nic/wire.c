@@ -83,7 +83,7 @@ static void introduce(struct weft_vc *vc, u8 type)
 	record.token = cpu_to_be64(vc->chan.token);
 	record.echo = cpu_to_be64(vc->chan.peer_token);
 	record.card = vc->id->card;
-	record.flags = vc->chan.arq.encrypted ? WEFT_REC_F_ENCRYPT : 0;
+	record.flags = vc->wire.encrypted ? WEFT_REC_F_ENCRYPT : 0;
 	vc->wire.encrypt_owed = false;
 	weft_control_send(vc->wire.caller.link, &record);
 }
@@ -91,17 +91,24 @@ static void introduce(struct weft_vc *vc, u8 type)
 /* From now on the VC is encrypted. With @tell, its peer does not know that yet. */
 static void encrypt(struct weft_vc *vc, bool tell)
 {
-	if (vc->chan.arq.encrypted)
+	struct weft_chan *chan = &vc->chan;
+
+	if (vc->wire.encrypted)
 		return;
 
+	vc->wire.encrypted = true;
 	vc->wire.encrypt_owed = tell;
-	spin_lock(&vc->chan.lock);
-	weft_chan_encrypt(&vc->chan);
+	if (chan->link)
+		chan->link->guarded = true;
+	spin_lock(&chan->lock);
+	chan->arq.encrypted = true;
 	if (vc->state == WEFT_VC_OPEN)
 		weft_rx_event(vc, WEFT_RX_ENCRYPTED);
-	if (tell && vc->chan.running)
-		weft_chan_settle_by(&vc->chan, weft_now());
-	spin_unlock(&vc->chan.lock);
+	/* Any packet of the VC's tells the peer too, in case the record is kept from it. */
+	chan->arq.ping |= tell;
+	if (tell && chan->running)
+		weft_chan_settle_by(chan, weft_now());
+	spin_unlock(&chan->lock);
 }
 
 static void send_encrypt(struct weft_vc *vc)
@@ -157,7 +164,7 @@ static void vc_ready(struct weft_caller *caller)
 		return;
 	}
 	weft_vc_claim(vc);
-	caller->link->guarded |= vc->chan.arq.encrypted;
+	caller->link->guarded |= vc->wire.encrypted;
 	introduce(vc, WEFT_REC_CONNECT);
 }
 
@@ -347,17 +354,19 @@ static bool drained(const struct weft_vc *vc)
 /* Ends the VC if it has failed, or has all that its peer left. Sends what records are owed. */
 static void settle(struct weft_vc *vc)
 {
-	bool done;
+	bool done, encrypted;
 	int error;
 
-	if (vc->wire.encrypt_owed && vc->chan.running)
-		send_encrypt(vc);
-
 	spin_lock(&vc->chan.lock);
+	encrypted = vc->chan.arq.encrypted;
 	error = vc->chan.error;
 	done = vc->chan.running && (error || (vc->state == WEFT_VC_DRAINING && drained(vc)));
 	spin_unlock(&vc->chan.lock);
 
+	if (encrypted)
+		encrypt(vc, false);
+	if (vc->wire.encrypt_owed && vc->chan.running)
+		send_encrypt(vc);
 	if (done && send_close(vc, error, false))
 		weft_vc_end(vc, error ?: vc->error);
 	else if (!done && vc->state == WEFT_VC_LINGERING && vc->wire.close_owed)

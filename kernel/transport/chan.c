@@ -188,14 +188,6 @@ void weft_chan_settle_later(struct weft_chan *chan)
 
 /* The rest of this file needs the channel's lock, but for weft_chan_put(). */
 
-/* Under the control lock too. From now on it sends nothing in clear, and takes nothing. */
-void weft_chan_encrypt(struct weft_chan *chan)
-{
-	chan->arq.encrypted = true;
-	if (chan->link)
-		chan->link->guarded = true;
-}
-
 /* Under the control lock too. @locals are those of its caller. */
 void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u16 locals, u64 peer_token)
 {

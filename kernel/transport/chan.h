@@ -132,6 +132,13 @@ static inline bool weft_chan_crowded(const struct weft_chan *chan, unsigned int 
 	return held && held > weft_payer_room(&chan->payer) / WEFT_LANE_SHARE;
 }
 
+/* Under its lock: something encrypted has come for the channel, which then sends nothing else. */
+static inline void weft_chan_match_peer(struct weft_chan *chan)
+{
+	chan->unsettled |= !chan->arq.encrypted;
+	chan->arq.encrypted = true;
+}
+
 static inline void weft_chan_get(struct weft_chan *chan)
 {
 	refcount_inc(&chan->ref);
@@ -146,7 +153,6 @@ int weft_chan_hash(struct weft_chan *chan);
 void weft_chan_unhash(struct weft_chan *chan);
 struct weft_chan *weft_chan_find(struct weft_transport *t, u64 token);
 void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u16 locals, u64 peer_token);
-void weft_chan_encrypt(struct weft_chan *chan);
 void weft_chan_free_ooo(struct weft_chan *chan, struct weft_pipe *pipe, struct weft_ooo *piece);
 void weft_chan_abandon(struct weft_chan *chan);
 void weft_chan_stop(struct weft_chan *chan);

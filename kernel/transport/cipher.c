@@ -126,7 +126,8 @@ bool weft_decrypt(struct weft_link *link, void *packet, u32 clear, u32 size)
 						 packet, clear, be64_to_cpu(envelope->nonce), key);
 	memzero_explicit(key, sizeof(key));
 	if (!good) {
-		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_KEY);
+		weft_stat(link->chan.transport->stats,
+			  epoch ? WEFT_STAT_DROP_KEY : WEFT_STAT_DROP_STALE);
 	} else if (awaited) {
 		spin_lock_bh(&link->lock);
 		weft_cipher_confirm(link, envelope->epoch);

@@ -3,7 +3,8 @@
  * Encrypted packets, out and in. Each is opened at most once.
  *
  * A link's nonces cannot tell a replay, since its rails and traffic classes overtake each other
- * without limit. A channel's packets keep to one way at a time, so each channel counts its own.
+ * without limit. A VC's packets keep to one way at a time, so each channel counts its own. A link's
+ * PINGs take many ways, but it sends few packets of its own, and can afford to lose one.
  */
 #include <net/dst.h>
 

@@ -161,7 +161,9 @@ struct weft_terms {
 	__be64 node;
 	__be64 token;
 	__be16 mtu;		/* the largest UDP payload that its route takes */
-	u8 reserved[6];
+	u8 version;		/* as in its greeting, which nothing vouches for in a WELCOME */
+	u8 oldest;
+	u8 reserved[4];
 } __packed;
 
 #define WEFT_NOISE_KEY		32

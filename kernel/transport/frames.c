@@ -160,7 +160,9 @@ static int hand_over(struct weft_conn *conn, struct weft_chan *chan, u32 at, str
 		weft_stat(conn->transport->stats, WEFT_STAT_DROP_TOKEN);
 		return 0;
 	}
-	if (chan->arq.encrypted && !encrypted) {
+	if (encrypted) {
+		weft_chan_match_peer(chan);
+	} else if (chan->arq.encrypted) {
 		weft_stat(conn->transport->stats, WEFT_STAT_DROP_KEY);
 		return -EBADMSG;
 	}

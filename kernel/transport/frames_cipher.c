@@ -7,6 +7,7 @@
  * The cipher also covers a struct weft_position, which is not sent. So a frame opens only on its own
  * connection, and at its own place there.
  */
+#include <crypto/chacha.h>
 #include <crypto/chacha20poly1305.h>
 #include <linux/scatterlist.h>
 #include <linux/uio.h>
@@ -22,6 +23,7 @@ static_assert(1 + PIECES <= WEFT_FRAME_VECS);
 
 /* A frame that is coming in. None of it is handed over until all of it has been verified. */
 struct weft_intake {
+	u8 padding[CHACHA_BLOCK_SIZE - sizeof(struct weft_position)];
 	struct weft_position position;
 	__be64 tag;
 	u8 bytes[WEFT_FRAME_MAX + WEFT_TAG];
@@ -46,7 +48,7 @@ static void put_pieces(struct scatterlist *pieces, unsigned int count)
 		put_page(sg_page(&pieces[count]));
 }
 
-/* Finds pages for @len bytes. Returns in how many pieces, or 0. */
+/* Finds room for @len bytes, with no block of the cipher cut. Returns the pieces, or 0. */
 static unsigned int get_pieces(struct page_frag *frag, struct scatterlist *pieces, u32 len)
 {
 	unsigned int count;
@@ -55,14 +57,14 @@ static unsigned int get_pieces(struct page_frag *frag, struct scatterlist *piece
 	for (count = 0; len; count++) {
 		u32 n;
 
-		if (!skb_page_frag_refill(sizeof(__be64), frag, GFP_KERNEL | __GFP_NOWARN)) {
+		if (!skb_page_frag_refill(CHACHA_BLOCK_SIZE, frag, GFP_KERNEL | __GFP_NOWARN)) {
 			put_pieces(pieces, count);
 			return 0;
 		}
 		n = min_t(u32, len, frag->size - frag->offset);
 		get_page(frag->page);
 		sg_set_page(&pieces[count], frag->page, n, frag->offset);
-		frag->offset += n;
+		frag->offset += ALIGN(n, CHACHA_BLOCK_SIZE);
 		len -= n;
 	}
 	sg_mark_end(&pieces[count - 1]);
@@ -151,7 +153,7 @@ const u8 *weft_frame_decrypt(struct weft_conn *conn)
 	struct weft_intake *intake = conn->intake;
 
 	intake->position = position_of(conn, &conn->in.envelope, false, conn->decrypted++);
-	if (!weft_decrypt(conn->link, intake, sizeof(intake->position),
+	if (!weft_decrypt(conn->link, &intake->position, sizeof(intake->position),
 			  sizeof(intake->position) + be32_to_cpu(conn->in.envelope.count) + EXTRA))
 		return NULL;
 	conn->in.frame.tag = intake->tag;

@@ -95,6 +95,8 @@ static struct weft_terms own_terms(struct weft_link *link)
 	struct weft_terms terms = {
 		.node = cpu_to_be64(link->chan.transport->id),
 		.token = cpu_to_be64(link->session.token),
+		.version = WEFT_WIRE_VERSION,
+		.oldest = WEFT_WIRE_OLDEST,
 	};
 
 	spin_lock(&link->lock);
@@ -166,7 +168,8 @@ static void take_welcome(struct weft_link *link, const struct weft_handshake *we
 {
 	struct weft_terms terms;
 
-	if (weft_noise_read(&link->noise, welcome->noise, &terms, sizeof(terms)) && terms.node) {
+	if (weft_noise_read(&link->noise, welcome->noise, &terms, sizeof(terms)) && terms.node &&
+	    terms.version == welcome->g.version && terms.oldest == welcome->g.oldest) {
 		weft_rekey_start(link, &link->noise, true, false);
 		weft_link_open(link, &terms, 0);
 	} else {
@@ -206,7 +209,8 @@ static void take_answer(struct weft_link *link, const struct weft_handshake *pac
 
 /*
  * Any node of the cluster proves that it does not know a token, to whoever asks. So that counts
- * only from the peer itself, or from the node that now has the peer's address.
+ * only from the peer itself, or from the node that now has the peer's address. The address of a
+ * translated peer is another node's all along.
  */
 static bool is_proved(struct weft_link *link, const struct weft_origin *from,
 		      const struct weft_reset *reset)
@@ -219,7 +223,17 @@ static bool is_proved(struct weft_link *link, const struct weft_origin *from,
 		for (i = 0; i < WEFT_PROOFS; i++)
 			proved |= reset->proof[i] == own[n];
 	return proved && (be64_to_cpu(reset->g.node) == weft_link_peer(link) ||
-			  !memcmp(reset->address, &from->ends.remote, sizeof(reset->address)));
+			  (!link->translated &&
+			   !memcmp(reset->address, &from->ends.remote, sizeof(reset->address))));
+}
+
+/* The RESET may be true all the same. So new callers get a new link, and the old ones keep this. */
+static void doubt_reset(struct weft_link *link)
+{
+	weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_KEY);
+	link = link->behind || list_empty(&link->waiting) ? NULL : weft_link_set_aside(link);
+	if (link)
+		weft_link_run(link);
 }
 
 /*
@@ -236,9 +250,12 @@ static void take_reset(struct weft_link *link, const struct weft_origin *from,
 	bool believed, forgotten;
 	unsigned int i;
 
-	if (be64_to_cpu(reset->g.token) != link->session.peer_token ||
-	    (link->guarded && !is_proved(link, from, reset))) {
-		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_KEY);
+	if (be64_to_cpu(reset->g.token) != link->session.peer_token) {
+		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_TOKEN);
+		return;
+	}
+	if (link->guarded && !is_proved(link, from, reset)) {
+		doubt_reset(link);
 		return;
 	}
 
@@ -351,6 +368,16 @@ static void welcome(struct weft_link *link, const struct weft_origin *from,
 	weft_link_run(link);
 }
 
+/*
+ * Whether the other end may still have @link, though @call comes from its address: by other rails,
+ * or after doubt_reset(). If not, a RESET will say so.
+ */
+static bool may_live_on(const struct weft_link *link, const struct weft_handshake *call)
+{
+	return link->rail_count > 1 ||
+	       (link->guarded && be64_to_cpu(call->g.node) == weft_link_peer(link));
+}
+
 /* @link is the one that this node has with the caller's address, or NULL. */
 static void take_join(struct weft_transport *t, const struct weft_origin *from,
 		      struct weft_link *link, u64 behind, const struct weft_handshake *call)
@@ -367,9 +394,8 @@ static void take_join(struct weft_transport *t, const struct weft_origin *from,
 	if (link && link->session.phase == WEFT_PHASE_JOIN && t->id > be64_to_cpu(call->g.node))
 		goto out;
 
-	/* A link with other rails may be alive at the other end. If not, they will say so. */
 	if (link && link->session.phase == WEFT_PHASE_UP)
-		link = link->rail_count > 1 ? weft_link_set_aside(link) : weft_link_renew(link);
+		link = may_live_on(link, call) ? weft_link_set_aside(link) : weft_link_renew(link);
 	else if (!link && t->links_up[!!behind] < WEFT_LINKS_MAX)
 		link = weft_link_create(t, &from->ends, behind, &t->payer);
 	if (link)

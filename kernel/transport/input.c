@@ -256,6 +256,8 @@ static void take_run(struct weft_chan *chan, struct run *run, bool verified)
 		weft_stat(chan->transport->stats, WEFT_STAT_DROP_STALE);
 	} else {
 		chan->socket = run->socket;
+		if (verified)
+			weft_chan_match_peer(chan);
 		if (unlikely(run->marked))
 			weft_arq_marked(&chan->arq);
 		/* A message has a reader waiting. A request may need the room that ACKs make. */

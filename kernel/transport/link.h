@@ -98,7 +98,7 @@ struct weft_link {
 	u64 fingerprint;	/* of the key in that */
 	struct {
 		struct weft_rekey said;
-		u64 due;	/* of its next try */
+		u64 due;	/* of its next try; no exchange starts sooner */
 		u32 tries;
 		u32 key_changes;	/* weft_key_changes(), at the last exchange */
 	} rekey;

@@ -247,7 +247,7 @@ struct weft_arq {
 	u8 turn;		/* the lane that sends first */
 	bool ack_now:1;
 	bool ping:1;		/* ask for an ACK, data or not */
-	bool encrypted;		/* set under the control lock too, and never cleared */
+	bool encrypted;		/* never cleared */
 	u8 news;		/* WEFT_F_REORDERED and _CONGESTED, until the peer is told */
 };
 

@@ -168,10 +168,11 @@ static u64 old_age(const struct weft_link *link)
 /* Under link->lock */
 static bool is_due(struct weft_link *link, u64 now)
 {
-	return (link->cipher.state == WEFT_CIPHER_SETTLED ||
-		link->cipher.state == WEFT_CIPHER_SWITCHED) &&
-	       (now >= old_age(link) || weft_cipher_is_worn(&link->cipher) ||
-		link->rekey.key_changes != weft_key_changes(link->chan.transport));
+	if (link->cipher.state != WEFT_CIPHER_SWITCHED &&
+	    (link->cipher.state != WEFT_CIPHER_SETTLED || now < link->rekey.due))
+		return false;
+	return now >= old_age(link) || weft_cipher_is_worn(&link->cipher) ||
+	       link->rekey.key_changes != weft_key_changes(link->chan.transport);
 }
 
 /* From the timer of a link that is up */
@@ -203,8 +204,10 @@ void weft_rekey_run(struct weft_link *link, u64 now)
 	if (due)
 		link->rekey.due = now + weft_cc_rto(&link->chan.rail->cc,
 						    min_t(u32, link->rekey.tries, TRIES_MAX));
-	if (again || state == WEFT_CIPHER_SETTLED)
-		weft_timer_arm(&link->timer, again ? link->rekey.due : old_age(link));
+	if (now < link->rekey.due)
+		weft_timer_arm(&link->timer, link->rekey.due);
+	else if (state == WEFT_CIPHER_SETTLED)
+		weft_timer_arm(&link->timer, old_age(link));
 	weft_timer_arm(&link->timer, cipher->forget);
 	spin_unlock(&link->lock);
 
@@ -229,11 +232,11 @@ static void take_answer(struct weft_link *link, const struct weft_rekey *packet)
 		learn(link, number, &link->noise, true);
 		weft_cipher_switch(&link->cipher, number, weft_now());
 	}
-	weft_timer_arm(&link->timer, weft_now() + (good ? 0 : WEFT_BACKOFF_MAX));
+	weft_timer_arm(&link->timer, weft_now());
 	spin_unlock(&link->lock);
 	memzero_explicit(&link->noise, sizeof(link->noise));
 	link->rekey.tries = 0;
-	link->rekey.due = 0;
+	link->rekey.due = good ? 0 : weft_now() + WEFT_BACKOFF_MAX;
 }
 
 /* Answering */

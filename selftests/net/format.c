@@ -128,7 +128,7 @@ static void say(const char *text)
 		begin_noise(packet);
 	if (strchr(text, '@'))
 		noise_write(&noise, packet + PROLOGUE, terms,
-			    render(NODE LINK "05c0 *6", terms, NULL));
+			    render(NODE LINK "05c0 06 06 *4", terms, NULL));
 	if (has_envelope(packet)) {
 		len += NOISE_TAG;
 		wire_cipher(noise.tx, packet, len, true);
@@ -203,7 +203,7 @@ static void handshake(void)
 	hear("84 06 06 0a 0000 0007 N8 *8" LINK "*24");
 	say("82" ATTEMPT NODE LINK "*8 C8 *16" OWN_IP MODULE_IP "@");
 	hear("83" ATTEMPT "N8 *8" LINK "*56 @");
-	hear_terms("N8 ?T8 05c0 *6");
+	hear_terms("N8 ?T8 05c0 06 06 *4");
 
 	VAR('I') = VAR('T') ^ LINK_TOKEN >> 32;
 	VAR('O') = LINK_TOKEN ^ VAR('T') >> 32;
@@ -468,7 +468,7 @@ static void farewell(struct raw_vc *vc)
 	hear("80" SPEAKS "N8 ?T8 *32" MODULE_IP OWN_IP "*72");
 	say("81" SPEAKS NODE "*8 T8 0123456789abcdef *16");
 	hear("82" ATTEMPT "N8 T8 *8 0123456789abcdef *16" MODULE_IP OWN_IP "@");
-	hear_terms("N8 T8 05c0 *6");
+	hear_terms("N8 T8 05c0 06 06 *4");
 	say("83" ATTEMPT NODE "*8 T8 *56 @");
 	VAR('I') = VAR('T') ^ LINK_TOKEN >> 32;
 	VAR('O') = LINK_TOKEN ^ VAR('T') >> 32;

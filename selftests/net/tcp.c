@@ -364,6 +364,7 @@ static uint64_t refusals(FIXTURE_DATA(tcp) * self)
 {
 	return mover_stat(&self->m.far, WEFT_STAT_DROP_KEY) +
 	       mover_stat(&self->m.far, WEFT_STAT_DROP_MALFORMED) +
+	       mover_stat(&self->m.far, WEFT_STAT_DROP_STALE) +
 	       mover_stat(&self->m.far, WEFT_STAT_DROP_TOKEN);
 }
 

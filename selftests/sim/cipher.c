@@ -345,6 +345,39 @@ TEST_F(cipher, a_reset_that_was_drawn_from_another_node_of_the_cluster_ends_noth
 	EXPECT_TRUE(finishes(flow));
 }
 
+TEST_F(cipher, a_peer_that_restarts_with_no_proof_to_give_can_be_called_at_once)
+{
+	struct sim_flow *old = start(1, 0), *new;
+
+	ASSERT_TRUE(finishes(old));
+	sim_restart(&sim.hosts[1], USEC_PER_SEC);
+	/* Like one behind NAT, it has no address to show. */
+	sim.hosts[1].transport.nested = true;
+	sim_run(SECOND);
+	new = start(1, 0);
+	sim_run(100 * MS);
+	EXPECT_NE(0, new->finished);
+	EXPECT_EQ(0, new->failures);
+	EXPECT_NE(NULL, old->vc[0]);
+}
+
+TEST_F(cipher, a_forged_reset_that_meets_a_new_call_ends_no_old_one)
+{
+	struct sim_flow *old = start(5, SECOND), *new;
+	struct weft_reset reset = { .g.type = WEFT_PKT_RESET, .g.node = 1 };
+
+	sim_run(900 * MS);
+	new = start(1, 0);
+	ASSERT_TRUE(catch(WEFT_PKT_ENCRYPTED));
+	reset.g.token = cpu_to_be64(link_at(0)->session.peer_token);
+	reset.g.echo = cpu_to_be64(link_at(0)->session.token);
+	recorded[0]->ip.daddr = sim_address(&sim.hosts[0], 0).s6_addr32[3];
+	recorded[0]->ip.saddr = sim_address(&sim.hosts[1], 0).s6_addr32[3];
+	sim_receive(sim_skb(recorded[0], &reset, sizeof(reset)));
+	ASSERT_EQ(2, sim.hosts[0].transport.link_count);
+	EXPECT_TRUE(finishes(old) && finishes(new));
+}
+
 /* Replays */
 
 static bool record_all(struct sk_buff *skb)

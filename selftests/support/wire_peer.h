@@ -129,6 +129,7 @@ static inline struct weft_terms wire_terms(const struct weft_handshake *call)
 {
 	return (struct weft_terms){
 		.node = call->g.node, .token = call->g.token, .mtu = htobe16(1400),
+		.version = call->g.version, .oldest = call->g.oldest,
 	};
 }
 

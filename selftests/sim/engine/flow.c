@@ -243,8 +243,7 @@ static struct sim_vc *vc_create(struct sim_flow *flow, unsigned int side)
 	vc->write = (struct sim_event){ .fire = write_all, .host = host };
 	vc->read = (struct sim_event){ .fire = read_all, .host = host };
 	weft_chan_init(&vc->chan, &host->transport, &chan_ops, &host->transport.payer);
-	if (flow->encrypt[side])
-		weft_chan_encrypt(&vc->chan);
+	vc->chan.arq.encrypted = flow->encrypt[side];
 	/* A lane that is made later starts at 0. */
 	while (flow->first_seq && widen(&vc->chan))
 		;
@@ -259,8 +258,7 @@ static struct sim_vc *vc_create(struct sim_flow *flow, unsigned int side)
 static void vc_open(struct sim_vc *vc, const struct weft_record *record)
 {
 	spin_lock(&vc->chan.lock);
-	if (record->flags & WEFT_REC_F_ENCRYPT)
-		weft_chan_encrypt(&vc->chan);
+	vc->chan.arq.encrypted |= record->flags & WEFT_REC_F_ENCRYPT;
 	weft_chan_start(&vc->chan, vc->caller.link, vc->caller.locals, be64_to_cpu(record->token));
 	spin_unlock(&vc->chan.lock);
 	sim_schedule(&vc->write, sim.now);
