@@ -16,7 +16,7 @@
 #define HEAD	((u32)sizeof(struct weft_frame))
 #define SEAL	((u32)sizeof(__be64))
 
-static_assert(HEAD == sizeof(struct weft_envelope));
+static_assert(sizeof(struct weft_envelope) == HEAD);
 
 /* Out */
 

@@ -4,8 +4,8 @@
  *
  *	| struct weft_envelope | the frame's tag | the channel's bytes | the cipher's tag |
  *
- * The cipher also covers a struct weft_position, which is not sent. So a frame opens only on its own
- * connection, and at its own place there.
+ * The cipher also covers a struct weft_position, which is not sent. So a frame opens only on its
+ * own connection, and in its own turn there.
  */
 #include <crypto/chacha.h>
 #include <crypto/chacha20poly1305.h>
@@ -30,7 +30,8 @@ struct weft_intake {
 } __packed;
 
 static struct weft_position position_of(const struct weft_conn *conn,
-				  const struct weft_envelope *envelope, bool sending, u64 index)
+					const struct weft_envelope *envelope, bool sending,
+					u64 index)
 {
 	return (struct weft_position){
 		.envelope = *envelope,

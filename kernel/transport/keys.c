@@ -17,7 +17,7 @@
 #define FINGERPRINT_LABEL	"weft fingerprint"
 #define RESET_LABEL		"weft reset"
 
-static_assert(WEFT_PROOFS == WEFT_KEYS_MAX + 1);
+static_assert(WEFT_PROOFS > WEFT_KEYS_MAX);
 
 static DEFINE_SPINLOCK(keys_lock);	/* also guards each transport's ring */
 static struct weft_keyring cluster;

@@ -123,9 +123,12 @@ static bool in_use(struct weft_link *link)
 static u64 lifetime(struct weft_link *link)
 {
 	const struct weft_transport *t = link->chan.transport;
+	bool forked;
 
-	return in_use(link) && !data_race(weft_cipher_is_forked(&link->cipher)) ?
-	       READ_ONCE(t->death) : contact_timeout(t);
+	spin_lock(&link->lock);
+	forked = link->session.phase == WEFT_PHASE_UP && weft_cipher_is_forked(&link->cipher);
+	spin_unlock(&link->lock);
+	return in_use(link) && !forked ? READ_ONCE(t->death) : contact_timeout(t);
 }
 
 /* Taking a key away disturbs no running job, but an idle link does not get to start one. */

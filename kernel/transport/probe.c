@@ -12,6 +12,7 @@
 static void send_ping(struct weft_link *link, struct weft_rail *rail, struct weft_ping *ping,
 		      u8 flow, const struct weft_ports *ports)
 {
+	struct sk_buff *skb;
 	bool vouches;
 
 	spin_lock(&link->lock);
@@ -27,8 +28,8 @@ static void send_ping(struct weft_link *link, struct weft_rail *rail, struct wef
 	}
 	memcpy(ping->source, &rail->ends.local, sizeof(ping->source));
 	memcpy(ping->target, &rail->ends.remote, sizeof(ping->target));
-	weft_rail_send(link, rail, flow, ports,
-		       weft_envelope_close(link, weft_skb_of(ping, sizeof(*ping)), WEFT_PING_CLEAR));
+	skb = weft_envelope_close(link, weft_skb_of(ping, sizeof(*ping)), WEFT_PING_CLEAR);
+	weft_rail_send(link, rail, flow, ports, skb);
 }
 
 /* Sends a round of PINGs if one is due. */

@@ -333,7 +333,8 @@ TEST_F(packets, a_datagram_needs_the_token_and_the_links_key_and_counts_once)
 		ASSERT_TRUE(dropped(self, &bad, sizeof(bad), WEFT_STAT_DROP_KEY));
 	}
 	ASSERT_TRUE(wire_cipher(self->noise.tx, &plain, sizeof(plain), false));
-	ASSERT_TRUE(dropped(self, &plain.header, sizeof(plain) - WEFT_OVERHEAD, WEFT_STAT_DROP_KEY));
+	ASSERT_TRUE(dropped(self, &plain.header, sizeof(plain) - WEFT_OVERHEAD,
+			    WEFT_STAT_DROP_KEY));
 	bad = plain;
 	wire_cipher(self->noise.rx, &bad, sizeof(bad), true);
 	ASSERT_TRUE(dropped(self, &bad, sizeof(bad), WEFT_STAT_DROP_KEY));

@@ -39,14 +39,13 @@ FIXTURE_VARIANT(capture) {
 	enum asker asker;
 };
 
-#define ASKED_BY(name, who)	FIXTURE_VARIANT_ADD(capture, name) { who }
-ASKED_BY(in_clear, NOBODY);
-ASKED_BY(callers_node, NEAR_NODE);
-ASKED_BY(callees_node, FAR_NODE);
-ASKED_BY(machine, MACHINE);
-ASKED_BY(callers_job, NEAR_JOB);
-ASKED_BY(callees_job, FAR_JOB);
-ASKED_BY(machines_job, MACHINE_JOB);
+FIXTURE_VARIANT_ADD(capture, in_clear) { NOBODY };
+FIXTURE_VARIANT_ADD(capture, callers_node) { NEAR_NODE };
+FIXTURE_VARIANT_ADD(capture, callees_node) { FAR_NODE };
+FIXTURE_VARIANT_ADD(capture, machine) { MACHINE };
+FIXTURE_VARIANT_ADD(capture, callers_job) { NEAR_JOB };
+FIXTURE_VARIANT_ADD(capture, callees_job) { FAR_JOB };
+FIXTURE_VARIANT_ADD(capture, machines_job) { MACHINE_JOB };
 
 static void add_job(const struct test_node *node, uint32_t flags)
 {
@@ -181,7 +180,7 @@ static void swap(FIXTURE_DATA(capture) * self)
 		test_die("an atomic has gone wrong");
 }
 
-static void stream(FIXTURE_DATA(capture) * self)
+static void use_stream(FIXTURE_DATA(capture) * self)
 {
 	struct ends ends = join(&self->a, NULL, &self->b, NULL);
 	struct transfer transfer = { ends.client, ends.server, .total = 1000 };
@@ -194,7 +193,7 @@ static void stream(FIXTURE_DATA(capture) * self)
 	part(ends);
 }
 
-static void datagram(FIXTURE_DATA(capture) * self)
+static void post_datagram(FIXTURE_DATA(capture) * self)
 {
 	const uint64_t post = ++self->seed;
 	uint8_t start[MARK_MAX];
@@ -243,8 +242,8 @@ static void use_everything(FIXTURE_DATA(capture) * self)
 	if (!soon(bulk_by_tcp(self)))
 		test_die("no bulk data goes by TCP");
 	swap(self);
-	stream(self);
-	datagram(self);
+	use_stream(self);
+	post_datagram(self);
 }
 
 static void judge(struct __test_metadata *_metadata, FIXTURE_DATA(capture) * self, bool clear)

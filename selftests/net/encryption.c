@@ -202,7 +202,7 @@ static void inject(FIXTURE_DATA(cipher) * self, struct packet p)
 	p.udp.len = htons(sizeof(p.udp) + p.len);
 	if (sendto(fds[node], &p.ip, sizeof(p.ip) + sizeof(p.udp) + p.len, 0,
 		   (struct sockaddr *)&to, sizeof(to)) < 0)
-		test_die("inject a packet");
+		test_die("send a raw packet");
 }
 
 static bool is_unharmed(FIXTURE_DATA(cipher) * self, uint64_t link)
@@ -230,9 +230,9 @@ TEST_F(cipher, a_packet_of_any_type_with_any_bit_flipped_is_dropped_and_counted)
 		uint64_t wanted = drops(self);
 
 		ASSERT_NE(NULL, original) TH_LOG("no packet has the type %#x", types[i]);
-		/* Of a PROBE that has a whole MTU of padding, the first that was recorded small */
+		/* Each PROBE with a whole MTU of padding has a small one behind it. */
 		while (original->bytes[0] != types[i] || original->len > 400)
-			original++;
+			ASSERT_GT(recorded + recorded_count, ++original);
 		for (size_t bit = 0; bit < 8 * original->len; bit += stride) {
 			struct packet p = *original;
 

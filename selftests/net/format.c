@@ -431,8 +431,8 @@ static void encrypted_vc(void)
 	say(VC_OUT "02 00 ffff *4 V8 S8 *7 03 *8" NOTE "*8" OPENERS "02 *6 02 K8 *15 02 *16");
 	hear_by_tcp(fd, "43 G1 *5 02" VC "?Y8", "*7 07 *8 00", "00000009 *4 1234");
 
-	say(VC_OUT "02 00 ffff *3 48 V8 S8 *7 03 *8" NOTE "*8 0000000a 00000100"
-	    "01 *6 02 K8 *15 02 *16");
+	say(VC_OUT "02 00 ffff *3 48 V8 S8 *7 03 *8" NOTE
+	    "*8 0000000a 00000100 01 *6 02 K8 *15 02 *16");
 	hear(VC_IN "02 ?X3 *4" VC "?X8 ?X4 *3 02 *7 90" NOTE "01 *6 01 0000000a *52");
 	say_by_tcp(fd, "43 G1 *5 02 V8 S8 *7 07 *8 01 0000000a 00000100 abcd", 41);
 	if (!raw_eventually(!memcmp(region, "\xab\xcd", 2)))

@@ -33,11 +33,12 @@ static u64 drops(void)
 /* @pieces each way, one in each @gap */
 static struct sim_flow *start(u32 pieces, u64 gap)
 {
+	const struct sim_stream stream = { pieces * 3000ULL, 3000, gap };
 	struct sim_flow *flow = sim_flow(0, 1);
 
 	flow->encrypt[0] = true;
 	for (unsigned int side = 0; side < 2; side++)
-		flow->stream[side][WEFT_LANE_MESSAGE] = (struct sim_stream){ pieces * 3000, 3000, gap };
+		flow->stream[side][WEFT_LANE_MESSAGE] = stream;
 	return flow;
 }
 

@@ -182,7 +182,8 @@ struct page {
 	u8 bytes[];
 };
 
-enum { WEFT_GFP_ATOMIC, GFP_ATOMIC = 0, __GFP_NOWARN = 0, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
+enum { GFP_ATOMIC, __GFP_NOWARN = 0 };
+enum { WEFT_GFP_ATOMIC, __GFP_COMP, __GFP_NORETRY, __GFP_ZERO = 4 };
 
 #define PAGE_SIZE		4096U
 #define get_order(size) \
