@@ -4,6 +4,7 @@
 #include <linux/rhashtable.h>
 
 #include "chan.h"
+#include "envelope.h"
 #include "link.h"
 #include "output.h"
 
@@ -184,6 +185,42 @@ void weft_chan_settle_later(struct weft_chan *chan)
 	spin_lock(&chan->lock);
 	weft_chan_settle_by(chan, weft_now() + WEFT_MEMORY_DELAY);
 	spin_unlock(&chan->lock);
+}
+
+/* Under its lock. No quota limits this, since the ACKs that make room need it. */
+static struct weft_seen *seen_by(struct weft_chan *chan)
+{
+	struct mem_cgroup *old;
+
+	if (likely(chan->seen))
+		return chan->seen;
+	old = set_active_memcg(chan->payer.memcg);
+	chan->seen = kzalloc(sizeof(*chan->seen), weft_payer_gfp(&chan->payer, WEFT_GFP_ATOMIC));
+	set_active_memcg(old);
+	return chan->seen;
+}
+
+/* As weft_decrypt(), for a packet that names @chan. Counts one that it drops. */
+bool weft_chan_decrypt(struct weft_chan *chan, void *packet, u32 clear, u32 size)
+{
+	const struct weft_envelope *envelope = packet;
+	unsigned int reason = WEFT_STAT_DROP_TOKEN;
+	bool good;
+
+	spin_lock(&chan->lock);
+	good = chan->running;
+	spin_unlock(&chan->lock);
+	if (good) {
+		if (!weft_decrypt(&chan->link->cipher, packet, clear, size))
+			return false;
+		spin_lock(&chan->lock);
+		reason = seen_by(chan) ? WEFT_STAT_DROP_STALE : WEFT_STAT_DROP_MEMORY;
+		good = chan->seen && weft_seen_add(chan->seen, be32_to_cpu(envelope->count));
+		spin_unlock(&chan->lock);
+	}
+	if (!good)
+		weft_stat(chan->transport->stats, reason);
+	return good;
 }
 
 /* The rest of this file needs the channel's lock, but for weft_chan_put(). */

@@ -5,7 +5,7 @@
  */
 #include <crypto/chacha20poly1305.h>
 
-#include "link.h"
+#include "cipher.h"
 
 #define OVERLAP	(10 * USEC_PER_SEC)	/* for what is still on its way under the old keys */
 
@@ -29,6 +29,15 @@ struct weft_epoch *weft_cipher_replace(struct weft_cipher *cipher, u8 number, in
 	return epoch;
 }
 
+/* The same, with the keys of an exchange that is complete */
+void weft_cipher_learn(struct weft_cipher *cipher, u8 number, const struct weft_noise *noise,
+		       bool initiator)
+{
+	struct weft_epoch *epoch = weft_cipher_replace(cipher, number, noise->forks);
+
+	weft_noise_split(noise, initiator, &epoch->keys);
+}
+
 void weft_cipher_switch(struct weft_cipher *cipher, u8 number, u64 now)
 {
 	cipher->epoch = number;
@@ -37,10 +46,23 @@ void weft_cipher_switch(struct weft_cipher *cipher, u8 number, u64 now)
 	cipher->born = now;
 }
 
-/* The peer has shown that it holds the keys of epoch @number. */
-void weft_cipher_confirm(struct weft_link *link, u8 number)
+/* The handshake's keys. With @loop the link has called itself, and hears its own packets. */
+void weft_cipher_start(struct weft_cipher *cipher, const struct weft_noise *noise, bool called,
+		       bool loop)
 {
-	struct weft_cipher *cipher = &link->cipher;
+	struct weft_noise_keys *keys = &cipher->slot[0].keys;
+
+	spin_lock_bh(cipher->lock);
+	weft_cipher_learn(cipher, 0, noise, called);
+	if (loop)
+		memcpy(keys->rx, keys->tx, sizeof(keys->rx));
+	weft_cipher_switch(cipher, 0, weft_now());
+	spin_unlock_bh(cipher->lock);
+}
+
+/* The peer has shown that it holds the keys of epoch @number. */
+void weft_cipher_confirm(struct weft_cipher *cipher, u8 number)
+{
 	u64 now = weft_now();
 
 	if (cipher->state == WEFT_CIPHER_ANSWERED && number == (u8)(cipher->epoch + 1))
@@ -49,8 +71,8 @@ void weft_cipher_confirm(struct weft_link *link, u8 number)
 		return;
 	cipher->state = WEFT_CIPHER_SETTLED;
 	cipher->forget = now + OVERLAP;
-	weft_stat(link->chan.transport->stats, WEFT_STAT_REKEYS);
-	weft_timer_arm(&link->timer, now);
+	weft_stat(cipher->stats, WEFT_STAT_REKEYS);
+	weft_timer_arm(cipher->timer, now);
 }
 
 /* Whether another copy of this machine may have the key, and may have used its next nonces */
@@ -69,12 +91,11 @@ bool weft_cipher_is_worn(const struct weft_cipher *cipher)
  * Gives @envelope an epoch and a nonce for @len bytes, and copies out the @key, which the caller
  * wipes. Returns false if the link has to wait for new keys.
  */
-bool weft_cipher_take(struct weft_link *link, struct weft_envelope *envelope, u32 len, u8 *key)
+bool weft_cipher_take(struct weft_cipher *cipher, struct weft_envelope *envelope, u32 len, u8 *key)
 {
-	struct weft_cipher *cipher = &link->cipher;
 	bool usable;
 
-	spin_lock_bh(&link->lock);
+	spin_lock_bh(cipher->lock);
 	usable = cipher->nonce < WEFT_EPOCH_NONCES_MAX && !weft_cipher_is_forked(cipher);
 	if (usable) {
 		memcpy(key, cipher->slot[cipher->epoch & 1].keys.tx, WEFT_NOISE_KEY);
@@ -83,8 +104,8 @@ bool weft_cipher_take(struct weft_link *link, struct weft_envelope *envelope, u3
 		cipher->bytes += len;
 	}
 	if (cipher->state == WEFT_CIPHER_SETTLED && weft_cipher_is_worn(cipher))
-		weft_timer_arm(&link->timer, weft_now());
-	spin_unlock_bh(&link->lock);
+		weft_timer_arm(cipher->timer, weft_now());
+	spin_unlock_bh(cipher->lock);
 	return usable;
 }
 
@@ -93,13 +114,13 @@ bool weft_cipher_take(struct weft_link *link, struct weft_envelope *envelope, u3
  * and ends with the tag. Its first @clear bytes are only authenticated.
  */
 
-bool weft_encrypt(struct weft_link *link, void *packet, u32 clear, u32 size)
+bool weft_encrypt(struct weft_cipher *cipher, void *packet, u32 clear, u32 size)
 {
 	struct weft_envelope *envelope = packet;
 	u32 len = size - clear - WEFT_TAG;
 	u8 key[WEFT_NOISE_KEY];
 
-	if (!weft_cipher_take(link, envelope, len, key))
+	if (!weft_cipher_take(cipher, envelope, len, key))
 		return false;
 	chacha20poly1305_encrypt(packet + clear, packet + clear, len, packet, clear,
 				 be64_to_cpu(envelope->nonce), key);
@@ -108,30 +129,29 @@ bool weft_encrypt(struct weft_link *link, void *packet, u32 clear, u32 size)
 }
 
 /* The bytes are read twice, so nobody else may be able to write them. A failure is counted. */
-bool weft_decrypt(struct weft_link *link, void *packet, u32 clear, u32 size)
+bool weft_decrypt(struct weft_cipher *cipher, void *packet, u32 clear, u32 size)
 {
 	const struct weft_envelope *envelope = packet;
 	const struct weft_epoch *epoch;
 	u8 key[WEFT_NOISE_KEY];
 	bool good, awaited;
 
-	spin_lock_bh(&link->lock);
-	epoch = weft_cipher_find(&link->cipher, envelope->epoch);
+	spin_lock_bh(cipher->lock);
+	epoch = weft_cipher_find(cipher, envelope->epoch);
 	if (epoch)
 		memcpy(key, epoch->keys.rx, sizeof(key));
-	awaited = link->cipher.state != WEFT_CIPHER_SETTLED;
-	spin_unlock_bh(&link->lock);
+	awaited = cipher->state != WEFT_CIPHER_SETTLED;
+	spin_unlock_bh(cipher->lock);
 
 	good = epoch && chacha20poly1305_decrypt(packet + clear, packet + clear, size - clear,
 						 packet, clear, be64_to_cpu(envelope->nonce), key);
 	memzero_explicit(key, sizeof(key));
 	if (!good) {
-		weft_stat(link->chan.transport->stats,
-			  epoch ? WEFT_STAT_DROP_KEY : WEFT_STAT_DROP_STALE);
+		weft_stat(cipher->stats, epoch ? WEFT_STAT_DROP_KEY : WEFT_STAT_DROP_STALE);
 	} else if (awaited) {
-		spin_lock_bh(&link->lock);
-		weft_cipher_confirm(link, envelope->epoch);
-		spin_unlock_bh(&link->lock);
+		spin_lock_bh(cipher->lock);
+		weft_cipher_confirm(cipher, envelope->epoch);
+		spin_unlock_bh(cipher->lock);
 	}
 	return good;
 }

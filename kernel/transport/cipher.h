@@ -14,6 +14,8 @@
 #ifndef _WEFT_CIPHER_H
 #define _WEFT_CIPHER_H
 
+#include "../base/stats.h"
+#include "../base/timer.h"
 #include "noise.h"
 
 /* New keys are due after any of these. */
@@ -22,8 +24,6 @@
 #define WEFT_EPOCH_NONCES	BIT_ULL(28)
 /* A key stops at this. So a count in struct weft_envelope cannot lap one that still opens. */
 #define WEFT_EPOCH_NONCES_MAX	BIT_ULL(29)
-
-struct weft_link;
 
 enum weft_cipher_state {
 	WEFT_CIPHER_SETTLED,
@@ -39,8 +39,12 @@ struct weft_epoch {
 	bool live;
 };
 
-/* Under link->lock */
 struct weft_cipher {
+	/* The link's own, and constant */
+	spinlock_t *lock;	/* guards the rest */
+	struct weft_timer *timer;	/* is made to fire when rekey.c has work */
+	struct weft_stats __percpu *stats;
+
 	struct weft_epoch slot[2];	/* by the lowest bit of the number */
 	enum weft_cipher_state state;
 	u8 epoch;		/* that encrypts, */
@@ -50,17 +54,21 @@ struct weft_cipher {
 	u64 forget;		/* when the epoch before it is wiped, or 0 */
 };
 
-/* These need link->lock, */
+/* These need the lock, */
 struct weft_epoch *weft_cipher_find(struct weft_cipher *cipher, u8 number);
 struct weft_epoch *weft_cipher_replace(struct weft_cipher *cipher, u8 number, int forks);
+void weft_cipher_learn(struct weft_cipher *cipher, u8 number, const struct weft_noise *noise,
+		       bool initiator);
 void weft_cipher_switch(struct weft_cipher *cipher, u8 number, u64 now);
-void weft_cipher_confirm(struct weft_link *link, u8 number);
+void weft_cipher_confirm(struct weft_cipher *cipher, u8 number);
 bool weft_cipher_is_forked(const struct weft_cipher *cipher);
 bool weft_cipher_is_worn(const struct weft_cipher *cipher);
 
 /* and these take it. */
-bool weft_cipher_take(struct weft_link *link, struct weft_envelope *envelope, u32 len, u8 *key);
-bool weft_encrypt(struct weft_link *link, void *packet, u32 clear, u32 size);
-bool weft_decrypt(struct weft_link *link, void *packet, u32 clear, u32 size);
+void weft_cipher_start(struct weft_cipher *cipher, const struct weft_noise *noise, bool called,
+		       bool loop);
+bool weft_cipher_take(struct weft_cipher *cipher, struct weft_envelope *envelope, u32 len, u8 *key);
+bool weft_encrypt(struct weft_cipher *cipher, void *packet, u32 clear, u32 size);
+bool weft_decrypt(struct weft_cipher *cipher, void *packet, u32 clear, u32 size);
 
 #endif /* _WEFT_CIPHER_H */

@@ -31,7 +31,7 @@ static int present(struct weft_conn *conn, u8 type)
 		.tos = conn->tos,
 	};
 
-	if (!weft_encrypt(conn->link, &ticket, sizeof(ticket.envelope), sizeof(ticket)))
+	if (!weft_encrypt(&conn->link->cipher, &ticket, sizeof(ticket.envelope), sizeof(ticket)))
 		return -ENOKEY;
 	return weft_tcp_write(&conn->tcp, &ticket, sizeof(ticket)) == sizeof(ticket) ? 0 : -EPIPE;
 }
@@ -45,7 +45,7 @@ static bool is_genuine(struct weft_ticket *ticket, struct weft_link *link, u8 ty
 	running = link->chan.running;
 	spin_unlock_bh(&link->chan.lock);
 	return running && ticket->envelope.type == type &&
-	       weft_decrypt(link, ticket, sizeof(ticket->envelope), sizeof(*ticket));
+	       weft_decrypt(&link->cipher, ticket, sizeof(ticket->envelope), sizeof(*ticket));
 }
 
 static int take_ticket(struct weft_conn *conn)

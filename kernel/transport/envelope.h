@@ -2,12 +2,20 @@
 #ifndef _WEFT_ENVELOPE_H
 #define _WEFT_ENVELOPE_H
 
-#include "link.h"
+#include <linux/skbuff.h>
 
-/* None of these is called with a lock. */
-struct sk_buff *weft_envelope_wrap(struct weft_chan *chan, struct sk_buff *plain, u32 segment,
-				   u32 count);
-struct sk_buff *weft_envelope_close(struct weft_link *link, struct sk_buff *skb, u32 clear);
-bool weft_envelope_open(struct weft_chan *chan, void *packet, u32 clear, u32 size);
+#include "cipher.h"
+
+#define WEFT_SEEN_BITS	1024U
+
+/* The counts that have come, back from the highest */
+struct weft_seen {
+	u32 top;
+	u64 bits[WEFT_SEEN_BITS / 64];
+};
+
+struct sk_buff *weft_envelope_wrap(struct weft_cipher *cipher, struct sk_buff *plain, u32 segment,
+				   u64 token, u32 count);
+bool weft_seen_add(struct weft_seen *seen, u32 count);
 
 #endif /* _WEFT_ENVELOPE_H */

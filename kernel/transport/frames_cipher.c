@@ -115,7 +115,7 @@ int weft_frame_encrypt(struct weft_conn *conn, struct weft_frame *frame, u16 fir
 	/* Pages that were recalled may have changed under the copy. */
 	smp_rmb(); /* pairs with weft_conn_doom() */
 	if (test_bit(WEFT_CONN_DOOMED, &conn->flags) ||
-	    !weft_cipher_take(conn->link, &envelope, len, key))
+	    !weft_cipher_take(&conn->link->cipher, &envelope, len, key))
 		goto out;
 	position = position_of(conn, &envelope, true, conn->encrypted++);
 	if (chacha20poly1305_encrypt_sg_inplace(pieces, len + EXTRA - WEFT_TAG, (u8 *)&position,
@@ -154,7 +154,7 @@ const u8 *weft_frame_decrypt(struct weft_conn *conn)
 	struct weft_intake *intake = conn->intake;
 
 	intake->position = position_of(conn, &conn->in.envelope, false, conn->decrypted++);
-	if (!weft_decrypt(conn->link, &intake->position, sizeof(intake->position),
+	if (!weft_decrypt(&conn->link->cipher, &intake->position, sizeof(intake->position),
 			  sizeof(intake->position) + be32_to_cpu(conn->in.envelope.count) + EXTRA))
 		return NULL;
 	conn->in.frame.tag = intake->tag;

@@ -17,7 +17,6 @@
 #include "control.h"
 #include "greeting.h"
 #include "keys.h"
-#include "rekey.h"
 
 #define COOKIE_PERIOD_SHIFT	24	/* of microseconds: a cookie lasts 17 to 34 s */
 #define REPLY_INTERVAL		20	/* us, so 50,000 stateless replies a second */
@@ -170,7 +169,7 @@ static void take_welcome(struct weft_link *link, const struct weft_handshake *we
 
 	if (weft_noise_read(&link->noise, welcome->noise, &terms, sizeof(terms)) && terms.node &&
 	    terms.version == welcome->g.version && terms.oldest == welcome->g.oldest) {
-		weft_rekey_start(link, &link->noise, true, false);
+		weft_cipher_start(&link->cipher, &link->noise, true, false);
 		weft_link_open(link, &terms, 0);
 	} else {
 		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_KEY);
@@ -358,7 +357,8 @@ static void welcome(struct weft_link *link, const struct weft_origin *from,
 
 	answer_init(t, &answer.g, WEFT_PKT_WELCOME, &call->g);
 	if (weft_noise_write(&who->noise, answer.noise, &terms, sizeof(terms))) {
-		weft_rekey_start(link, &who->noise, false, who->terms.token == terms.token);
+		weft_cipher_start(&link->cipher, &who->noise, false,
+				  who->terms.token == terms.token);
 		memzero_explicit(&link->noise, sizeof(link->noise));
 		link->fingerprint = who->fingerprint;
 		link->said = answer;

@@ -11,7 +11,6 @@
 
 #include "../base/trace.h"
 #include "control.h"
-#include "envelope.h"
 #include "greeting.h"
 #include "input.h"
 #include "probe.h"
@@ -342,7 +341,7 @@ static void take_encrypted(struct weft_chan *chan, const struct run *outer, void
 		.data.segment = U32_MAX,
 	};
 
-	if (!weft_envelope_open(chan, packet, sizeof(struct weft_envelope), outer->size))
+	if (!weft_chan_decrypt(chan, packet, sizeof(struct weft_envelope), outer->size))
 		return;
 	run.header = *header;
 	if (header->type > WEFT_PKT_ACK || size < least_size(header->type))

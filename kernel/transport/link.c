@@ -18,7 +18,6 @@
 #include "link.h"
 #include "output.h"
 #include "probe.h"
-#include "rekey.h"
 
 #define RETRY_DELAY	(10 * USEC_PER_MSEC)
 #define CONTACT_MAX	(30 * USEC_PER_SEC)
@@ -366,7 +365,7 @@ static void link_timer(struct weft_timer *timer, u64 now)
 	weft_link_run(link);
 	up = !link->dead && link->session.phase == WEFT_PHASE_UP;
 	if (up) {
-		weft_rekey_run(link, now);
+		t->rekey(link, now);
 		weft_pairing_run(link, now);
 	}
 	used = up && in_use(link);
@@ -434,6 +433,9 @@ struct weft_link *weft_link_create(struct weft_transport *t, const struct weft_e
 	weft_rail_add(link, &link->first, ends);
 	weft_pairing_init(&link->pairing, ends);
 	weft_timer_init(&link->timer, link_timer);
+	link->cipher.lock = &link->lock;
+	link->cipher.timer = &link->timer;
+	link->cipher.stats = t->stats;
 	INIT_LIST_HEAD(&link->waiting);
 	INIT_LIST_HEAD(&link->resting);
 	INIT_LIST_HEAD(&link->active);
@@ -475,6 +477,7 @@ void weft_link_open(struct weft_link *link, const struct weft_terms *terms, u16 
 	struct dst_entry *dst;
 
 	weft_session_open(&link->session, terms);
+	link->rekey.key_changes = weft_key_changes(link->chan.transport);
 	link->chan.transport->links_up[link->translated]++;
 	link->refused = 0;
 

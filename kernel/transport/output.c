@@ -5,6 +5,7 @@
 
 #include "../base/trace.h"
 #include "envelope.h"
+#include "link.h"
 #include "output.h"
 
 #define PUMP_BUDGET	32
@@ -213,7 +214,8 @@ static void transmit(struct weft_chan *chan, const struct packet *out)
 	struct sk_buff *skb = out->skb;
 
 	if (unlikely(out->encrypt)) {
-		skb = weft_envelope_wrap(chan, skb, out->segment, out->count);
+		skb = weft_envelope_wrap(&chan->link->cipher, skb, out->segment, chan->peer_token,
+					 out->count);
 		if (!skb)
 			return;
 	}

@@ -1,10 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The packets that test a rail: PINGs for its flows, and PROBEs for its path MTU. */
-#include "envelope.h"
 #include "output.h"
 #include "probe.h"
 
 #define ASKED_MEMORY	(2 * USEC_PER_SEC)
+
+/* Sends @skb as weft_rail_send() does. It has its envelope, and room for the tag. */
+static void send(struct weft_link *link, struct weft_rail *rail, u8 flow,
+		 const struct weft_ports *ports, struct sk_buff *skb, u32 clear)
+{
+	if (!skb)
+		return;
+	spin_lock(&link->lock);
+	((struct weft_envelope *)skb->data)->count = cpu_to_be32(link->chan.arq.count++);
+	spin_unlock(&link->lock);
+	if (weft_encrypt(&link->cipher, skb->data, clear, skb->len))
+		weft_rail_send(link, rail, flow, ports, skb);
+	else
+		kfree_skb(skb);
+}
 
 /* Flows */
 
@@ -12,7 +26,6 @@
 static void send_ping(struct weft_link *link, struct weft_rail *rail, struct weft_ping *ping,
 		      u8 flow, const struct weft_ports *ports)
 {
-	struct sk_buff *skb;
 	bool vouches;
 
 	spin_lock(&link->lock);
@@ -28,8 +41,7 @@ static void send_ping(struct weft_link *link, struct weft_rail *rail, struct wef
 	}
 	memcpy(ping->source, &rail->ends.local, sizeof(ping->source));
 	memcpy(ping->target, &rail->ends.remote, sizeof(ping->target));
-	skb = weft_envelope_close(link, weft_skb_of(ping, sizeof(*ping)), WEFT_PING_CLEAR);
-	weft_rail_send(link, rail, flow, ports, skb);
+	send(link, rail, flow, ports, weft_skb_of(ping, sizeof(*ping)), WEFT_PING_CLEAR);
 }
 
 /* Sends a round of PINGs if one is due. */
@@ -103,7 +115,7 @@ void weft_ping_input(struct weft_link *link, struct weft_ping *ping, const struc
 	struct weft_rail *rail = weft_link_rail(link, from);
 	u64 now = weft_now();
 
-	if (!rail || !weft_envelope_open(&link->chan, ping, WEFT_PING_CLEAR, sizeof(*ping)))
+	if (!rail || !weft_chan_decrypt(&link->chan, ping, WEFT_PING_CLEAR, sizeof(*ping)))
 		return;
 	if (ping->flow >= WEFT_FLOWS) {
 		weft_stat(link->chan.transport->stats, WEFT_STAT_DROP_MALFORMED);
@@ -155,8 +167,7 @@ static void send_probe(struct weft_link *link, struct weft_rail *rail, u8 type, 
 	spin_lock(&link->lock);
 	flow = weft_chan_flow(&link->chan, rail);
 	spin_unlock(&link->lock);
-	weft_rail_send(link, rail, flow, NULL,
-		       weft_envelope_close(link, skb, sizeof(probe.envelope)));
+	send(link, rail, flow, NULL, skb, sizeof(probe.envelope));
 }
 
 /* Takes the next step in the search, if one is due. */
@@ -184,7 +195,7 @@ void weft_probe_input(struct weft_link *link, struct weft_probe *probe, u32 len,
 	struct weft_rail *rail = weft_link_rail(link, from);
 	u32 size, round;
 
-	if (!rail || !weft_envelope_open(&link->chan, probe, sizeof(probe->envelope), len))
+	if (!rail || !weft_chan_decrypt(&link->chan, probe, sizeof(probe->envelope), len))
 		return;
 
 	size = be32_to_cpu(probe->size);

@@ -24,31 +24,6 @@
 #define SIGNED		offsetof(struct weft_rekey, mac)
 #define TRIES_MAX	12
 
-/* Under link->lock */
-static struct weft_epoch *learn(struct weft_link *link, u8 number, const struct weft_noise *noise,
-				bool initiator)
-{
-	struct weft_epoch *epoch = weft_cipher_replace(&link->cipher, number, noise->forks);
-
-	weft_noise_split(noise, initiator, &epoch->keys);
-	return epoch;
-}
-
-/* Gives the link its first keys. With @loop it has called itself, and hears its own packets. */
-void weft_rekey_start(struct weft_link *link, const struct weft_noise *noise, bool called,
-		      bool loop)
-{
-	struct weft_epoch *epoch;
-
-	spin_lock(&link->lock);
-	epoch = learn(link, 0, noise, called);
-	if (loop)
-		memcpy(epoch->keys.rx, epoch->keys.tx, sizeof(epoch->keys.rx));
-	weft_cipher_switch(&link->cipher, 0, weft_now());
-	spin_unlock(&link->lock);
-	link->rekey.key_changes = weft_key_changes(link->chan.transport);
-}
-
 /* The caller wipes @keys. Returns false if the link does not hold that epoch's. */
 static bool copy_keys(struct weft_link *link, u8 number, struct weft_noise_keys *keys)
 {
@@ -113,7 +88,7 @@ static void replace_alone(struct weft_link *link, u8 number)
 	get_random_bytes(&epoch->keys, sizeof(epoch->keys));
 	memcpy(epoch->keys.rx, epoch->keys.tx, sizeof(epoch->keys.rx));
 	link->cipher.state = WEFT_CIPHER_ANSWERED;
-	weft_cipher_confirm(link, number);
+	weft_cipher_confirm(&link->cipher, number);
 	spin_unlock(&link->lock);
 }
 
@@ -229,7 +204,7 @@ static void take_answer(struct weft_link *link, const struct weft_rekey *packet)
 	spin_lock(&link->lock);
 	link->cipher.state = good ? WEFT_CIPHER_SWITCHED : WEFT_CIPHER_SETTLED;
 	if (good) {
-		learn(link, number, &link->noise, true);
+		weft_cipher_learn(&link->cipher, number, &link->noise, true);
 		weft_cipher_switch(&link->cipher, number, weft_now());
 	}
 	weft_timer_arm(&link->timer, weft_now());
@@ -259,7 +234,7 @@ static bool answer(struct weft_link *link, const struct weft_rekey *question,
 		memzero_explicit(&link->noise, sizeof(link->noise));
 
 		spin_lock(&link->lock);
-		learn(link, number + 1, &noise, false);
+		weft_cipher_learn(&link->cipher, number + 1, &noise, false);
 		link->cipher.state = WEFT_CIPHER_ANSWERED;
 		spin_unlock(&link->lock);
 	}
@@ -276,7 +251,7 @@ static bool take(struct weft_link *link, struct weft_rail *rail, const struct we
 	u8 flow;
 
 	spin_lock(&link->lock);
-	weft_cipher_confirm(link, packet->envelope.epoch);
+	weft_cipher_confirm(&link->cipher, packet->envelope.epoch);
 	present = packet->envelope.epoch == link->cipher.epoch;
 	state = link->cipher.state;
 	spin_unlock(&link->lock);

@@ -5,8 +5,6 @@
 #include "link.h"
 
 /* Under the control lock */
-void weft_rekey_start(struct weft_link *link, const struct weft_noise *noise, bool called,
-		      bool loop);
 void weft_rekey_run(struct weft_link *link, u64 now);
 
 /* Without it */

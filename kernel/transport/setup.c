@@ -9,6 +9,7 @@
 #include "input.h"
 #include "link.h"
 #include "port.h"
+#include "rekey.h"
 #include "setup.h"
 
 /* A user who owns a namespace can be any number of peers in it, and so pays for its links. */
@@ -42,6 +43,7 @@ int weft_transport_start(struct weft_transport *t, struct net *net, gfp_t gfp)
 	int err;
 
 	t->closed = true;
+	t->rekey = weft_rekey_run;
 	t->id = get_random_u64() ?: 1;
 	t->death = WEFT_DEATH_DEFAULT;
 	get_random_bytes(&t->secret, sizeof(t->secret));

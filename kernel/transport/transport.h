@@ -32,6 +32,8 @@ struct weft_keyring {
 struct weft_transport {
 	/* Under the control lock, with a letter on loan: a record has come by @link. */
 	void (*take_record)(struct weft_link *link, const struct weft_record *record);
+	/* Under the control lock, from the timer of a link that is up; see rekey.c */
+	void (*rekey)(struct weft_link *link, u64 now);
 	struct weft_udp udp;
 	struct weft_tcp_port *tcp;
 	struct weft_stats __percpu *stats;

@@ -122,7 +122,7 @@ static void sign(struct sk_buff *skb)
 	    skb->len >= sizeof(struct weft_ping))
 		clear = WEFT_PING_CLEAR;
 	envelope->count = cpu_to_be32(be32_to_cpu(envelope->count) + 1 + link->cipher.nonce % 8);
-	weft_encrypt(link, skb->data, clear, skb->len);
+	weft_encrypt(&link->cipher, skb->data, clear, skb->len);
 }
 
 static void forge(struct script *script)

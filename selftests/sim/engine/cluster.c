@@ -150,6 +150,7 @@ void sim_start(u64 seed, unsigned int hosts, unsigned int flows)
 
 		INIT_LIST_HEAD(&host->vcs);
 		host->transport.take_record = sim_take_record;
+		host->transport.rekey = weft_rekey_run;
 		host->transport.udp.net = &host->net;
 		host->transport.stats = &host->stats;
 		host->mtu = SIM_MTU;

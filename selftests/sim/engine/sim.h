@@ -19,6 +19,7 @@
 #include "kernel/transport/input.h"
 #include "kernel/transport/keys.h"
 #include "kernel/transport/output.h"
+#include "kernel/transport/rekey.h"
 
 /* The simulator's time is in nanoseconds. */
 #define US	1000ULL
