@@ -426,7 +426,8 @@ static void encrypted_vc(void)
 	hear(VC_IN "00 ?X3 *4" VC "?X8 S4 *3 02 *8 050607");
 
 	raw_must(raw_register(&cdm, region, 64, RW, &VAR('K')), "register");
-	memcpy(region, "\x12\x34", 2);
+	region[0] = 0x12;
+	region[1] = 0x34;
 	fd = dial();
 	say(VC_OUT "02 00 ffff *4 V8 S8 *7 03 *8" NOTE "*8" OPENERS "02 *6 02 K8 *15 02 *16");
 	hear_by_tcp(fd, "43 G1 *5 02" VC "?Y8", "*7 07 *8 00", "00000009 *4 1234");

@@ -89,7 +89,7 @@ static bool both_are_at(u8 epoch)
 
 TEST_F(cipher, keys_are_replaced_by_age_and_the_old_ones_wiped)
 {
-	static const struct weft_epoch wiped;
+	static const struct weft_noise_keys wiped;
 	struct sim_flow *flow = start(300, 10 * SECOND);
 
 	sim_run(WEFT_EPOCH_AGE * US * 7 / 8);
@@ -98,7 +98,7 @@ TEST_F(cipher, keys_are_replaced_by_age_and_the_old_ones_wiped)
 		sim_run(WEFT_EPOCH_AGE * US * (epoch == 1 ? 2 : 15) / 16);
 		ASSERT_TRUE(both_are_at(epoch));
 		for (unsigned int host = 0; host < 2; host++)
-			EXPECT_EQ(0, memcmp(&link_at(host)->cipher.slot[~epoch & 1], &wiped,
+			EXPECT_EQ(0, memcmp(&link_at(host)->cipher.slot[~epoch & 1].keys, &wiped,
 					    sizeof(wiped)));
 	}
 	EXPECT_TRUE(finishes(flow));
@@ -246,7 +246,7 @@ static bool is_dropped(const struct sk_buff *skb, u32 bit)
 	else
 		receive_copy(skb);
 	take_note(&after, skb);
-	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both were copied whole
+	// NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): both were copied whole
 	return drops() == dropped + 1 && !memcmp(&before, &after, sizeof(before));
 }
 
