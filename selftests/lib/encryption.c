@@ -304,4 +304,28 @@ TEST_F(capture, a_running_job_is_covered_from_when_somebody_asks_and_loses_nothi
 	free(in);
 }
 
+TEST(a_running_peer_follows_though_the_links_own_packets_are_kept_from_it)
+{
+	struct weft_handshake join = {};
+	struct raw_vc near, far;
+	struct test_net own;
+	struct raw_cdm a, b;
+	uint8_t packet[28 + sizeof(join)];
+	int capture;
+
+	raw_open_own(&own, &a, &b);
+	capture = wire_capture(&own.node[0], SOCK_DGRAM);
+	raw_join(&near, &a, &far, &b);
+	while (join.g.type != WEFT_PKT_JOIN && recv(capture, packet, sizeof(packet), 0) > 0)
+		memcpy(&join, packet + 28, sizeof(join));
+	run_in(&own.node[0], "nft 'add table t; add chain t c { %s; }; add rule t c %s %#llx drop'",
+	       "type filter hook input priority 0", "meta l4proto udp @th,128,64",
+	       (unsigned long long)be64toh(join.g.token));
+
+	test_node_encrypt(&own.node[1], true);
+	raw_expect(&b, WEFT_RX_ENCRYPTED);
+	raw_expect(&a, WEFT_RX_ENCRYPTED);
+	EXPECT_TRUE(raw_stream(&near, &far, 1000));
+}
+
 TEST_HARNESS_MAIN

@@ -57,13 +57,15 @@ static bool rekeys(FIXTURE_DATA(cipher) * self, int node, const char *keys)
 TEST_F(cipher, session_keys_change_with_the_cluster_key_in_mid_transfer)
 {
 	static const char *const keys[] = { "kn", "kn", "nk", "nk", "n", "x" };
+	const size_t len = WEFT_FRAME_MAX + test_count(MOVE_LEN);
 	uint64_t link = raw_link(&self->own.node[0], self->b.dev.node).serial;
 
-	ASSERT_TRUE(raw_eventually(mover_uses_tcp(&self->m)));
+	ASSERT_TRUE(raw_eventually(mover_carries(&self->m, WEFT_RMA_PUT, 8) &&
+				   mover_sum(&self->m, WEFT_STAT_BULK_RX_BYTES)));
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		mover_begin(&self->m, i % 3 ? WEFT_RMA_PUT : WEFT_RMA_GET, MOVE_LEN);
+		mover_begin(&self->m, i % 3 ? WEFT_RMA_PUT : WEFT_RMA_GET, len);
 		ASSERT_TRUE(rekeys(self, i % 2, keys[i]));
-		ASSERT_TRUE(mover_ends(&self->m, MOVE_LEN));
+		ASSERT_TRUE(mover_ends(&self->m, len));
 		ASSERT_TRUE(raw_stream(&self->m.near, &self->m.far, 20000));
 	}
 	EXPECT_EQ(link, raw_link(&self->own.node[0], self->b.dev.node).serial);
@@ -86,11 +88,11 @@ TEST_F(cipher, a_node_that_has_called_itself_gets_new_keys_too)
 TEST_F(cipher, everything_arrives_through_loss_duplication_reordering_and_a_narrow_hop)
 {
 	test_net_netem(&self->own, &(struct test_netem){ .loss = 5, .duplicate = 5, .reorder = 5 });
-	ASSERT_TRUE(raw_stream(&self->m.near, &self->m.far, 200000));
+	ASSERT_TRUE(raw_stream(&self->m.near, &self->m.far, 10000 + test_count(200000)));
 	ASSERT_TRUE(rekeys(self, 0, "kn"));
-	ASSERT_TRUE(mover_carries(&self->m, WEFT_RMA_PUT, 3 * WEFT_FRAME_MAX));
+	ASSERT_TRUE(mover_carries(&self->m, WEFT_RMA_PUT, WEFT_FRAME_MAX + test_count(256 * KIB)));
 	test_node_mtu(&self->own.node[1], 1500, 1300);
-	ASSERT_TRUE(raw_stream(&self->m.near, &self->m.far, 100000));
+	ASSERT_TRUE(raw_stream(&self->m.near, &self->m.far, 10000 + test_count(100000)));
 }
 
 TEST_F(cipher, a_restart_is_noticed_at_once)
@@ -101,30 +103,6 @@ TEST_F(cipher, a_restart_is_noticed_at_once)
 	test_node_keys(&self->own.node[0], "k");
 	raw_write(&self->m.far, 1);
 	EXPECT_EQ(-ECONNRESET, raw_await_close(&self->m.far));
-}
-
-TEST(a_running_peer_follows_though_the_links_own_packets_are_kept_from_it)
-{
-	struct weft_handshake join = {};
-	struct raw_vc near, far;
-	struct test_net own;
-	struct raw_cdm a, b;
-	uint8_t packet[28 + sizeof(join)];
-	int capture;
-
-	raw_open_own(&own, &a, &b);
-	capture = wire_capture(&own.node[0], SOCK_DGRAM);
-	raw_join(&near, &a, &far, &b);
-	while (join.g.type != WEFT_PKT_JOIN && recv(capture, packet, sizeof(packet), 0) > 0)
-		memcpy(&join, packet + 28, sizeof(join));
-	run_in(&own.node[0], "nft 'add table t; add chain t c { %s; }; add rule t c %s %#llx drop'",
-	       "type filter hook input priority 0", "meta l4proto udp @th,128,64",
-	       (unsigned long long)be64toh(join.g.token));
-
-	test_node_encrypt(&own.node[1], true);
-	raw_expect(&b, WEFT_RX_ENCRYPTED);
-	raw_expect(&a, WEFT_RX_ENCRYPTED);
-	EXPECT_TRUE(raw_stream(&near, &far, 1000));
 }
 
 /* Recording and replaying */
