@@ -52,6 +52,17 @@ tools_find_their_libraries() {
 		expect 0 "FI_PROVIDER_PATH='$prefix/lib/libfabric'" "$prefix/bin/weft-run" --env
 }
 
+tools_tell_the_version() {
+	local version tool
+
+	version=$(dpkg-parsechangelog -l "$top/debian/changelog" -S Version) &&
+		expect 0 "^$version$" pkg-config --modversion weft || return
+	for tool in "$top"/tools/weft*/; do
+		tool=$(basename "$tool")
+		expect 0 "^$tool $version$" "$prefix/bin/$tool" --version || return
+	done
+}
+
 keeps_to_weft() {
 	expect 0 "pml=ucx would not use weft.*pml='ob1'.*btl='self,vader,ofi'" \
 		env OMPI_MCA_pml=ucx OMPI_MCA_btl=self,vader,ofi "$prefix/bin/weft-run" --env
@@ -87,6 +98,7 @@ check "the datagram example builds as C++ too" builds_examples c++ cc "$examples
 check "a program links statically" links_statically
 check "each header compiles by itself as C99 and C++11" headers_stand_alone
 check "the tools find their libraries under any prefix" tools_find_their_libraries
+check "every tool tells the version" tools_tell_the_version
 check "weft-run keeps only the settings that still use weft" keeps_to_weft
 check "the man pages have no warnings" man_pages_are_clean
 check "after two installations, make uninstall leaves only what was there" uninstalls

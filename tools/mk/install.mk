@@ -2,8 +2,6 @@
 #
 # Installation and Debian packages. tools/packaging/install says what goes where.
 
-VERSION := 0.1.0
-
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 # Where libfabric looks when FI_PROVIDER_PATH is not set

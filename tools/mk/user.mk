@@ -2,6 +2,9 @@
 #
 # The library, the provider and the tools.
 
+# The one place that has the number is the first line of debian/changelog.
+VERSION := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog)
+
 CFLAGS ?= -O2 -g
 
 # $(call have,HEADER)
@@ -14,7 +17,7 @@ lib_folders := $(addprefix lib/,base core path path/common path/local path/wire 
 lib_sources := $(lib_folders:=/*.c)
 
 cppflags = -D_GNU_SOURCE $(if $(have_verbs),-DWEFT_VERBS) $(if $(have_valgrind),-DWEFT_VALGRIND) \
-	   -I. -Ilib $(CPPFLAGS)
+	   -DWEFT_RELEASE=\"$(VERSION)\" -I. -Ilib $(CPPFLAGS)
 cflags = -std=gnu11 -Wall -Wextra -Wno-unused-parameter $(WERROR) -pthread -fPIC \
 	 -fno-semantic-interposition -fno-plt $(CFLAGS)
 
@@ -109,9 +112,9 @@ $(native_tools): $(B)/bin/%: $$(call objects,plain,tools/$$*/*.c) $(libweft)
 $(fabric_tools): $(B)/bin/%: $$(call objects,lto,tools/$$*/*.c)
 	$(call link,-flto=auto -lfabric)
 
-$(script_tools): $(B)/bin/%: tools/$$*/$$*
-	$(call say,COPY)
-	$(Q)install $< $@
+$(script_tools): $(B)/bin/%: tools/$$*/$$* debian/changelog
+	$(call say,GEN)
+	$(Q)sed 's/@VERSION@/$(VERSION)/' $< | install /dev/stdin $@
 
 $(examples): $(B)/bin/%: $(B)/obj/plain/tools/%.o $(libweft)
 	$(call link,$(call link_libweft,../..))

@@ -31,7 +31,8 @@ static const char usage[] =
 	"The exit status is 0 only if both directions have ended cleanly.\n"
 	"\n"
 	"  -l, --listen   listen on all of this node's addresses\n"
-	"  -h, --help     print this\n";
+	"  -h, --help     print this\n"
+	"      --version  print weft's version\n";
 
 static const char *explain(int err)
 {
@@ -175,6 +176,7 @@ static const char *parse(int argc, char **argv, uint32_t *id)
 	static const struct option options[] = {
 		{ "listen", no_argument, NULL, 'l' },
 		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
 		{},
 	};
 	bool listening = false;
@@ -184,6 +186,8 @@ static const char *parse(int argc, char **argv, uint32_t *id)
 		listening = true;
 	if (option == 'h')
 		exit(fputs(usage, stdout) < 0 || fflush(stdout));
+	if (option == 'V')
+		exit(puts("weft-cat " WEFT_RELEASE) < 0 || fflush(stdout));
 	if (option != -1 || argc - optind != (listening ? 1 : 2)) {
 		fputs(usage, stderr);
 		exit(EXIT_USAGE);

@@ -33,7 +33,8 @@ static const char usage[] =
 	"      --peers N         idle peers that the client has besides, at most 20000\n"
 	"      --unmatched N     receives that are posted in vain, at most 20000\n"
 	"      --port PORT       of the TCP control connection; default: 47919\n"
-	"      --json\n";
+	"      --json\n"
+	"      --version\n";
 
 const char *const op_names[OPS] = { "msg", "put", "get", "atomic" };
 
@@ -148,6 +149,7 @@ static void parse_options(int argc, char **argv)
 		{ "port", required_argument, NULL, 'P' },
 		{ "json", no_argument, NULL, 'J' },
 		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
 		{}
 	};
 	int letter;
@@ -186,6 +188,8 @@ static void parse_options(int argc, char **argv)
 		case 'h':
 			fputs(usage, stdout);
 			exit(0);
+		case 'V':
+			exit(puts("weft-perf " WEFT_RELEASE) < 0 || fflush(stdout));
 		default:
 			die("try --help");
 		}

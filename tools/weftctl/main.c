@@ -19,6 +19,7 @@ static const struct command *const commands[] = {
 static const char short_options[] = ":hju:C:ec:i:t:46";
 static const struct option long_options[] = {
 	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
 	{ "json", no_argument, NULL, 'j' },
 	{ "user", required_argument, NULL, 'u' },
 	{ "cookie", required_argument, NULL, 'C' },
@@ -168,6 +169,8 @@ int main(int argc, char **argv)
 	/* The commands explain libweft's failures themselves. */
 	setenv("WEFT_LOG", "none", 0);
 	parse_options(&args, argc, argv);
+	if (given['V'])
+		return puts("weftctl " WEFT_RELEASE) < 0 || fflush(stdout);
 	if (args.count && !strcmp(args.word[0], "help")) {
 		given['h'] = true;
 		args.word++;
