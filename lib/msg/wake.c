@@ -26,7 +26,7 @@ void wl_sleeper_disarm(struct weft_domain *domain, struct sleeper *sleeper)
 	sleeper->armed = false;
 	list_remove(&domain->waits.armed, &sleeper->link);
 	if (!domain->waits.armed.first)
-		wl_paths_set_asleep(&domain->paths, false);
+		wl_paths_wake_up(&domain->paths);
 }
 
 void wl_sleeper_fire(struct weft_domain *domain, struct sleeper *sleeper)
@@ -111,8 +111,10 @@ int wl_sleeper_arm(struct weft_domain *domain, struct sleeper *sleeper, const vo
 	sleeper->nap_ms = nap_ms(domain);
 	sleeper->armed = true;
 	list_append(&domain->waits.armed, &sleeper->link);
-	wl_paths_set_asleep(&domain->paths, true);
-	return 0;
+	if (!wl_paths_fall_asleep(&domain->paths))
+		return 0;
+	wl_sleeper_disarm(domain, sleeper);
+	return -EAGAIN;
 }
 
 /* Descriptors */

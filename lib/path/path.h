@@ -129,7 +129,9 @@ int wl_path_take_note(struct vc *vc, const struct long_frame *frame);
 
 /* Sends what was put off, and has the descriptors report what comes. It may schedule VCs. */
 void wl_paths_prepare_sleep(struct paths *paths);
-void wl_paths_set_asleep(struct paths *paths, bool asleep);
+/* Returns whether the bell has rung already, in which case no wake-up may come. */
+bool wl_paths_fall_asleep(struct paths *paths);
+void wl_paths_wake_up(struct paths *paths);
 /* A descriptor to sleep on beside the device's, or -1 */
 int wl_paths_fd(const struct paths *paths);
 /* Whether bulk data is expected. Then wl_paths_await() is better than idling. Needs no lock. */

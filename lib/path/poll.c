@@ -186,13 +186,22 @@ void wl_paths_prepare_sleep(struct paths *paths)
 		wl_verbs_arm(paths->nics);
 }
 
-/* A sender that misses the flag has set the bell's summary, which poll(2) reports. */
-void wl_paths_set_asleep(struct paths *paths, bool asleep)
+/*
+ * A sender that misses the flag has set the bell's summary. poll(2) would report that, but
+ * epoll looks at a file only after a wake-up.
+ */
+bool wl_paths_fall_asleep(struct paths *paths)
 {
-	paths->asleep = asleep;
-	store_relaxed(&paths->device.bell->sleeping, asleep);
-	if (asleep)
-		full_barrier();
+	paths->asleep = true;
+	store_relaxed(&paths->device.bell->sleeping, 1);
+	full_barrier();	/* pairs with ring_bell() */
+	return load_relaxed(&paths->device.bell->summary);
+}
+
+void wl_paths_wake_up(struct paths *paths)
+{
+	paths->asleep = false;
+	store_relaxed(&paths->device.bell->sleeping, 0);
 }
 
 int wl_paths_fd(const struct paths *paths)

@@ -2,6 +2,7 @@
 /* Completion queues and counters: filling them, and sleeping on them. */
 #include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
@@ -269,6 +270,38 @@ TEST_F(flow, a_sleeper_in_epoll_never_misses_a_completion)
 	remote_kill(remote);
 	free(out);
 	free(in);
+}
+
+static struct weft_peer *interloper;
+
+/* A descriptor that has fired is reset by this, between the last poll and the sleep. */
+int eventfd_read(int fd, eventfd_t *value)
+{
+	struct weft_peer *peer = interloper;
+
+	interloper = NULL;
+	if (peer)
+		must(weft_send(peer, "x", 1, NULL));
+	return read(fd, value, sizeof(*value)) < 0 ? -1 : 0;
+}
+
+TEST_F(queue, a_message_that_comes_just_before_a_sleep_in_epoll_is_not_missed)
+{
+	int epoll = epoll_on(weft_cq_fd(self->b.cq));
+	struct weft_cq *cq = self->b.cq;
+	int err = 0;
+
+	ASSERT_EQ(0, outcome(&self->a, weft_send(self->a.peer, "x", 1, NULL)));
+	ASSERT_TRUE(soon(held_bytes(&self->b)));
+	side_pause(&self->b);
+	ASSERT_TRUE(soon(!weft_cq_trywait(cq) && !is_readable(epoll, 5)));
+	ASSERT_EQ(0, weft_cq_signal(cq));
+	ASSERT_EQ(-EAGAIN, weft_cq_trywait(cq));
+
+	interloper = self->a.peer;
+	ASSERT_TRUE(soon((err = weft_cq_trywait(cq), !interloper)));
+	ASSERT_TRUE(err == -EAGAIN || is_readable(epoll, 0));
+	close(epoll);
 }
 
 TEST_F(flow, the_descriptor_of_a_domain_wakes_for_a_connect_and_for_a_message)
