@@ -9,6 +9,7 @@ set -eEuo pipefail
 top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 WEFT_BUILD=$(realpath -ms "${WEFT_BUILD:-$top/build}")
 export WEFT_BUILD
+version=$(dpkg-parsechangelog -l "$top/debian/changelog" -S Version)
 stage=$(mktemp -d -t weft-stage.XXXXXX)
 chmod 755 "$stage"
 trap 'rm -rf "$stage"' EXIT
@@ -40,6 +41,41 @@ stage_tree() {
 	rm -r "$stage/tree"
 }
 
+# stage_dkms dkms [PACKAGE]...: stage_tree, and the rest for the guest's set_up_dkms
+#
+# An emulated guest takes ten minutes to compile the module. So unless WEFT_SOAK is set,
+# DKMS is told to take one that the host has compiled, which is the checkout's at first.
+stage_dkms() {
+	local folder
+
+	stage_tree "$@"
+	# dpkg takes long to read of all the host's packages, so it hears only of those needed.
+	folder=$("$top/tools/vm/packages" "$@")
+	{
+		dpkg-query -s kmod libc6 libc6-dev libfabric1
+		printf '\n%s\n' 'Status: install ok installed'
+		dpkg-deb -f "$folder"/dkms_*.deb
+	} >"$stage/status"
+
+	[ -z "${WEFT_SOAK:-}" ] || return 0
+	build module-6.1
+	strip -g -o "$stage/weft-$version.ko" "$WEFT_BUILD/module/6.1/weft.ko"
+	echo "MAKE[0]=\"cp $stage/weft-\$PACKAGE_VERSION.ko weft.ko\" CLEAN=true" \
+		>"$stage/weft.conf"
+}
+
+# stage_module DEB: has DKMS take the module in it, compiled by the command that DKMS would use
+stage_module() {
+	local source
+
+	[ -z "${WEFT_SOAK:-}" ] || return 0
+	dpkg-deb -x "$1" "$stage/source"
+	source=$(echo "$stage"/source/usr/src/weft-*)
+	MAKEFLAGS='' make -s -j"$(nproc)" -C "$("$top/tools/vm/kernel" 6.1)/build" M="$source" >&2
+	strip -g -o "$stage/${source##*/}.ko" "$source/weft.ko"
+	rm -r "$stage/source"
+}
+
 # boot KERNEL [OPTION]...: with none of the variables that lead to the build
 boot() {
 	local name
@@ -49,6 +85,6 @@ boot() {
 	trap - ERR
 	env -C "$stage" "$top/tools/vm/run" --no-build --timeout 1700 --kernel "$@" -- \
 		env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
-		checkout="$top" build="$WEFT_BUILD" kernel="$("$top/tools/vm/kernel" "$1")" \
-		bash "selftests/install/guest/$name"
+		version="$version" checkout="$top" build="$WEFT_BUILD" \
+		kernel="$("$top/tools/vm/kernel" "$1")" bash "selftests/install/guest/$name"
 }

@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #
-# Installation and Debian packages. tools/packaging/install says what goes where.
+# Installation. tools/packaging/install says what goes where.
 
 PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 # Where libfabric looks when FI_PROVIDER_PATH is not set
-FABRICDIR ?= $(addsuffix /libfabric,$(shell pkg-config --variable=libdir libfabric 2>/dev/null))
+FABRICDIR ?= $(addsuffix /libfabric,$(shell $(PKG_CONFIG) --variable=libdir libfabric 2>/dev/null))
 
 installer = VERSION=$(VERSION) DESTDIR='$(DESTDIR)' PREFIX='$(PREFIX)' LIBDIR='$(LIBDIR)' \
 	    FABRICDIR='$(FABRICDIR)' tools/packaging/install
 
-.PHONY: load install install-user uninstall deb check-install
+.PHONY: load install install-user uninstall check-install
 
 # It builds nothing, since it runs as root. insmod alone would not find the modules that weft needs.
 load:
@@ -28,8 +28,7 @@ install-user: lib provider tools
 uninstall:
 	$(Q)$(installer) --remove
 
-deb: lib provider tools
-	$(Q)VERSION=$(VERSION) tools/packaging/deb $(B)/deb
-
 check-install:
 	@selftests/run install
+
+include tools/mk/packages.mk

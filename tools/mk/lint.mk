@@ -17,7 +17,8 @@ else
 lint: $(linters)
 	@echo "The linters found nothing."
 
-tree := $(shell find .ci Documentation kernel lib selftests tools uapi -type f 2>/dev/null)
+tree := $(shell find .ci Documentation kernel lib selftests tools uapi -type f 2>/dev/null) \
+	$(wildcard debian/*.prerm)
 c_files := $(filter-out selftests/released/%,$(filter %.c %.h,$(tree)))
 
 # Who may include whom

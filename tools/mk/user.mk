@@ -6,10 +6,22 @@
 VERSION := $(shell sed -n '1s/.*(\(.*\)).*/\1/p' debian/changelog)
 
 CFLAGS ?= -O2 -g
+PKG_CONFIG ?= $(CROSS_COMPILE)pkg-config
+ifdef CROSS_COMPILE
+ifeq ($(origin CC),default)
+CC := $(CROSS_COMPILE)gcc
+endif
+ifeq ($(origin AR),default)
+AR := $(CROSS_COMPILE)ar
+endif
+endif
+
+# A module needs the compiler of its kernel, so CC does not reach Kbuild.
+$(B)/module/%/weft.ko: MAKEOVERRIDES := $(filter V=%,$(MAKEOVERRIDES))
 
 # $(call have,HEADER)
 have = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -xc /dev/null >/dev/null 2>&1 && echo y)
-have_fabric := $(call have,rdma/fabric.h)
+have_fabric := $(call have,rdma/providers/fi_prov.h)
 have_verbs := $(call have,infiniband/verbs.h)
 have_valgrind := $(call have,valgrind/memcheck.h)
 lib_folders := $(addprefix lib/,base core path path/common path/local path/wire \
@@ -88,7 +100,7 @@ provider_ldflags := -shared -z defs -Wl,--version-script=tools/mk/provider.map -
 
 provider: $(provider:%=$(B)/%)
 ifndef have_fabric
-	@echo "No libfabric headers: not building the provider or weft-perf."
+	@echo "No headers of libfabric 1.17 or later: not building the provider or weft-perf."
 endif
 
 $(B)/lib/libweft-fi.so: $(call fast_objects,$(lib_sources) lib/fabric/*.c) $(lib_folders:=/.) \

@@ -8,6 +8,9 @@
 
 stage=$PWD
 release=$(uname -r)
+# DKMS keeps its own signing key.
+# shellcheck disable=SC2034 # for the tests
+dkms_keys='/var/lib/dkms/mok\.(key|pub)'
 watched=(/etc /usr /var)
 
 unpack_tree() {
@@ -33,6 +36,31 @@ become_a_node() {
 		kernel/arch/x86/crypto/{chacha,curve25519,poly1305}-* "/lib/modules/$release")
 	ln -s "$kernel/build" "/lib/modules/$release/build"
 	depmod
+}
+
+set_up_dkms() {
+	unpack_tree
+	mkdir -p /run/dpkg/{info,updates}
+	cp status /run/dpkg
+	echo 1 >/run/dpkg/info/format
+	touch /run/dpkg/info/{dkms,kmod,{libc6,libc6-dev,libfabric1}:amd64}.list
+	export DPKG_ADMINDIR=/run/dpkg
+	[ ! -e weft.conf ] || cp weft.conf /etc/dkms
+}
+
+# installs COMMAND...
+installs() {
+	"$@" && return
+	cat /var/lib/dkms/weft/*/build/make.log
+	return 1
+}
+
+# installed_by_dkms VERSION: and no other
+installed_by_dkms() {
+	expect 0 "^weft/$1, $release, x86_64: installed$" dkms status &&
+		expect 0 "^/usr/src/weft-$1$" echo /usr/src/weft-* &&
+		expect 0 "^/lib/modules/$release/updates/dkms/weft.ko" modinfo -n weft &&
+		expect 0 'DKMS module signing key' modinfo -F signer weft
 }
 
 # From here on, changes go to a layer of their own.
@@ -89,6 +117,11 @@ ping_pong() {
 		wait "$server"
 }
 
+runs_mpi() {
+	ip netns attach here $$ && moves here local tx_messages -- expect 0 'passed: collectives' \
+		as_user -- weft-run mpirun -n 2 "$stage/mpi-test" collectives
+}
+
 boots_with_settings() {
 	rmmod weft && weftctl key new /etc/weft/key && echo 'death=12s' >/etc/weft/tunables &&
 		/lib/systemd/systemd-modules-load
@@ -121,9 +154,7 @@ check_installation() {
 	check "a user runs fi_pingpong between two nodes" \
 		moves a wire tx_messages b wire tx_messages -- ping_pong
 	remove_nodes
-	ip netns attach here $$
-	check "a user runs an MPI job" moves here local tx_messages -- expect 0 'passed: collectives' \
-		as_user -- weft-run mpirun -n 2 "$stage/mpi-test" collectives
+	check "a user runs an MPI job" runs_mpi
 	check "pkg-config knows weft" expect 0 '-lweft' pkg-config --cflags --libs weft
 	check "man finds the pages" finds_man_pages
 	check "udev opens the device to every user" udev_opens_the_device
