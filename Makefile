@@ -4,13 +4,14 @@ define help
 make              the module (for the running kernel, or KDIR=), libraries and tools
 make deps         install the Debian packages that all of this needs
 make install      also: install-user (only what is under PREFIX), uninstall
-make deb          Debian packages, in the build folder's deb/
+make deb          Debian packages, in the build folder's deb/; also: rpm
 make demo         weft beside TCP, between two guests
 make load         as root: load the module that has been built, and apply /etc/weft
 make check        the tests: on the host, and on Linux 6.1 and 6.12
 make check-clients  NetPIPE and Open MPI, and the tests that need two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
 make check-install  the packages, make install, the README and Slurm, in guests
+make check-packages  of those, lintian and a first MPI job from the Debian packages
 make check-fabtests FABTESTS=prefix  libfabric's own tests, on one node and two
 make check-conda  MPICH 5, Open MPI 5 and Intel MPI, which micromamba fetches
 make check-imb IMB=prefix MPI=prefix  the Intel MPI Benchmarks, under that MPI
