@@ -11,8 +11,8 @@
 #ifndef _WEFT_TIMER_H
 #define _WEFT_TIMER_H
 
+#include <linux/ktime.h>
 #include <linux/math64.h>
-#include <linux/timekeeping.h>
 
 #include "compat.h"
 
