@@ -151,9 +151,43 @@ names_bad_folders() {
 
 	expect 1 'bad: No such file' ctl apply "$etc" && mkdir "$etc" &&
 		echo death=7 >"$etc/tunables" &&
-		expect 2 "bad/tunables: death: '7' is not a time" ctl apply "$etc" &&
-		expect 1 'tunables/key: Not a directory' ctl apply "$etc/tunables" &&
+		expect 2 "bad/tunables:1: death: '7' is not a time" ctl apply "$etc" &&
+		expect 1 'tunables/tunables: Not a directory' ctl apply "$etc/tunables" && rm "$etc/tunables" &&
 		ln -s nowhere "$etc/key" && expect 1 'bad/key: No such file' ctl apply "$etc"
+}
+
+# reads TEXT REGEX: whether a tunables file with that text gives settings that match
+reads() {
+	printf '%b' "$1" >"$scratch/typed/tunables" && ctl apply "$scratch/typed" &&
+		expect 0 "$2" ctl set
+}
+
+reads_settings_as_typed() {
+	local pinned
+
+	[[ $(ctl set) =~ \ (pinned=[0-9]+) ]] && pinned=${BASH_REMATCH[1]} && mkdir "$scratch/typed" &&
+		reads 'DEATH = 2 Minutes\nlinger\t=45s Poller=OFF\niface="eth1" pinned= 64 MB' \
+			'death=120s linger=45s iface=eth1 .* poller=off .* pinned=67108864 ' &&
+		reads "iface= death = '3 s' pinned=1.5\xc2\xa0GiB poller =Auto" \
+			'death=3s linger=45s iface= .* poller=auto .* pinned=1610612736 ' &&
+		ctl set death = 10 min "$pinned" && expect 0 "death=600s .* $pinned " ctl set &&
+		ctl job add 6 --user 1 Pinned = 2 GB ids=3 &&
+		expect 0 ' ids=0/3 .* pinned=0/2147483648 ' ctl job list && ctl job del 6
+}
+
+# refuses LINE REGEX: as the third of a file, of which nothing may be applied
+refuses() {
+	printf 'death=9s\r\n# note\r\n%s\r\nlinger=9s\r\n' "$1" >"$scratch/typed/tunables" &&
+		expect 2 "typed/tunables:3: $2" ctl apply "$scratch/typed"
+}
+
+names_bad_lines() {
+	refuses 'death 2min' "'death' is not of the form NAME=VALUE" &&
+		refuses 'iface="eth1' 'iface: the quote .* is not closed' &&
+		refuses 'iface=eth0 eth1' "'eth1' is not of the form" &&
+		refuses 'iface=eth0;' "iface: 'eth0;' is not one interface" &&
+		refuses 'pinned=1 000' "pinned: '1 000' is not a size" &&
+		refuses 'poller=often' "poller: 'often'" && expect 0 'death=600s ' ctl set
 }
 
 sets_the_poller() {
@@ -208,6 +242,8 @@ check "the code point is set by number or by name" sets_the_dscp
 check "users' namespaces get the key once they are admitted" admits_user_namespaces
 check "a folder's key and tunables are applied" applies_a_folder
 check "a bad folder is named, with its file" names_bad_folders
+check "settings are read as people type them" reads_settings_as_typed
+check "a bad setting is named, with its line" names_bad_lines
 check "the poller is set" sets_the_poller
 check "ping takes names and addresses" pings_hosts
 check "a bad host is named" names_bad_hosts

@@ -10,7 +10,6 @@
 #include "weftctl.h"
 
 #define DEFAULT_FOLDER	"/etc/weft"
-#define WORDS_MAX	64
 
 /* A link that leads nowhere counts, so that a key which has gone missing is an error. */
 static bool find_file(char *path, const char *folder, const char *name)
@@ -28,22 +27,12 @@ static bool find_file(char *path, const char *folder, const char *name)
 
 static void apply_tunables(const char *path)
 {
-	char text[TEXT_FILE_MAX], *next = read_text(text, path), *line, *words[WORDS_MAX];
-	struct args args = { .word = words };
+	struct settings settings;
 
-	while ((line = next_line(&next))) {
-		for (char *word; (word = strsep(&line, BLANKS));) {
-			if (!*word)
-				continue;
-			if (args.count == WORDS_MAX)
-				die(EXIT_FAILURE, "%s: more than %d settings", path, WORDS_MAX);
-			words[args.count++] = word;
-		}
-	}
-	error_place = path;
-	if (args.count)
-		set_command.run(&args);
-	error_place = NULL;
+	settings_of_file(&settings, path);
+	if (settings.count)
+		set_tunables(&settings);
+	settings_free(&settings);
 }
 
 static int apply(const struct args *args)

@@ -114,9 +114,7 @@ void *device_list(const struct device *dev, uint32_t kind, uint32_t size, unsign
 	char *entries = NULL;
 
 	do {
-		entries = reallocarray(entries, list.skip + WEFT_LIST_MAX, size);
-		if (!entries)
-			die(EXIT_FAILURE, "out of memory");
+		entries = must_have(reallocarray(entries, list.skip + WEFT_LIST_MAX, size));
 		list.entries = (uintptr_t)(entries + (size_t)list.skip * size);
 		list.count = WEFT_LIST_MAX;
 		if (ioctl(dev->fd, WEFT_IOC_LIST, &list))

@@ -74,10 +74,8 @@ static uint32_t parse_ptag(const char *text)
 
 static void parse_users(struct weft_job_spec *spec, const char *text)
 {
-	char *copy = strdup(text), *rest = NULL;
+	char *copy = must_have(strdup(text)), *rest = NULL;
 
-	if (!copy)
-		die(EXIT_FAILURE, "out of memory");
 	for (char *name = strtok_r(copy, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest)) {
 		if (spec->user_count == WEFT_JOB_USERS_MAX)
 			die(EXIT_USAGE, "--user: a job has at most %d users", WEFT_JOB_USERS_MAX);
@@ -91,6 +89,7 @@ static void parse_users(struct weft_job_spec *spec, const char *text)
 static int job_add(const struct args *args)
 {
 	struct weft_job_spec spec = { .ptag = parse_ptag(args->word[0]) };
+	struct settings quotas;
 	struct device dev;
 	int error;
 
@@ -98,13 +97,13 @@ static int job_add(const struct args *args)
 	parse_users(&spec, args->users ?: "");
 	if (args->cookie)
 		spec.cookie = parse_number("--cookie", args->cookie, 0, UINT64_MAX);
-	for (int i = 1; i < args->count; i++) {
-		const char *value = parse_assignment(args->word[i]);
-
-		if (!parse_quota(spec.limit, args->word[i], value))
+	settings_of_words(&quotas, args->word + 1, args->count - 1);
+	for (const struct setting *quota = quotas.at; quota < quotas.at + quotas.count; quota++) {
+		if (!parse_quota(spec.limit, quota->name, quota->value))
 			die(EXIT_USAGE, "unknown quota '%s'; try 'weftctl job add --help'",
-			    args->word[i]);
+			    quota->name);
 	}
+	settings_free(&quotas);
 
 	device_open(&dev);
 	error = device_change(&dev, WEFT_IOC_JOB_ADD, &spec);

@@ -11,6 +11,7 @@
 
 bool json;
 const char *error_place;
+unsigned int error_line;
 
 /* JSON: whether the top-level object and a list are open, and a value came last */
 static bool started, in_list, need_comma;
@@ -152,8 +153,12 @@ void die(int status, const char *format, ...)
 {
 	char text[1024];
 	va_list args;
-	int len = error_place ? snprintf(text, sizeof(text), "%.500s: ", error_place) : 0;
+	int len = 0;
 
+	if (error_place && error_line)
+		len = snprintf(text, sizeof(text), "%.500s:%u: ", error_place, error_line);
+	else if (error_place)
+		len = snprintf(text, sizeof(text), "%.500s: ", error_place);
 	va_start(args, format);
 	vsnprintf(text + len, sizeof(text) - len, format, args);
 	va_end(args);
@@ -166,4 +171,11 @@ void die(int status, const char *format, ...)
 	out_finish(status);
 	fprintf(stderr, "weftctl: %s\n", text);
 	exit(status);
+}
+
+void *must_have(void *memory)
+{
+	if (!memory)
+		die(EXIT_FAILURE, "out of memory");
+	return memory;
 }

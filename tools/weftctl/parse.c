@@ -35,17 +35,20 @@ static const struct unit no_units[] = { { "", 1 }, { "a whole number, such as 42
 
 static const struct unit size_units[] = {
 	{ "", 1 }, { "B", 1 },
-	{ "k", 1ULL << 10 }, { "Ki", 1ULL << 10 }, { "KiB", 1ULL << 10 },
-	{ "M", 1ULL << 20 }, { "Mi", 1ULL << 20 }, { "MiB", 1ULL << 20 },
-	{ "G", 1ULL << 30 }, { "Gi", 1ULL << 30 }, { "GiB", 1ULL << 30 },
-	{ "T", 1ULL << 40 }, { "Ti", 1ULL << 40 }, { "TiB", 1ULL << 40 },
+	{ "k", 1ULL << 10 }, { "Ki", 1ULL << 10 }, { "KiB", 1ULL << 10 }, { "kB", 1ULL << 10 },
+	{ "M", 1ULL << 20 }, { "Mi", 1ULL << 20 }, { "MiB", 1ULL << 20 }, { "MB", 1ULL << 20 },
+	{ "G", 1ULL << 30 }, { "Gi", 1ULL << 30 }, { "GiB", 1ULL << 30 }, { "GB", 1ULL << 30 },
+	{ "T", 1ULL << 40 }, { "Ti", 1ULL << 40 }, { "TiB", 1ULL << 40 }, { "TB", 1ULL << 40 },
 	{ "a size, such as 4096, 4k or 4KiB", 0 },
 };
 
 /* A bare number could be meant as seconds or as milliseconds. */
 static const struct unit time_units[] = {
-	{ "ms", 1 }, { "s", 1000 }, { "sec", 1000 }, { "m", 60000 }, { "min", 60000 },
-	{ "h", 3600000 },
+	{ "ms", 1 }, { "msec", 1 },
+	{ "s", 1000 }, { "sec", 1000 }, { "secs", 1000 }, { "second", 1000 }, { "seconds", 1000 },
+	{ "m", 60000 }, { "min", 60000 }, { "mins", 60000 }, { "minute", 60000 },
+	{ "minutes", 60000 },
+	{ "h", 3600000 }, { "hr", 3600000 }, { "hour", 3600000 }, { "hours", 3600000 },
 	{ "a time with its unit, such as 500ms, 30s or 2min", 0 },
 };
 
@@ -111,16 +114,6 @@ uint32_t parse_user(const char *text)
 	if (!*text || text[strspn(text, "0123456789")])
 		die(EXIT_USAGE, "--user: there is no user '%s'", text);
 	return parse_number("--user", text, 0, UINT32_MAX - 1);
-}
-
-char *parse_assignment(char *text)
-{
-	char *equals = strchr(text, '=');
-
-	if (!equals)
-		die(EXIT_USAGE, "'%s' is not of the form NAME=VALUE", text);
-	*equals = '\0';
-	return equals + 1;
 }
 
 bool parse_quota(__u64 *limits, const char *name, const char *text)

@@ -73,13 +73,16 @@ static uint32_t parse_timeout(const char *name, const char *value)
 	return parse_ms(name, value, WEFT_TIMEOUT_MIN_MS, WEFT_TIMEOUT_MAX_MS);
 }
 
-/* An interface may come later, but a malformed subnet would stop every program. */
-static void check_subnet(const char *value)
+/* An interface may come later, but stray punctuation or a bad subnet would stop every program. */
+static void check_iface(const char *value)
 {
 	char address[WEFT_IFACE_MAX], rest;
 	unsigned int bits;
 	uint8_t ip[16];
 
+	for (const char *c = value; *c; c++)
+		if (!isgraph((unsigned char)*c) || strchr("\"',;", *c))
+			die(EXIT_USAGE, "iface: '%s' is not one interface or subnet", value);
 	if (!strchr(value, '/'))
 		return;
 	// NOLINTNEXTLINE(cert-err34-c): three digits cannot overflow
@@ -91,9 +94,9 @@ static void check_subnet(const char *value)
 
 static bool parse_switch(const char *name, const char *value)
 {
-	if (strcmp(value, "on") && strcmp(value, "off"))
+	if (strcasecmp(value, "on") && strcasecmp(value, "off"))
 		die(EXIT_USAGE, "%s: '%s' is neither on nor off", name, value);
-	return !strcmp(value, "on");
+	return !strcasecmp(value, "on");
 }
 
 /* A number, or a standard name: CSn is 8n, and AFxy is 8x + 2y. */
@@ -124,7 +127,7 @@ static void assign(struct weft_tunables *tunables, const char *name, const char 
 		if (strlen(value) >= WEFT_IFACE_MAX)
 			die(EXIT_USAGE, "iface: '%s' is longer than %d characters", value,
 			    WEFT_IFACE_MAX - 1);
-		check_subnet(value);
+		check_iface(value);
 		memset(tunables->iface, 0, WEFT_IFACE_MAX);
 		memcpy(tunables->iface, value, strlen(value));
 	} else if (!strcmp(name, "dscp")) {
@@ -138,38 +141,51 @@ static void assign(struct weft_tunables *tunables, const char *name, const char 
 	}
 }
 
-static int set_tunables(const struct args *args)
+void set_tunables(const struct settings *settings)
 {
-	const char *poller = NULL;
+	const struct setting *poller = NULL;
 	struct device dev;
 	int error;
 
 	device_open(&dev);
-	if (!args->count) {
-		show_tunables(&dev.info.tunables);
-		return EXIT_SUCCESS;
-	}
-	for (int i = 0; i < args->count; i++) {
-		const char *value = parse_assignment(args->word[i]);
-
-		if (!strcmp(args->word[i], "poller"))
-			poller = *value ? value : " ";
+	for (const struct setting *s = settings->at; s < settings->at + settings->count; s++) {
+		error_line = s->line;
+		if (!strcmp(s->name, "poller"))
+			poller = s;
 		else
-			assign(&dev.info.tunables, args->word[i], value);
+			assign(&dev.info.tunables, s->name, s->value);
 	}
 	/* First, because it is the one value that only the module can check */
-	if (poller)
-		set_poller(poller);
+	if (poller) {
+		error_line = poller->line;
+		set_poller(*poller->value ? lower_case(poller->value) : " ");
+	}
+	error_line = 0;
 	error = device_change(&dev, WEFT_IOC_NODE_SET, &dev.info.tunables);
 	if (error)
 		die(EXIT_FAILURE, "cannot set the tunables: %s", strerror(error));
+}
+
+static int set(const struct args *args)
+{
+	struct settings settings;
+	struct device dev;
+
+	if (!args->count) {
+		device_open(&dev);
+		show_tunables(&dev.info.tunables);
+		return EXIT_SUCCESS;
+	}
+	settings_of_words(&settings, args->word, args->count);
+	set_tunables(&settings);
+	settings_free(&settings);
 	return EXIT_SUCCESS;
 }
 
 const struct command set_command = {
 	.name = "set",
 	.max_words = INT_MAX,
-	.run = set_tunables,
+	.run = set,
 	.synopsis = "[NAME=VALUE]...",
 	.help =
 	"Change this node's tunables or, with no argument, show them.\n"

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Small text files, as any editor may have saved them. */
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,6 +9,14 @@
 #include "weftctl.h"
 
 #define UTF8_BOM	"\xef\xbb\xbf"
+#define UTF8_NBSP	"\xc2\xa0"
+
+/* Text that is pasted from a web page has these. */
+static void replace_hard_blanks(char *text)
+{
+	while ((text = strstr(text, UTF8_NBSP)))
+		memset(text, ' ', strlen(UTF8_NBSP));
+}
 
 char *read_text(char text[TEXT_FILE_MAX], const char *path)
 {
@@ -24,6 +33,7 @@ char *read_text(char text[TEXT_FILE_MAX], const char *path)
 	if (memchr(text, '\0', len))
 		die(EXIT_FAILURE, "%s: binary or UTF-16, but it must be plain text", path);
 	text[len] = '\0';
+	replace_hard_blanks(text);
 	if (file != stdin)
 		fclose(file);
 	return strncmp(text, UTF8_BOM, strlen(UTF8_BOM)) ? text : text + strlen(UTF8_BOM);
@@ -39,4 +49,11 @@ char *next_line(char **text)
 	*end = '\0';
 	line[strcspn(line, "#")] = '\0';
 	return line;
+}
+
+char *lower_case(char *text)
+{
+	for (char *c = text; *c; c++)
+		*c = tolower((unsigned char)*c);
+	return text;
 }

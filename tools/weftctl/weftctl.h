@@ -51,8 +51,9 @@ extern const struct command key_load_command, key_clear_command, apply_command;
  * within a list, an element of that.
  */
 extern bool json;
-/* If set, the file that die() blames */
+/* If set, the file and the line that die() blames */
 extern const char *error_place;
+extern unsigned int error_line;
 
 void out_list(const char *name);
 void out_list_end(void);
@@ -68,6 +69,8 @@ void out_quota(const char *name, uint64_t used, uint64_t limit);
 /* Returns @status, or failure if the output could not be written. */
 int out_finish(int status);
 no_return printf_like(2, 3) void die(int status, const char *format, ...);
+/* Passes on what an allocation has returned, unless that is NULL. */
+void *must_have(void *memory);
 
 /* parse.c: these exit with a message that names @what if they cannot make sense of @text. */
 
@@ -82,8 +85,6 @@ uint64_t parse_number(const char *what, const char *text, uint64_t min, uint64_t
 uint32_t parse_ms(const char *what, const char *text, uint32_t min, uint32_t max);
 uint32_t parse_user(const char *text);
 void parse_host(struct host *host, const char *text, int family);
-/* Cuts NAME=VALUE in two, and returns the value. */
-char *parse_assignment(char *text);
 /* Returns false if @name is not a quota's. */
 bool parse_quota(__u64 *limits, const char *name, const char *text);
 bool is_ipv4(const uint8_t *ip);
@@ -98,6 +99,29 @@ void format_address(char *text, const uint8_t *ip);
 char *read_text(char text[TEXT_FILE_MAX], const char *path);
 /* Cuts a line off *@text and returns it less its comment, or NULL at the end. */
 char *next_line(char **text);
+char *lower_case(char *text);
+
+/* settings.c */
+
+#define SETTINGS_MAX	64
+
+struct settings {
+	int count;
+	struct setting {
+		char *name;		/* in lower case */
+		char *value;
+		unsigned int line;	/* or 0 */
+	} at[SETTINGS_MAX];
+};
+
+void settings_of_words(struct settings *settings, char *const *words, int count);
+/* Errors are blamed on @path until the settings are freed. */
+void settings_of_file(struct settings *settings, const char *path);
+void settings_free(struct settings *settings);
+
+/* set.c */
+
+void set_tunables(const struct settings *settings);
 
 /* device.c */
 
