@@ -211,6 +211,7 @@ struct weft_vc_info {
 	__u32 unacked_ms;	/* since the oldest of them was accepted */
 	__u32 error;
 	__u32 flags;
+	__aligned_u64 link;	/* its serial, or 0 if it is on none */
 };
 
 #define WEFT_LINK_TRANSLATED	(1U << 0)	/* called through NAT or a user namespace */

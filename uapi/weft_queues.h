@@ -49,12 +49,19 @@
 
 #define WEFT_CTL_COUNTERS	128
 
-/* Messages that the library has carried on one path. The module only reports it. */
+/*
+ * What the library has carried on one path. The module only reports it. One-sided operations
+ * count where they start: an atomic as a put or, if it fetches, as a get.
+ */
 struct weft_traffic {
 	__aligned_u64 tx_messages;
 	__aligned_u64 tx_bytes;
 	__aligned_u64 rx_messages;
 	__aligned_u64 rx_bytes;
+	__aligned_u64 puts;
+	__aligned_u64 put_bytes;
+	__aligned_u64 gets;
+	__aligned_u64 get_bytes;
 };
 
 #define WEFT_PATHS		3	/* tables of paths are indexed by WEFT_PATH_* - 1 */
@@ -105,7 +112,7 @@ struct weft_offer {
 
 #define WEFT_OFFERS		32
 
-/* Each group has 128 bytes to itself, and one writer. */
+/* Each group has a multiple of 128 bytes to itself, and one writer. */
 struct weft_ctl {
 	/* The module writes these; a receiver polls them. */
 	__u32 rx_tail;
@@ -136,7 +143,7 @@ struct weft_ctl {
 
 	/* The library. */
 	struct weft_traffic traffic[WEFT_PATHS];
-	__u32 reserved5[8];
+	__u32 reserved5[16];
 
 	/* The module. A slot is never reset. */
 	struct weft_remote_count remote[WEFT_CTL_COUNTERS];

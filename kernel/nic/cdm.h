@@ -110,6 +110,10 @@ static inline void weft_traffic_add(struct weft_traffic *sum, const struct weft_
 		sum[i].tx_bytes += READ_ONCE(part[i].tx_bytes);
 		sum[i].rx_messages += READ_ONCE(part[i].rx_messages);
 		sum[i].rx_bytes += READ_ONCE(part[i].rx_bytes);
+		sum[i].puts += READ_ONCE(part[i].puts);
+		sum[i].put_bytes += READ_ONCE(part[i].put_bytes);
+		sum[i].gets += READ_ONCE(part[i].gets);
+		sum[i].get_bytes += READ_ONCE(part[i].get_bytes);
 	}
 }
 

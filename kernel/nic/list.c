@@ -141,6 +141,8 @@ static void list_vc(struct listing *l, struct weft_vc *vc)
 	info->path = vc->path;
 	info->state = vc->state;
 	info->error = -vc->error;
+	if (vc->path == WEFT_PATH_WIRE && vc->wire.caller.link)
+		info->link = vc->wire.caller.link->serial;
 
 	spin_lock(&vc->chan.lock);
 	info->flags = vc->chan.arq.encrypted ? WEFT_VC_ENCRYPTED : 0;

@@ -107,6 +107,20 @@ static void cut_piece(struct op *op, struct weft_rma *piece)
 		piece->data = ~op->ticket;
 }
 
+/* @len more bytes of @op have left. */
+static wl_inline void count_piece(const struct op *op, size_t len)
+{
+	struct weft_traffic *traffic = op->conn->vc.traffic;
+
+	if (op->result.event == WEFT_EV_READ) {
+		traffic->gets += op->moved == op->len;
+		traffic->get_bytes += len;
+	} else {
+		traffic->puts += op->moved == op->len;
+		traffic->put_bytes += len;
+	}
+}
+
 /* Moves keep their order only among their kind. So a piece waits for any that it could overtake. */
 static int start_piece(struct op *op)
 {
@@ -122,6 +136,8 @@ static int start_piece(struct op *op)
 	cut_piece(op, &piece);
 	err = wl_op_piece(op, &piece, NULL);
 	conn->rma_pieces += op->pieces - before;
+	if (!err)
+		count_piece(op, piece.len);
 	return err;
 }
 
@@ -256,6 +272,7 @@ static int start_transfer(struct op *op)
 	op->started = true;
 	conn->rma_pieces++;
 	conn->started++;
+	count_piece(op, op->len);
 	wl_op_move(op, &conn->waiting);
 	return 0;
 }

@@ -158,11 +158,15 @@ static const struct pin {
 	FIELD(rma, data, 72, 8),
 	FIELD(rma, cookie, 80, 8),
 
-	SIZE(traffic, 32),
+	SIZE(traffic, 64),
 	FIELD(traffic, tx_messages, 0, 8),
 	FIELD(traffic, tx_bytes, 8, 8),
 	FIELD(traffic, rx_messages, 16, 8),
 	FIELD(traffic, rx_bytes, 24, 8),
+	FIELD(traffic, puts, 32, 8),
+	FIELD(traffic, put_bytes, 40, 8),
+	FIELD(traffic, gets, 48, 8),
+	FIELD(traffic, get_bytes, 56, 8),
 
 	SIZE(remote_count, 16),
 	FIELD(remote_count, reads, 0, 8),
@@ -172,7 +176,7 @@ static const struct pin {
 	FIELD(tally, sent, 0, 4),
 	FIELD(tally, taken, 4, 4),
 
-	SIZE(ctl, 7936),
+	SIZE(ctl, 8064),
 	FIELD(ctl, rx_tail, 0, 4),
 	FIELD(ctl, cq_tail, 4, 4),
 	FIELD(ctl, dgrams_ready, 8, 4),
@@ -190,11 +194,11 @@ static const struct pin {
 	FIELD(ctl, cq_head, 516, 4),
 	FIELD(ctl, remote_seen, 520, 4),
 	FIELD(ctl, reserved4, 524, 116),
-	FIELD(ctl, traffic, 640, 96),
-	FIELD(ctl, reserved5, 736, 32),
-	FIELD(ctl, remote, 768, 2048),
-	FIELD(ctl, tallies, 2816, 4096),
-	FIELD(ctl, offers, 6912, 1024),
+	FIELD(ctl, traffic, 640, 192),
+	FIELD(ctl, reserved5, 832, 64),
+	FIELD(ctl, remote, 896, 2048),
+	FIELD(ctl, tallies, 2944, 4096),
+	FIELD(ctl, offers, 7040, 1024),
 
 	SIZE(offer, 32),
 	FIELD(offer, key, 0, 4),
@@ -265,7 +269,7 @@ static const struct pin {
 	FIELD(tunables, user_namespaces, 208, 4),
 	FIELD(tunables, reserved, 212, 4),
 
-	SIZE(node_info, 744),
+	SIZE(node_info, 840),
 	FIELD(node_info, abi, 0, 4),
 	FIELD(node_info, wire_version, 4, 2),
 	FIELD(node_info, port, 6, 2),
@@ -276,8 +280,8 @@ static const struct pin {
 	FIELD(node_info, links, 28, 4),
 	FIELD(node_info, fingerprint, 32, 16),
 	FIELD(node_info, stat, 48, 384),
-	FIELD(node_info, traffic, 432, 96),
-	FIELD(node_info, tunables, 528, 216),
+	FIELD(node_info, traffic, 432, 192),
+	FIELD(node_info, tunables, 624, 216),
 
 	SIZE(keys, 40),
 	FIELD(keys, count, 0, 4),
@@ -308,7 +312,7 @@ static const struct pin {
 	FIELD(job_info, spec, 0, 216),
 	FIELD(job_info, used, 216, 128),
 
-	SIZE(cdm_info, 160),
+	SIZE(cdm_info, 256),
 	FIELD(cdm_info, serial, 0, 8),
 	FIELD(cdm_info, ptag, 8, 4),
 	FIELD(cdm_info, uid, 12, 4),
@@ -321,9 +325,9 @@ static const struct pin {
 	FIELD(cdm_info, sq_bytes, 40, 4),
 	FIELD(cdm_info, rx_bytes, 44, 4),
 	FIELD(cdm_info, comm, 48, 16),
-	FIELD(cdm_info, traffic, 64, 96),
+	FIELD(cdm_info, traffic, 64, 192),
 
-	SIZE(vc_info, 72),
+	SIZE(vc_info, 80),
 	FIELD(vc_info, cdm, 0, 8),
 	FIELD(vc_info, node, 8, 8),
 	FIELD(vc_info, peer, 16, 24),
@@ -336,6 +340,7 @@ static const struct pin {
 	FIELD(vc_info, unacked_ms, 60, 4),
 	FIELD(vc_info, error, 64, 4),
 	FIELD(vc_info, flags, 68, 4),
+	FIELD(vc_info, link, 72, 8),
 
 	SIZE(rail_figures, 24),
 	FIELD(rail_figures, rtt_us, 0, 4),
@@ -422,7 +427,7 @@ TEST(every_ioctl_keeps_its_number)
 	EXPECT_EQ(0xc010d711, WEFT_IOC_VC_POLL);
 	EXPECT_EQ(0x4008d712, WEFT_IOC_VC_PAUSE);
 	EXPECT_EQ(0x4188d713, WEFT_IOC_LOCALS);
-	EXPECT_EQ(0x82e8d720, WEFT_IOC_NODE_INFO);
+	EXPECT_EQ(0x8348d720, WEFT_IOC_NODE_INFO);
 	EXPECT_EQ(0xc018d721, WEFT_IOC_LIST);
 	EXPECT_EQ(0x40d8d722, WEFT_IOC_NODE_SET);
 	EXPECT_EQ(0x4028d723, WEFT_IOC_KEY_SET);

@@ -88,12 +88,8 @@ start() {
 
 # sent NODE IFACE: the bytes of data on its rails by that interface
 sent() {
-	local line total=0
-
-	while read -r line; do
-		[[ $line =~ ^rail\ .*\ iface=$2\ .*\ tx_bytes=([0-9]+) ]] && ((total += BASH_REMATCH[1]))
-	done < <(in_node "$1" weftctl status)
-	echo "$total"
+	in_node "$1" weftctl status --json |
+		jq --arg iface "$2" '[.rails[] | select(.iface == $iface).tx_bytes] | add // 0'
 }
 
 has_sent() {
@@ -117,9 +113,9 @@ prefers() {
 	carries "$1" && eventually 60 outweighs "$@"
 }
 
-# shows NODE REGEX: in any line of its status. Links that lost the race to connect are listed too.
+# shows NODE FILTER: of its status. Links that lost the race to connect are listed too.
 shows() {
-	in_node "$1" weftctl status | grep -E "$2" >/dev/null
+	in_node "$1" weftctl status --json | jq -en "input | $2" >/dev/null
 }
 
 ends_well() {
@@ -217,12 +213,14 @@ masquerade() {
 			chain out { type nat hook postrouting priority 100; oif eth1-b masquerade; }
 		}
 		EOT
-		WEFT_IFACE=eth1 start 1 && carries eth1 && shows b '^peer .* nat=yes' && ends_well
+		WEFT_IFACE=eth1 start 1 && carries eth1 && shows b 'any(.peers[]; .nat == "yes")' &&
+		ends_well
 }
 
 stateful_firewall() {
 	drop a 'ct state new' && start 2 && carries eth0 &&
-		eventually 60 shows b '^rail .* state=active .* reverse_flows=[1-9]' && ends_well
+		eventually 60 shows b 'any(.rails[]; .state == "active" and .reverse_flows > 0)' &&
+		ends_well
 }
 
 bad_path() {
@@ -238,7 +236,7 @@ on_new_nodes() {
 	make_nodes a b
 	"$1" && return
 	for node in a b; do
-		in_node "$node" weftctl status | grep -E '^(counters|drops|vc|peer|rail) '
+		in_node "$node" weftctl status
 		ip netns pids "$node" | xargs -r kill -KILL
 	done
 	[ -z "$output" ] || cat <&"$output"

@@ -79,8 +79,8 @@ TEST_F(network, a_caller_behind_a_stateful_firewall_sends_and_receives)
 	ASSERT_EQ(0, raw_exchange(&self->b, &self->a));
 
 	ASSERT_TRUE(raw_eventually(raw_link(self->there, self->a.dev.node).best.reverse_flows));
-	ASSERT_TRUE(weftctl_says(self->there, "status",
-				 " flows=0 .* reverse_flows=[1-9][0-9]? nat=no"));
+	ASSERT_TRUE(weftctl_says(self->there, "status --json",
+				 "\"flows\": 0, [^}]*reverse_flows\": [1-9][0-9]?, \"nat\": \"no"));
 	ASSERT_TRUE(weftctl_says(self->there, "doctor --json",
 				 "reverse-only.*10.88.0.1 is reached only by answering"));
 
@@ -172,7 +172,8 @@ static void share_an_address(struct __test_metadata *_metadata, FIXTURE_DATA(net
 TEST_F(network, a_masqueraded_container_may_call_after_its_host)
 {
 	share_an_address(_metadata, self, false);
-	ASSERT_TRUE(weftctl_says(self->there, "status", "^peer address=10.88.0.1 .* nat=yes"));
+	ASSERT_TRUE(weftctl_says(self->there, "status --json",
+				 "\"address\": \"10.88.0.1\", [^}]*\"nat\": \"yes"));
 }
 
 TEST_F(network, a_masqueraded_container_may_call_before_its_host)

@@ -178,15 +178,8 @@ blackhole() {
 	fi
 }
 
-# counter NAME RECORD FIELD: a value from "weftctl status" in a node, or here if
+# counter NAME RECORD FIELD: a value from "weftctl status --json" in a node, or here if
 # NAME is "". For example "counter a wire tx_messages", "counter a counters puts".
 counter() {
-	local status
-
-	if [ -n "$1" ]; then
-		status=$(in_node "$1" weftctl status)
-	else
-		status=$(weftctl status)
-	fi
-	[[ $'\n'$status =~ $'\n'$2(\ [^$'\n']*)?\ $3=([^ $'\n']*) ]] && echo "${BASH_REMATCH[2]}"
+	${1:+in_node "$1"} weftctl status --json | jq -enr "input.$2.$3"
 }

@@ -48,8 +48,7 @@ static inline void two_lans_netem(const struct two_lans *lans, int nic,
 static inline bool two_lans_show(const struct two_lans *lans)
 {
 	for (int i = 0; i < 2; i++)
-		test_node_run(&lans->net.node[i], "weftctl status | sed -En 's/^(%s) /# %d: &/p'",
-			      "counters|drops|peer|rail", i);
+		test_node_run(&lans->net.node[i], "weftctl status | sed 's/^/# %d: /'", i);
 	return false;
 }
 

@@ -11,7 +11,7 @@
 FIXTURE(weftctl) {
 	struct raw_cdm a, b;
 	struct raw_vc near, far;
-	char output[8192];
+	char output[32768];
 };
 
 FIXTURE_SETUP(weftctl)
@@ -38,6 +38,45 @@ static int run(FIXTURE_DATA(weftctl) * self, const struct test_node *node, const
 	return WEXITSTATUS(pclose(from));
 }
 
+/* Leaves one blank between the columns of the output, and none before them. */
+static void squeeze(char *output)
+{
+	char *to = output;
+
+	for (const char *c = output; *c; c++)
+		if (*c != ' ' || (to > output && to[-1] != ' ' && to[-1] != '\n'))
+			*to++ = *c;
+	*to = '\0';
+}
+
+static bool fits(const char *output)
+{
+	for (const char *line = output; *line; line += strcspn(line, "\n") + 1) {
+		if (strcspn(line, "\n") > 100) {
+			fprintf(stderr, "# a line is too long in:\n%s", output);
+			return false;
+		}
+	}
+	return true;
+}
+
+/* Whether the command succeeds, and its tables fit 100 columns */
+static bool tabulates(FIXTURE_DATA(weftctl) * self, const struct test_node *node,
+		      const char *command)
+{
+	bool good = !run(self, node, command) && fits(self->output);
+
+	squeeze(self->output);
+	return good;
+}
+
+/* Whether a filter of jq's holds for the JSON of "weftctl status @options" */
+static bool holds(const struct test_node *node, const char *options, const char *filter)
+{
+	return !test_node_run(node, "s=$(weftctl status --json %s); %s '%s' >/dev/null || %s",
+			      options, "echo \"$s\" | jq -e", filter, "! echo \"# $s\"");
+}
+
 /* Whether a line of the output matches a shell pattern */
 __attribute__((format(printf, 2, 3)))
 static bool shows(const FIXTURE_DATA(weftctl) * self, const char *format, ...)
@@ -59,21 +98,52 @@ static bool shows(const FIXTURE_DATA(weftctl) * self, const char *format, ...)
 
 TEST_F(weftctl, status_shows_each_paths_traffic_and_keeps_it_after_the_cdm_has_gone)
 {
-	self->a.dev.ctl->traffic[WEFT_PATH_LOCAL - 1] = (struct weft_traffic){ 1, 2, 3, 4 };
-	self->a.dev.ctl->traffic[WEFT_PATH_WIRE - 1] = (struct weft_traffic){ 5, 6, 7, 8 };
+	struct weft_traffic *traffic = self->a.dev.ctl->traffic;
+
+	traffic[WEFT_PATH_LOCAL - 1] = (struct weft_traffic){ 1, 2, 3, 4, 0, 0, 0, 0 };
+	traffic[WEFT_PATH_WIRE - 1] = (struct weft_traffic){ 5, 6, 7, 8, 2500000, 6 * GIB, 9, 1536 };
 	ASSERT_TRUE(raw_eventually(!raw_link(&net.node[0], self->b.dev.node).best.dead_flows));
-	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
-	EXPECT_TRUE(shows(self, "peer * flows=[1-9]* dead_flows=0 reverse_flows=* nat=no"));
-	EXPECT_TRUE(shows(self, "cdm * user=root pid=%d * first_id=%u vcs=1 * %s *", getpid(),
-			  self->a.addr.id, "local_rx_bytes=4 wire_tx_messages=5"));
-	EXPECT_TRUE(shows(self, "wire tx_messages=5 tx_bytes=6 rx_messages=7 rx_bytes=8"));
-	EXPECT_TRUE(shows(self, "job ptag=0 * users=root cdms=2/*"));
-	EXPECT_TRUE(shows(self, "peer address=10.88.0.2 * node=0x%016lx * rtt_us=[1-9]*",
-			  self->b.dev.node));
+	ASSERT_TRUE(tabulates(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "wire 5 6B 7 8B 2.5M 6GiB 9 1.5KiB"));
+	EXPECT_TRUE(shows(self, "0 root off 2/*"));
+	EXPECT_TRUE(shows(self, "%d weftctl-live root 0 %u 1 8B 12B 6GiB 1.5KiB 0 *", getpid(),
+			  self->a.addr.id));
+	EXPECT_TRUE(shows(self, "* 10.88.0.2 0x%016lx 1 1 * no", self->b.dev.node));
+	EXPECT_TRUE(shows(self, "* 10.88.0.2 eth0 active *s *iB 1500 [1-9]*/0/*"));
+	EXPECT_TRUE(holds(&net.node[0], "", ".wire.put_bytes == 6442450944 and .wire.gets == 9 and "
+			  "any(.cdms[]; .local_rx_bytes == 4 and .wire_tx_messages == 5)"));
 
 	raw_close(&self->a);
-	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
-	EXPECT_TRUE(shows(self, "local tx_messages=1 tx_bytes=2 rx_messages=3 rx_bytes=4"));
+	ASSERT_TRUE(tabulates(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "local 1 2B 3 4B 0 0 0 0"));
+}
+
+TEST_F(weftctl, one_sided_operations_count_where_they_start)
+{
+	static uint64_t here[MIB / 8], there[MIB / 8];
+	struct weft_mr_attr region = {
+		.iov = &(struct iovec){ there, MIB }, .iov_count = 1,
+		.access = REMOTE_RW, .flags = WEFT_REG_KEY, .key = 1,
+	};
+	struct side a, b;
+	struct test_net own;
+	struct weft_mr *mr;
+
+	test_net_create(&own, 2);
+	side_open(&a, &own.node[0], &(struct side_attr){});
+	side_open(&b, &own.node[1], &(struct side_attr){});
+	sides_meet(&a, &b);
+	ASSERT_EQ(0, weft_mr_regv(b.domain, &region, &mr));
+	ASSERT_EQ(0, outcome(&a, weft_put(a.peer, here, MIB, 0, 1, NULL)));
+	ASSERT_EQ(0, outcome(&a, weft_put(a.peer, here, 64, 0, 1, NULL)));
+	ASSERT_EQ(0, outcome(&a, weft_get(a.peer, here, 100, 0, 1, NULL)));
+	ASSERT_EQ(0, outcome(&a, weft_atomic(a.peer, WEFT_AMO_SUM, WEFT_UINT64, here, NULL, here + 1,
+					     0, 1, NULL)));
+	EXPECT_TRUE(holds(&own.node[0], "",
+			  ".wire | [.puts, .put_bytes, .gets, .get_bytes] == [2, 1048640, 2, 108]"));
+	ASSERT_EQ(0, weft_mr_close(mr));
+	side_close(&a);
+	side_close(&b);
 }
 
 TEST_F(weftctl, status_shows_who_waits_for_whom_in_a_hung_job)
@@ -81,13 +151,12 @@ TEST_F(weftctl, status_shows_who_waits_for_whom_in_a_hung_job)
 	ASSERT_EQ(WEFT_SEND_MAX, raw_write(&self->near, WEFT_SEND_MAX));
 	ASSERT_TRUE(raw_eventually(raw_waits(&net.node[0]) & WEFT_WAIT_PEER));
 	test_sleep_ms(10);
-	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
-	EXPECT_TRUE(shows(self, "vc * pid=%d * peer=10.88.0.2 peer_id=%u path=wire state=open %s",
-			  getpid(), self->b.addr.id,
-			  "waits=*peer* unacked_bytes=[1-9]* unacked_ms=[1-9][0-9]*"));
-	ASSERT_EQ(0, run(self, &net.node[1], "weftctl status"));
-	EXPECT_TRUE(shows(self, "vc * waits=reader *"));
-	EXPECT_TRUE(shows(self, "cdm * unread_bytes=6[0-9][0-9][0-9][0-9]"));
+	ASSERT_TRUE(tabulates(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "%d %u 10.88.0.2 %u wire open no *peer* [1-9]*KiB [1-9]*s", getpid(),
+			  self->a.addr.id, self->b.addr.id));
+	ASSERT_TRUE(tabulates(self, &net.node[1], "weftctl status"));
+	EXPECT_TRUE(shows(self, "* wire open no reader *"));
+	EXPECT_TRUE(shows(self, "* weftctl-live root * 6[0-4]KiB"));
 }
 
 TEST_F(weftctl, status_shows_a_local_sender_that_waits_for_room)
@@ -102,22 +171,101 @@ TEST_F(weftctl, status_shows_a_local_sender_that_waits_for_room)
 	ASSERT_EQ(0, raw_waits(&net.node[0]) & (WEFT_WAIT_PEER | WEFT_WAIT_READER));
 	while (!weft_inject(sender.peer, bytes, sizeof(bytes)))
 		;
-	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
-	EXPECT_TRUE(shows(self, "vc * id=%u * path=local state=open waits=peer *", sender.name.id));
-	EXPECT_TRUE(shows(self, "vc * id=%u * path=local state=open waits=reader *",
-			  idler.name.id));
+	ASSERT_TRUE(tabulates(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "%d %u * local open no peer *", getpid(), sender.name.id));
+	EXPECT_TRUE(shows(self, "%d %u * local open no reader *", getpid(), idler.name.id));
 	side_close(&sender);
 	side_close(&idler);
 }
 
+TEST_F(weftctl, status_of_many_connections_shows_those_that_wait)
+{
+	struct raw_vc near, far;
+
+	for (int i = 0; i < 127; i++) {
+		raw_take_id(&self->a, self->a.addr.ip, WEFT_ID_AUTO);
+		raw_join(&near, &self->a, &far, &self->b);
+	}
+	ASSERT_EQ(WEFT_SEND_MAX, raw_write(&near, WEFT_SEND_MAX));
+	ASSERT_TRUE(raw_eventually(!run(self, &net.node[0], "weftctl status | grep 'no  .*peer'")));
+	ASSERT_TRUE(tabulates(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "* %u 10.88.0.2 * wire open no *peer*", self->a.addr.id));
+	EXPECT_TRUE(shows(self, "128 connections: 0 local, 128 wire (0 encrypted), 1 waiting. *"));
+	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status --all | grep -c ' wire  open '"));
+	EXPECT_STREQ("128\n", self->output);
+}
+
+TEST_F(weftctl, status_is_filtered_by_job_process_and_peer)
+{
+	const struct test_node *node = &net.node[0];
+	const char *counts = "[.jobs, .cdms, .vcs, .peers | length]";
+	struct raw_cdm other;
+	char filter[128], pid[32];
+
+	run_in(node, "weftctl job add 5 --user root");
+	raw_open(&other, node, 5);
+	sprintf(pid, "--pid %d", getpid());
+	sprintf(filter, "%s == [1, 1, 0, 0] and .cdms[0].ptag == 5", counts);
+	EXPECT_TRUE(holds(node, "--job 5", filter));
+	sprintf(filter, "%s == [1, 1, 1, 1] and .vcs[0].link == .rails[0].link", counts);
+	EXPECT_TRUE(holds(node, "--peer 10.88.0.2", filter));
+	sprintf(filter, "%s == [2, 2, 1, 1]", counts);
+	EXPECT_TRUE(holds(node, pid, filter));
+	sprintf(filter, "%s == [0, 0, 0, 0]", counts);
+	EXPECT_TRUE(holds(node, "--job 5 --peer 10.88.0.2", filter));
+	ASSERT_TRUE(tabulates(self, node, "weftctl status --pid 1"));
+	EXPECT_TRUE(shows(self, "Nothing * matches."));
+	raw_close(&other);
+	run_in(node, "weftctl job del 5");
+}
+
+TEST_F(weftctl, status_and_doctor_show_what_is_encrypted)
+{
+	struct raw_vc near, far;
+	struct raw_cdm a, b;
+	struct test_net own;
+
+	test_net_create(&own, 2);
+	run_in(&own.node[0], "weftctl job add 5 --user root --encrypt");
+	run_in(&own.node[1], "weftctl job add 5 --user root");
+	raw_open(&a, &own.node[0], 5);
+	raw_open(&b, &own.node[1], 5);
+	raw_join(&near, &a, &far, &b);
+	ASSERT_TRUE(tabulates(self, &own.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "0x%016lx * off", a.dev.node));
+	EXPECT_TRUE(shows(self, "5 root on *"));
+	EXPECT_TRUE(shows(self, "* wire open yes *"));
+	EXPECT_TRUE(holds(&own.node[1], "--job 5", ".jobs[0].encrypt == \"off\" and "
+			  ".vcs[0].encrypted == \"yes\" and .peers[0].key_age_ms > 0"));
+	ASSERT_EQ(0, run(self, &own.node[0], "weftctl doctor"));
+	EXPECT_TRUE(shows(self, "ok *encrypt *1 of 2 jobs ask for it, and 1 of 1 connections *"));
+
+	run_in(&own.node[0], "weftctl set encrypt=on");
+	ASSERT_TRUE(tabulates(self, &own.node[0], "weftctl status; weftctl doctor | grep encrypt"));
+	EXPECT_TRUE(shows(self, "0x%016lx * on", a.dev.node));
+	EXPECT_TRUE(shows(self, "ok encrypt all traffic with other nodes is encrypted"));
+}
+
 TEST_F(weftctl, a_process_name_cannot_forge_output)
 {
-	ASSERT_EQ(0, prctl(PR_SET_NAME, "a b\n\"\033\xff"));
+	ASSERT_EQ(0, prctl(PR_SET_NAME, "a b\n\"\033\xff\xff\xff\xff\xff\xff\xff\xff\xff"));
 	raw_open_at(&self->a, 0, false, WEFT_ID_AUTO);
-	ASSERT_EQ(0, run(self, &net.node[0], "weftctl status"));
-	EXPECT_TRUE(shows(self, "cdm * comm=a\\x20b\\x0a\\x22\\x1b\\xff ids=1 *"));
+	ASSERT_TRUE(tabulates(self, &net.node[0], "weftctl status"));
+	EXPECT_TRUE(shows(self, "%d a\\x20b\\x0a\\x22\\x1b\\xff*\\xff root *", getpid()));
 	EXPECT_EQ(0, run(self, &net.node[0],
 			 "weftctl status --json | jq -e '.cdms | length == 2'"));
+}
+
+/* Run it from the top of the tree. */
+TEST_F(weftctl, every_column_and_field_is_in_the_man_page)
+{
+	run(self, &net.node[0],
+	    "words() { tr -cs 'A-Za-z_/' '\\n'; }; "
+	    "{ weftctl status | grep -E '^[A-Z_/ ]+$'; "
+	    "  weftctl status --json | jq '[.. | objects | keys[]] | unique' | "
+	    "  sed -E 's/(local|wire|verbs)_(tx|rx|put|get)/\\2/'; } | words | "
+	    "grep -vxF \"$(words <Documentation/man/weftctl.8)\" | grep .; echo checked");
+	EXPECT_STREQ("checked\n", self->output);
 }
 
 TEST_F(weftctl, status_has_every_json_field_of_the_first_release)
@@ -162,17 +310,15 @@ TEST_F(weftctl, status_shows_each_rail)
 	join_by_unequal_lans(&lans);
 	ASSERT_TRUE(two_lans_use(&lans, "eth1"));
 	ASSERT_TRUE(two_lans_rail_is(&lans, lans.here, "eth0", WEFT_RAIL_STANDBY));
-	ASSERT_EQ(0, run(self, lans.here, "weftctl status"));
-	EXPECT_TRUE(shows(self, "peer address=10.88.0.2 * rails=[2-9] * mtu=9000 *"));
-	EXPECT_TRUE(shows(self, "rail address=10.88.0.2 from=10.88.0.1 * %s * mtu=1500 *",
-			  "state=standby iface=eth0"));
-	EXPECT_TRUE(shows(self, "rail address=10.88.1.2 from=10.88.1.1 node=0x%016lx * %s * %s",
-			  lans.b.dev.node, "state=active iface=eth1 megabits=10000",
-			  "tx_bytes=[1-9]* rtt_us=[1-9]* cwnd=[1-9]* mtu=9000 * flows=[1-9]*"));
-	EXPECT_TRUE(shows(self, "counters * congested=0 faults=0 * bulk_resets=0"));
-	EXPECT_TRUE(shows(self, "drops * queue=0 gaps=0 ticket=0"));
-	EXPECT_EQ(0, run(self, lans.here,
-			 "weftctl status --json | jq -e '.rails[1].link == .peers[0].link'"));
+	ASSERT_TRUE(tabulates(self, lans.here, "weftctl status"));
+	EXPECT_TRUE(shows(self, "* 10.88.0.2 0x%016lx * [2-9] *", lans.b.dev.node));
+	EXPECT_TRUE(shows(self, "* 10.88.0.2 eth0 standby * 1500 *"));
+	EXPECT_TRUE(shows(self, "* 10.88.1.2 eth1 active 10Gb/s [1-9]*B * [1-9]*s [1-9]*B 9000 %s",
+			  "[1-9]*/*/*"));
+	EXPECT_TRUE(shows(self, "*congested 0*"));
+	EXPECT_TRUE(shows(self, "queue 0 gaps 0 ticket 0"));
+	EXPECT_TRUE(holds(lans.here, "", ".rails[1].link == .peers[0].link and "
+			  ".peers[0].mtu == 9000 and .rails[1].from == \"10.88.1.1\""));
 }
 
 TEST_F(weftctl, doctor_names_a_rail_that_is_down_and_a_link_with_none_that_works)

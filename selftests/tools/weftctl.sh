@@ -121,6 +121,21 @@ sets_the_dscp() {
 		expect 2 "dscp: '' is neither" ctl set dscp=
 }
 
+# A namespace keeps its own setting, but the initial one's holds for all.
+sets_encryption() {
+	local status
+
+	expect 2 "encrypt: 'yes' is neither on nor off" ctl set encrypt=yes &&
+		ctl set Encrypt=ON && expect 0 ' encrypt=on ' ctl set && ctl set encrypt=off &&
+		expect 0 '^off$' counter a node encrypt &&
+		ctl job add 5 --user 1 --encrypt && expect 0 ' encrypt=on ' ctl job list &&
+		ctl job add 5 --user 1 && expect 0 ' encrypt=off ' ctl job list && ctl job del 5 &&
+		weftctl set encrypt=on || return
+	expect 0 '^on$' counter a node encrypt && expect 0 ' encrypt=off ' ctl set
+	status=$?
+	weftctl set encrypt=off && return "$status"
+}
+
 # In a network namespace that an unprivileged user has made
 as_owner() {
 	setpriv --reuid 4242 --regid 4242 --clear-groups unshare --user --net "$@"
@@ -239,6 +254,7 @@ check "a key file may have CRLF, comments or no final newline" reads_a_key_in_an
 check "a bad key file is named, with its line" names_bad_key_files
 check "tunables are set, all or none" sets_tunables
 check "the code point is set by number or by name" sets_the_dscp
+check "encryption is set for a job, a namespace or the machine" sets_encryption
 check "users' namespaces get the key once they are admitted" admits_user_namespaces
 check "a folder's key and tunables are applied" applies_a_folder
 check "a bad folder is named, with its file" names_bad_folders

@@ -48,7 +48,7 @@ pingpong() {
 listens() {
 	local pid
 
-	pid=$(on node2 weftctl status | sed -n "s/^cdm .* pid=\([0-9]*\) .* first_id=$1 .*/\1/p")
+	pid=$(on node2 weftctl status --json | jq ".cdms[] | select(.first_id == $1).pid")
 	[ -n "$pid" ] && on node2 "grep -qs eventfd-count /proc/$pid/fdinfo/*"
 }
 

@@ -44,6 +44,10 @@ $(patsubst %,$(B)/checkpatch/%.ok,lib/fabric/list.h lib/fabric/info.c selftests/
 	selftests/fabric/runtimes.c): \
 	user_ignores := $(user_ignores),MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE
 
+# Their macros declare a list, and name a list more than once.
+$(patsubst %,$(B)/checkpatch/tools/weftctl/%.ok,weftctl.h snapshot.c): user_ignores := \
+	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE
+
 # Attributes, barriers, and a list of functions that is expanded in two ways
 $(patsubst %,$(B)/checkpatch/lib/%.h.ok,base/list base/util path/verbs/state fabric/provider): \
 	user_ignores := \

@@ -99,6 +99,14 @@ void device_open(struct device *dev)
 		die_of(&problem);
 }
 
+void device_refresh(struct device *dev)
+{
+	struct problem problem;
+
+	if (!read_info(dev, &problem))
+		die_of(&problem);
+}
+
 int device_change(const struct device *dev, unsigned long command, const void *arg)
 {
 	if (!ioctl(dev->fd, command, arg))

@@ -46,24 +46,24 @@ static void show_job(const struct weft_job_info *job)
 	out_record_end();
 }
 
-void show_jobs(const struct device *dev)
+void show_jobs(const struct weft_job_info *jobs, unsigned int count)
 {
-	unsigned int count;
-	struct weft_job_info *jobs = device_list(dev, WEFT_LIST_JOBS, sizeof(*jobs), &count);
-
 	out_list("jobs");
 	for (unsigned int i = 0; i < count; i++)
 		show_job(&jobs[i]);
 	out_list_end();
-	free(jobs);
 }
 
 static int job_list(const struct args *args)
 {
+	struct weft_job_info *jobs;
+	unsigned int count;
 	struct device dev;
 
 	device_open(&dev);
-	show_jobs(&dev);
+	jobs = device_list(&dev, WEFT_LIST_JOBS, sizeof(*jobs), &count);
+	show_jobs(jobs, count);
+	free(jobs);
 	return EXIT_SUCCESS;
 }
 

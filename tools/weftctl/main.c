@@ -16,7 +16,7 @@ static const struct command *const commands[] = {
 	NULL
 };
 
-static const char short_options[] = ":hju:C:ec:i:t:46";
+static const char short_options[] = ":hju:C:ec:i:t:J:p:P:a46";
 static const struct option long_options[] = {
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
@@ -27,6 +27,10 @@ static const struct option long_options[] = {
 	{ "count", required_argument, NULL, 'c' },
 	{ "interval", required_argument, NULL, 'i' },
 	{ "timeout", required_argument, NULL, 't' },
+	{ "job", required_argument, NULL, 'J' },
+	{ "pid", required_argument, NULL, 'p' },
+	{ "peer", required_argument, NULL, 'P' },
+	{ "all", no_argument, NULL, 'a' },
 	{ "ipv4", no_argument, NULL, '4' },
 	{ "ipv6", no_argument, NULL, '6' },
 	{}
@@ -48,7 +52,8 @@ static void take_option(struct args *args, int letter)
 {
 	const char **values[128] = {
 		['u'] = &args->users, ['C'] = &args->cookie, ['c'] = &args->repeat,
-		['i'] = &args->interval, ['t'] = &args->timeout,
+		['i'] = &args->interval, ['t'] = &args->timeout, ['J'] = &args->job,
+		['p'] = &args->pid, ['P'] = &args->peer,
 	};
 
 	if (values[letter] && given[letter])
@@ -80,6 +85,7 @@ static void parse_options(struct args *args, int argc, char **argv)
 	}
 	json = given['j'];
 	args->encrypt = given['e'];
+	args->all = given['a'];
 	args->count = argc - optind;
 	args->word = argv + optind;
 }

@@ -1,291 +1,272 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* weftctl status, as tables for people. */
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "weftctl.h"
 
-#define COUNT(array)	(sizeof(array) / sizeof((array)[0]))
+#define VCS_SHOWN	32
+#define STAT_COLUMNS	4
 
-static const char *const path_names[] = { "any", "local", "wire", "verbs" };
-static const char *const state_names[] = { "connecting", "open", "draining", "lingering", "ended" };
-static const char *const wait_names[] = { "ack", "window", "peer", "reader", "response" };
-static const char *const rail_names[] = { "untried", "down", "standby", "active" };
-
-static const char *const stat_names[WEFT_STATS] = {
-	[WEFT_STAT_TX_PACKETS] = "tx_packets",
-	[WEFT_STAT_TX_BYTES] = "tx_bytes",
-	[WEFT_STAT_RX_PACKETS] = "rx_packets",
-	[WEFT_STAT_RX_BYTES] = "rx_bytes",
-	[WEFT_STAT_RETRANSMITS] = "retransmits",
-	[WEFT_STAT_TIMEOUTS] = "timeouts",
-	[WEFT_STAT_NOT_READY] = "not_ready",
-	[WEFT_STAT_KICKS] = "kicks",
-	[WEFT_STAT_POLLED] = "polled",
-	[WEFT_STAT_DGRAMS] = "dgrams",
-	[WEFT_STAT_PUTS] = "puts",
-	[WEFT_STAT_GETS] = "gets",
-	[WEFT_STAT_ATOMICS] = "atomics",
-	[WEFT_STAT_ATTENDED] = "attended",
-	[WEFT_STAT_UNQUEUED] = "unqueued",
-	[WEFT_STAT_DROP_MALFORMED] = "malformed",
-	[WEFT_STAT_DROP_CHECKSUM] = "checksum",
-	[WEFT_STAT_DROP_KEY] = "key",
-	[WEFT_STAT_DROP_TOKEN] = "token",
-	[WEFT_STAT_DROP_STALE] = "stale",
-	[WEFT_STAT_DROP_MEMORY] = "memory",
-	[WEFT_STAT_DROP_ROUTE] = "route",
-	[WEFT_STAT_DROP_RATE] = "rate",
-	[WEFT_STAT_DROP_QUEUE] = "queue",
-	[WEFT_STAT_DROP_GAPS] = "gaps",
-	[WEFT_STAT_DROP_TICKET] = "ticket",
-	[WEFT_STAT_CONGESTED] = "congested",
-	[WEFT_STAT_FAULTS] = "faults",
-	[WEFT_STAT_BULK_TX_BYTES] = "bulk_tx_bytes",
-	[WEFT_STAT_BULK_RX_BYTES] = "bulk_rx_bytes",
-	[WEFT_STAT_BULK_UDP_BYTES] = "bulk_udp_bytes",
-	[WEFT_STAT_BULK_RESETS] = "bulk_resets",
-	[WEFT_STAT_REKEYS] = "rekeys",
-};
-
-/* A newer module may have values that this program has no name for. */
-static const char *name_of(const char *const *names, size_t count, unsigned int value)
+static struct word on_off(bool on)
 {
-	return value < count ? names[value] : "unknown";
+	return word_of("%s", on ? "on" : "off");
 }
 
-static void out_prefixed(const char *prefix, const char *name, uint64_t value)
+static struct word yes_no(bool yes)
 {
-	char full[32];
-
-	snprintf(full, sizeof(full), "%s%s%s", prefix, *prefix ? "_" : "", name);
-	out_number(full, value);
-}
-
-static void out_traffic(const char *prefix, const struct weft_traffic *traffic)
-{
-	out_prefixed(prefix, "tx_messages", traffic->tx_messages);
-	out_prefixed(prefix, "tx_bytes", traffic->tx_bytes);
-	out_prefixed(prefix, "rx_messages", traffic->rx_messages);
-	out_prefixed(prefix, "rx_bytes", traffic->rx_bytes);
-}
-
-static void out_stats(const struct weft_node_info *info, int first, int last)
-{
-	for (int i = first; i <= last; i++)
-		out_number(stat_names[i], info->stat[i]);
-}
-
-static void show_stats(const struct weft_node_info *info)
-{
-	out_record("counters");
-	out_stats(info, WEFT_STAT_TX_PACKETS, WEFT_STAT_UNQUEUED);
-	out_stats(info, WEFT_STAT_CONGESTED, WEFT_STATS - 1);
-	out_record_end();
-
-	out_record("drops");
-	out_stats(info, WEFT_STAT_DROP_MALFORMED, WEFT_STAT_DROP_TICKET);
-	/* Nothing is dropped for its port, but scripts may ask. */
-	if (json)
-		out_number("port", 0);
-	out_record_end();
+	return word_of("%s", yes ? "yes" : "no");
 }
 
 static void show_node(const struct weft_node_info *info)
 {
-	out_record("node");
-	out_hex("id", info->node);
-	out_number("port", info->port);
-	out_number("abi", info->abi);
-	out_number("wire_version", info->wire_version);
-	out_number("keys", info->keys);
-	out_string("encrypt", info->flags & WEFT_NODE_ENCRYPTS ? "on" : "off");
-	out_record_end();
+	struct table t;
 
+	table_init(&t, 1, "<NODE PORT ABI WIRE_VERSION KEYS <ENCRYPT");
+	cell(&t, word_of("0x%016" PRIx64, (uint64_t)info->node));
+	cell(&t, count_word(info->port));
+	cell(&t, count_word(info->abi));
+	cell(&t, count_word(info->wire_version));
+	cell(&t, count_word(info->keys));
+	cell(&t, on_off(info->flags & WEFT_NODE_ENCRYPTS));
+	table_finish(&t);
+}
+
+static void show_paths(const struct weft_node_info *info)
+{
+	struct table t;
+
+	table_init(&t, 1, "<PATH TX_MESSAGES TX RX_MESSAGES RX PUTS PUT GETS GOT");
 	for (int i = 0; i < WEFT_PATHS; i++) {
-		out_record(path_names[i + 1]);
-		out_traffic("", &info->traffic[i]);
-		out_record_end();
+		const struct weft_traffic *traffic = &info->traffic[i];
+
+		cell(&t, word_of("%s", path_name(i + 1)));
+		cell(&t, count_word(traffic->tx_messages));
+		cell(&t, bytes_word(traffic->tx_bytes));
+		cell(&t, count_word(traffic->rx_messages));
+		cell(&t, bytes_word(traffic->rx_bytes));
+		cell(&t, count_word(traffic->puts));
+		cell(&t, bytes_word(traffic->put_bytes));
+		cell(&t, count_word(traffic->gets));
+		cell(&t, bytes_word(traffic->get_bytes));
 	}
-	show_stats(info);
+	table_finish(&t);
 }
 
-static void show_cdm(const struct weft_cdm_info *cdm)
+static void show_stats(const struct weft_node_info *info, bool drops)
 {
-	char comm[sizeof(cdm->comm) + 1] = "";
+	int shown = 0;
 
-	memcpy(comm, cdm->comm, sizeof(cdm->comm));
-	out_record("cdm");
-	out_number("serial", cdm->serial);
-	out_number("ptag", cdm->ptag);
-	out_user("user", cdm->uid);
-	out_number("pid", cdm->pid);
-	out_string("comm", comm);
-	out_number("ids", cdm->ids);
-	out_number("first_id", cdm->first_id);
-	out_number("vcs", cdm->vcs);
-	out_number("mrs", cdm->mrs);
-	out_number("dgrams", cdm->dgrams);
-	out_number("unsent_bytes", cdm->sq_bytes);
-	out_number("unread_bytes", cdm->rx_bytes);
-	for (int i = 0; i < WEFT_PATHS; i++) {
-		if (json || cdm->traffic[i].tx_messages || cdm->traffic[i].rx_messages)
-			out_traffic(path_names[i + 1], &cdm->traffic[i]);
+	printf("\n%s", drops ? "DROPS" : "COUNTERS");
+	for (int i = 0; i < WEFT_STATS; i++) {
+		const char *name = stat_names[i];
+		uint64_t n = info->stat[i];
+
+		if (stat_is_drop(i) == drops)
+			printf("%s%-14s %7s", shown++ % STAT_COLUMNS ? "    " : "\n", name,
+			       (strstr(name, "bytes") ? bytes_word(n) : count_word(n)).s);
 	}
-	out_record_end();
+	putchar('\n');
 }
 
-static void show_vc(const struct weft_vc_info *vc, uint32_t pid)
+static struct word users_word(const struct weft_job_spec *spec)
 {
-	const char *waits[COUNT(wait_names)];
-	unsigned int wait_count = 0;
+	struct word first = user_word(spec->users[0]);
 
-	for (size_t i = 0; i < COUNT(wait_names); i++) {
-		if (vc->waits & 1U << i)
-			waits[wait_count++] = wait_names[i];
+	return spec->user_count > 1 ? word_of("%s+%u", first.s, spec->user_count - 1) : first;
+}
+
+static void show_job_table(const struct snapshot *s)
+{
+	struct table t;
+
+	table_init(&t, 2,
+		   "JOB <USERS <ENCRYPT CDMS IDS CQES MRS VCS DGRAMS PARKED BYTES PINNED WINDOWS");
+	for_each(job, &s->jobs) {
+		cell(&t, word_of("%u", job->spec.ptag));
+		cell(&t, users_word(&job->spec));
+		cell(&t, on_off(job->spec.flags & WEFT_JOB_ENCRYPT));
+		for (int i = 0; i < WEFT_QUOTAS; i++)
+			cell(&t, word_of("%s/%s", quota_word(i, job->used[i]).s,
+					 quota_word(i, job->spec.limit[i]).s));
 	}
-	out_record("vc");
-	out_number("cdm", vc->cdm);
-	out_number("pid", pid);
-	out_number("ptag", vc->ptag);
-	out_number("id", vc->id);
-	out_address("peer", vc->peer.ip);
-	out_number("peer_id", vc->peer.id);
-	out_string("path", name_of(path_names, COUNT(path_names), vc->path));
-	out_string("state", name_of(state_names, COUNT(state_names), vc->state));
-	out_string("encrypted", vc->flags & WEFT_VC_ENCRYPTED ? "yes" : "no");
-	out_words("waits", waits, wait_count);
-	out_number("unacked_bytes", vc->unacked_bytes);
-	out_number("unacked_ms", vc->unacked_ms);
-	out_string("error", vc->error ? strerrorname_np(vc->error) ?: "unknown" : "none");
-	out_record_end();
+	table_finish(&t);
 }
 
-static int by_serial(const void *a, const void *b)
+static void show_processes(const struct snapshot *s)
 {
-	const struct weft_cdm_info *x = a, *y = b;
+	struct table t;
 
-	return (x->serial > y->serial) - (x->serial < y->serial);
-}
+	table_init(&t, 1, "PID <COMMAND <USER JOB ID VCS TX RX PUT GOT UNSENT UNREAD");
+	for_each(cdm, &s->cdms) {
+		struct weft_traffic traffic = cdm_traffic(cdm);
 
-static void show_cdms_and_vcs(const struct device *dev)
-{
-	unsigned int cdm_count, vc_count;
-	struct weft_cdm_info *cdms = device_list(dev, WEFT_LIST_CDMS, sizeof(*cdms), &cdm_count);
-	struct weft_vc_info *vcs = device_list(dev, WEFT_LIST_VCS, sizeof(*vcs), &vc_count);
-
-	qsort(cdms, cdm_count, sizeof(*cdms), by_serial);
-	out_list("cdms");
-	for (unsigned int i = 0; i < cdm_count; i++)
-		show_cdm(&cdms[i]);
-	out_list_end();
-
-	out_list("vcs");
-	for (unsigned int i = 0; i < vc_count; i++) {
-		struct weft_cdm_info key = { .serial = vcs[i].cdm }, *owner;
-
-		owner = bsearch(&key, cdms, cdm_count, sizeof(*cdms), by_serial);
-		show_vc(&vcs[i], owner ? owner->pid : 0);
+		cell(&t, word_of("%u", cdm->pid));
+		cell(&t, name_word(cdm->comm, sizeof(cdm->comm)));
+		cell(&t, user_word(cdm->uid));
+		cell(&t, word_of("%u", cdm->ptag));
+		cell(&t, cdm->ids ? word_of("%u", cdm->first_id) : word_of("-"));
+		cell(&t, count_word(cdm->vcs));
+		cell(&t, bytes_word(traffic.tx_bytes));
+		cell(&t, bytes_word(traffic.rx_bytes));
+		cell(&t, bytes_word(traffic.put_bytes));
+		cell(&t, bytes_word(traffic.get_bytes));
+		cell(&t, bytes_word(cdm->sq_bytes));
+		cell(&t, bytes_word(cdm->rx_bytes));
 	}
-	out_list_end();
-	free(vcs);
-	free(cdms);
+	table_finish(&t);
 }
 
-static void out_figures(const struct weft_rail_figures *figures)
+static bool is_notable(const struct weft_vc_info *vc)
 {
-	out_number("rtt_us", figures->rtt_us);
-	out_number("cwnd", figures->cwnd);
-	out_number("mtu", figures->mtu);
-	out_number("route_mtu", figures->route_mtu);
-	out_number("flows", figures->flows);
-	out_number("dead_flows", figures->dead_flows);
-	out_number("reverse_flows", figures->reverse_flows);
+	return vc->waits || vc->state != WEFT_VC_OPEN;
 }
 
-static void show_peers(const struct device *dev)
+static int longest_wait_first(const void *a, const void *b)
 {
-	unsigned int count;
-	struct weft_link_info *links = device_list(dev, WEFT_LIST_LINKS, sizeof(*links), &count);
+	const struct weft_vc_info *x = a, *y = b;
 
-	out_list("peers");
-	for (const struct weft_link_info *link = links; link < links + count; link++) {
-		out_record("peer");
-		out_address("address", link->remote);
-		out_address("from", link->local);
-		out_hex("node", link->node);
-		out_number("link", link->serial);
-		out_number("users", link->users);
-		out_number("rails", link->rails);
-		out_number("retransmits", link->retransmits);
-		out_number("silent_ms", link->silent_ms);
-		out_number("key_age_ms", link->key_age_ms);
-		out_figures(&link->best);
-		out_string("nat", link->flags & WEFT_LINK_TRANSLATED ? "yes" : "no");
-		out_record_end();
+	return compare(is_notable(y), is_notable(x)) ?: compare(y->unacked_ms, x->unacked_ms) ?:
+	       compare(x->cdm, y->cdm) ?: compare(x->id, y->id) ?: compare(x->link, y->link) ?:
+	       compare(x->peer.id, y->peer.id);
+}
+
+static struct word waits_word(uint32_t waits)
+{
+	const char *names[WAITS];
+	unsigned int count = wait_names(names, waits);
+	struct word word = word_of("%s", count ? names[0] : "-");
+
+	for (unsigned int i = 1; i < count; i++)
+		word = word_of("%s,%s", word.s, names[i]);
+	return word;
+}
+
+static void add_vc(struct table *t, const struct weft_vc_info *vc, const struct weft_cdm_info *cdm)
+{
+	cell(t, cdm ? word_of("%u", cdm->pid) : word_of("-"));
+	cell(t, word_of("%u", vc->id));
+	cell(t, address_word(vc->peer.ip));
+	cell(t, word_of("%u", vc->peer.id));
+	cell(t, word_of("%s", path_name(vc->path)));
+	cell(t, word_of("%s", vc->error ? error_name(vc->error) : vc_state_name(vc->state)));
+	cell(t, yes_no(vc->flags & WEFT_VC_ENCRYPTED));
+	cell(t, waits_word(vc->waits));
+	cell(t, bytes_word(vc->unacked_bytes));
+	cell(t, ms_word(vc->unacked_ms));
+}
+
+/* Of many connections, only those that wait longest say anything to a reader. */
+static void show_vcs(struct snapshot *s, bool all)
+{
+	unsigned int shown = 0, wire = 0, encrypted = 0, notable = 0;
+	struct table t;
+
+	qsort(s->vcs.at, s->vcs.count, sizeof(*s->vcs.at), longest_wait_first);
+	table_init(&t, 4, "PID ID <PEER PEER_ID <PATH <STATE <ENCRYPTED <WAITS UNACKED AGE");
+	for_each(vc, &s->vcs) {
+		wire += vc->path == WEFT_PATH_WIRE;
+		encrypted += !!(vc->flags & WEFT_VC_ENCRYPTED);
+		notable += is_notable(vc);
+		if (all || s->vcs.count <= VCS_SHOWN || (is_notable(vc) && shown < VCS_SHOWN)) {
+			add_vc(&t, vc, snapshot_cdm(s, vc->cdm));
+			shown++;
+		}
 	}
-	out_list_end();
-	free(links);
+	table_finish(&t);
+	if (shown < s->vcs.count)
+		printf("\n%u connections: %u local, %u wire (%u encrypted), %u waiting. %s\n",
+		       s->vcs.count, s->vcs.count - wire, wire, encrypted, notable,
+		       "--all shows each.");
 }
 
-static void show_rails(const struct device *dev)
+static void show_links(const struct snapshot *s)
 {
-	unsigned int count;
-	struct weft_rail_info *rails = device_list(dev, WEFT_LIST_RAILS, sizeof(*rails), &count);
-	char iface[IF_NAMESIZE];
+	struct table t;
 
-	out_list("rails");
-	for (const struct weft_rail_info *rail = rails; rail < rails + count; rail++) {
-		format_iface(iface, rail->ifindex);
-		out_record("rail");
-		out_address("address", rail->remote);
-		out_address("from", rail->local);
-		out_hex("node", rail->node);
-		out_number("link", rail->link);
-		out_string("state", name_of(rail_names, COUNT(rail_names), rail->state));
-		out_string("iface", iface);
-		out_number("megabits", rail->megabits);
-		out_number("senders", rail->senders);
-		out_number("tx_bytes", rail->tx_bytes);
-		out_number("retransmits", rail->retransmits);
-		out_figures(&rail->figures);
-		out_record_end();
+	table_init(&t, 1, "LINK <PEER <NODE USES RAILS RETRANSMITS SILENT KEY_AGE <NAT");
+	for_each(link, &s->links) {
+		cell(&t, word_of("%" PRIu64, (uint64_t)link->serial));
+		cell(&t, address_word(link->remote));
+		cell(&t, word_of("0x%016" PRIx64, (uint64_t)link->node));
+		cell(&t, count_word(link->users));
+		cell(&t, count_word(link->rails));
+		cell(&t, count_word(link->retransmits));
+		cell(&t, ms_word(link->silent_ms));
+		cell(&t, ms_word(link->key_age_ms));
+		cell(&t, yes_no(link->flags & WEFT_LINK_TRANSLATED));
 	}
-	out_list_end();
-	free(rails);
+	table_finish(&t);
+}
+
+static void show_rails(const struct snapshot *s)
+{
+	struct table t;
+
+	table_init(&t, 3, "LINK <PEER <IFACE <STATE SPEED TX RETRANSMITS RTT CWND MTU FLOWS");
+	for_each(rail, &s->rails) {
+		const struct weft_rail_figures *f = &rail->figures;
+
+		cell(&t, word_of("%" PRIu64, (uint64_t)rail->link));
+		cell(&t, address_word(rail->remote));
+		cell(&t, iface_word(rail->ifindex));
+		cell(&t, word_of("%s", rail_state_name(rail->state)));
+		cell(&t, rail->megabits ? word_of("%gGb/s", rail->megabits / 1e3) : word_of("-"));
+		cell(&t, bytes_word(rail->tx_bytes));
+		cell(&t, count_word(rail->retransmits));
+		cell(&t, us_word(f->rtt_us));
+		cell(&t, bytes_word(f->cwnd));
+		cell(&t, word_of(f->mtu == f->route_mtu ? "%u" : "%u/%u", f->mtu, f->route_mtu));
+		cell(&t, word_of("%u/%u/%u", f->flows, f->dead_flows, f->reverse_flows));
+	}
+	table_finish(&t);
+}
+
+static void status_as_tables(struct snapshot *s, bool all)
+{
+	show_node(&s->info);
+	if (!s->filtered) {
+		show_paths(&s->info);
+		show_stats(&s->info, false);
+		show_stats(&s->info, true);
+	} else if (!s->jobs.count && !s->vcs.count && !s->links.count) {
+		puts("\nNothing that this user may see matches.");
+	}
+	show_job_table(s);
+	show_processes(s);
+	show_vcs(s, all);
+	show_links(s);
+	show_rails(s);
 }
 
 static int status(const struct args *args)
 {
+	struct filter filter;
+	struct snapshot s;
 	struct device dev;
 
+	parse_filter(&filter, args);
 	device_open(&dev);
-	show_node(&dev.info);
-	show_jobs(&dev);
-	show_cdms_and_vcs(&dev);
-	show_peers(&dev);
-	show_rails(&dev);
+	snapshot_take(&s, &dev, &filter);
+	if (json)
+		status_as_json(&s);
+	else
+		status_as_tables(&s, args->all);
+	snapshot_free(&s);
 	return EXIT_SUCCESS;
 }
 
 const struct command status_command = {
 	.name = "status",
+	.options = "JpPa46",
 	.run = status,
+	.synopsis = "[--job PTAG] [--pid PID] [--peer HOST] [--all] [-4|-6]",
 	.help =
-	"Show this node, one record a line. Only root sees other users' jobs.\n"
+	"Show this node's traffic, jobs, processes, connections, links and rails. Only root\n"
+	"sees other users' jobs. weftctl(8) explains each column. Scripts should use --json.\n"
 	"\n"
-	"  node                its identity, port, versions and number of cluster keys\n"
-	"  local, wire, verbs  the messages and bytes that each path has carried\n"
-	"  counters, drops     packets and operations; dropped packets, by cause\n"
-	"  job                 each job, with use/limit for each quota\n"
-	"  cdm                 each attached process\n"
-	"  vc                  each connection: its path, what it waits for, and the\n"
-	"                      age of its oldest unacknowledged data\n"
-	"  peer                each link to another node: how long it has been silent,\n"
-	"                      the figures of its best rail, and whether NAT is between\n"
-	"  rail                each pair of addresses that a link tries: its state,\n"
-	"                      interface, speed, bytes, round-trip time, window and MTU,\n"
-	"                      the source ports that get an answer (flows) and that do\n"
-	"                      not (dead_flows), and the peer's that this node answers\n"
-	"                      instead (reverse_flows)\n",
+	FILTER_HELP
+	"  -a, --all            every connection, and not only those that wait longest\n",
 };

@@ -15,6 +15,17 @@
 #define printf_like(text, first)	__attribute__((format(printf, text, first)))
 #define no_return		__attribute__((noreturn))
 
+#define COUNT(array)	(sizeof(array) / sizeof((array)[0]))
+
+#define list_of(type)	struct { type *at; unsigned int count; }
+#define for_each(entry, list) \
+	for (typeof(*(list)->at) *entry = (list)->at; entry < (list)->at + (list)->count; entry++)
+
+static inline int compare(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
 /* main.c */
 
 /* A command's operands, and its options as they were typed, or NULL */
@@ -26,8 +37,12 @@ struct args {
 	const char *repeat;
 	const char *interval;
 	const char *timeout;
+	const char *job;
+	const char *pid;
+	const char *peer;
 	int family;
 	bool encrypt;
+	bool all;
 };
 
 struct command {
@@ -71,6 +86,58 @@ int out_finish(int status);
 no_return printf_like(2, 3) void die(int status, const char *format, ...);
 /* Passes on what an allocation has returned, unless that is NULL. */
 void *must_have(void *memory);
+
+/* words.c: a word is returned by value, so that "bytes_word(n).s" can be an argument. */
+
+struct word {
+	char s[72];
+};
+
+printf_like(1, 2) struct word word_of(const char *format, ...);
+/* Of at most @size bytes that anyone may have chosen */
+struct word name_word(const char *name, size_t size);
+struct word count_word(uint64_t count);
+struct word bytes_word(uint64_t bytes);
+struct word us_word(uint64_t us);
+struct word ms_word(uint64_t ms);
+struct word quota_word(unsigned int quota, uint64_t amount);
+struct word address_word(const uint8_t *ip);
+struct word iface_word(uint32_t ifindex);
+struct word user_word(uint32_t uid);
+
+/* table.c */
+
+#define TABLE_COLUMNS	16
+
+struct table {
+	unsigned int columns;
+	unsigned int keys;
+	unsigned int width[TABLE_COLUMNS];
+	bool left[TABLE_COLUMNS];
+	char **cells;
+	size_t count;
+	size_t room;
+};
+
+/* @heads has blanks between, and "<" before those of text. The first @keys tell rows apart. */
+void table_init(struct table *table, unsigned int keys, const char *heads);
+void cell(struct table *table, struct word word);
+/* Prints it after a blank line, unless it has no rows, and frees it. */
+void table_finish(struct table *table);
+
+/* names.c */
+
+#define WAITS	5
+
+extern const char *const stat_names[WEFT_STATS];
+
+bool stat_is_drop(unsigned int stat);
+const char *path_name(unsigned int path);
+const char *vc_state_name(unsigned int state);
+const char *rail_state_name(unsigned int state);
+const char *error_name(unsigned int error);
+/* Returns how many there are. */
+unsigned int wait_names(const char *names[WAITS], uint32_t waits);
 
 /* parse.c: these exit with a message that names @what if they cannot make sense of @text. */
 
@@ -146,10 +213,55 @@ struct device {
 
 bool device_try_open(struct device *dev, struct problem *problem);
 void device_open(struct device *dev);
+void device_refresh(struct device *dev);
 /* Returns 0 or an errno, but exits if the caller lacks the privilege. */
 int device_change(const struct device *dev, unsigned long command, const void *arg);
 /* Returns all the entries of a WEFT_LIST_*, for the caller to free. */
 void *device_list(const struct device *dev, uint32_t kind, uint32_t size, unsigned int *count);
+
+/* snapshot.c */
+
+#define FILTER_HELP \
+	"  -J, --job PTAG       only that job; 0 is users' default jobs\n" \
+	"  -p, --pid PID        only that process\n" \
+	"  -P, --peer HOST      only what is connected to that node\n"
+
+struct filter {
+	bool by_job;
+	bool by_peer;
+	uint32_t ptag;
+	uint32_t pid;		/* or 0 */
+	struct host peer;
+};
+
+struct snapshot {
+	uint64_t time_us;
+	bool filtered;
+	struct weft_node_info info;
+
+	list_of(struct weft_job_info) jobs;
+	list_of(struct weft_cdm_info) cdms;
+	list_of(struct weft_vc_info) vcs;	/* those of one CDM are together */
+	list_of(struct weft_link_info) links;
+	list_of(struct weft_rail_info) rails;	/* and those of one link */
+};
+
+void parse_filter(struct filter *filter, const struct args *args);
+/* @filter may be NULL. */
+void snapshot_take(struct snapshot *s, struct device *dev, const struct filter *filter);
+void snapshot_free(struct snapshot *s);
+/* These return NULL if there is none. */
+const struct weft_cdm_info *snapshot_cdm(const struct snapshot *s, uint64_t serial);
+const struct weft_link_info *snapshot_link(const struct snapshot *s, uint64_t serial);
+const struct weft_rail_info *snapshot_rail(const struct snapshot *s,
+					   const struct weft_rail_info *like);
+bool job_has(const struct weft_job_info *job, const struct weft_cdm_info *cdm);
+/* On all paths */
+struct weft_traffic cdm_traffic(const struct weft_cdm_info *cdm);
+
+/* status_json.c */
+
+void status_as_json(const struct snapshot *s);
 
 /* key.c */
 
@@ -162,7 +274,7 @@ void explain_no_key(struct problem *problem, const struct weft_node_info *info);
 /* job.c */
 
 void out_user(const char *name, uint32_t uid);
-void show_jobs(const struct device *dev);
+void show_jobs(const struct weft_job_info *jobs, unsigned int count);
 
 /* ping.c */
 

@@ -136,7 +136,7 @@ refuses_a_bad_key() {
 takes_a_parameter() {
 	rm /etc/weft/{key,tunables} && echo 'options weft port=900' >/etc/modprobe.d/weft.conf &&
 		modprobe weft poller=off && rm /etc/modprobe.d/weft.conf &&
-		expect 0 ' port=900 ' weftctl status && expect 0 'poller=off' weftctl set
+		expect 0 '"port": 900,' weftctl status --json && expect 0 'poller=off' weftctl set
 }
 
 udev_opens_the_device() {
