@@ -246,6 +246,23 @@ TEST_F(weftctl, status_and_doctor_show_what_is_encrypted)
 	EXPECT_TRUE(shows(self, "ok encrypt all traffic with other nodes is encrypted"));
 }
 
+TEST_F(weftctl, metrics_have_series_only_for_the_busiest_jobs)
+{
+	struct weft_job_spec spec = { .user_count = 1 };
+	struct test_net own;
+	struct raw_cdm busy;
+
+	test_net_create(&own, 1);
+	for (spec.ptag = 1; spec.ptag <= 200; spec.ptag++)
+		ASSERT_EQ(0, raw_admin(&own.node[0], WEFT_IOC_JOB_ADD, &spec));
+	raw_open(&busy, &own.node[0], 150);
+	ASSERT_EQ(0, run(self, &own.node[0], "weftctl metrics | awk '/_used.*cdms/ { n++; print } "
+			 "/^weft_jobs/; END { print n, \"shown\" }'"));
+	EXPECT_TRUE(shows(self, "weft_jobs 200"));
+	EXPECT_TRUE(shows(self, "32 shown"));
+	EXPECT_TRUE(shows(self, "weft_job_quota_used{ptag=\"150\",*} 1"));
+}
+
 TEST_F(weftctl, a_process_name_cannot_forge_output)
 {
 	ASSERT_EQ(0, prctl(PR_SET_NAME, "a b\n\"\033\xff\xff\xff\xff\xff\xff\xff\xff\xff"));
@@ -260,11 +277,12 @@ TEST_F(weftctl, a_process_name_cannot_forge_output)
 TEST_F(weftctl, every_column_and_field_is_in_the_man_page)
 {
 	run(self, &net.node[0],
-	    "words() { tr -cs 'A-Za-z_/' '\\n'; }; "
-	    "{ weftctl status | grep -E '^[A-Z_/ ]+$'; "
-	    "  weftctl status --json | jq '[.. | objects | keys[]] | unique' | "
-	    "  sed -E 's/(local|wire|verbs)_(tx|rx|put|get)/\\2/'; } | words | "
-	    "grep -vxF \"$(words <Documentation/man/weftctl.8)\" | grep .; echo checked");
+	    "words() { tr -cs 'A-Za-z_/' '\\n' | grep . | sort -u; }; "
+	    "shown=$({ weftctl status | grep -E '^[A-Z_/ ]+$'; "
+	    "  weftctl status --json | jq '[.. | objects | keys[]]' | "
+	    "  sed -E 's/(local|wire|verbs)_(tx|rx|put|get)/\\2/'; } | words); "
+	    "echo \"$shown\" | grep -vxF \"$(words <Documentation/man/weftctl.8)\"; "
+	    "[ $(echo \"$shown\" | wc -l) -gt 100 ] && echo checked");
 	EXPECT_STREQ("checked\n", self->output);
 }
 

@@ -23,7 +23,7 @@ has_help() {
 	local command
 
 	expect 0 'weftctl status.*weftctl doctor' weftctl --help || return
-	for command in status job key set apply ping doctor; do
+	for command in status top metrics job key set apply ping doctor; do
 		expect 0 "^usage: weftctl $command" weftctl "$command" --help || return
 	done
 }

@@ -8,7 +8,7 @@
 #include "weftctl.h"
 
 static const struct command *const commands[] = {
-	&status_command,
+	&status_command, &top_command, &metrics_command,
 	&job_list_command, &job_add_command, &job_del_command,
 	&key_show_command, &key_new_command, &key_check_command, &key_load_command,
 	&key_clear_command,

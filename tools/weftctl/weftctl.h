@@ -56,6 +56,7 @@ struct command {
 };
 
 extern const struct command status_command, set_command, ping_command, doctor_command;
+extern const struct command top_command, metrics_command;
 extern const struct command job_add_command, job_del_command, job_list_command;
 extern const struct command key_show_command, key_new_command, key_check_command;
 extern const struct command key_load_command, key_clear_command, apply_command;
