@@ -251,6 +251,7 @@ struct weft_rx_open {
 };
 
 #define WEFT_CLOSED_TALLY	(1U << 0)	/* the peer's end has closed, and left @tally */
+#define WEFT_CLOSED_NO_JOB	(1U << 1)	/* ECONNREFUSED: the peer's node lacks the job */
 
 /*
  * @error is 0 if the peer closed the VC or freed its id; all that it had sent has

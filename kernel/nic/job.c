@@ -77,6 +77,38 @@ bool weft_job_admits(const struct weft_job *job, kuid_t uid)
 	return false;
 }
 
+static int check(const struct weft_job *job, kuid_t uid, u64 *cookie)
+{
+	if (!job)
+		return -ENOENT;
+	*cookie = job->cookie;
+	return weft_job_admits(job, uid) ? 0 : -EACCES;
+}
+
+/* Whether @uid could enter the added job @ptag. Unless that is ENOENT, it gives the cookie. */
+int weft_job_check(struct weft_node *node, u32 ptag, kuid_t uid, u64 *cookie)
+{
+	const struct weft_job *job = weft_job_find_ptag(node, ptag);
+	int err;
+
+	if (!node->machine || (job && !job->inherited))
+		return check(job, uid, cookie);
+	weft_machine_lock(node);
+	err = check(weft_job_find_ptag(node->machine, ptag), uid, cookie);
+	weft_machine_unlock(node);
+	return err;
+}
+
+/* One of the machine's does even while no process of this node is in it. */
+bool weft_job_exists(struct weft_node *node, u32 ptag, u64 cookie)
+{
+	u64 known;
+
+	if (ptag == WEFT_PTAG_DEFAULT)
+		return weft_job_find(node, ptag, cookie);
+	return weft_job_check(node, ptag, INVALID_UID, &known) != -ENOENT && known == cookie;
+}
+
 /* @job may be NULL, to ask about all the node's. */
 bool weft_job_encrypts(const struct weft_node *node, const struct weft_job *job)
 {

@@ -26,6 +26,8 @@ void weft_jobs_release(struct weft_node *node);
 /* These need the control lock. */
 struct weft_job *weft_job_find(struct weft_node *node, u32 ptag, u64 cookie);
 struct weft_job *weft_job_find_ptag(struct weft_node *node, u32 ptag);
+int weft_job_check(struct weft_node *node, u32 ptag, kuid_t uid, u64 *cookie);
+bool weft_job_exists(struct weft_node *node, u32 ptag, u64 cookie);
 bool weft_job_admits(const struct weft_job *job, kuid_t uid);
 bool weft_job_encrypts(const struct weft_node *node, const struct weft_job *job);
 void weft_job_leave(struct weft_job *job);

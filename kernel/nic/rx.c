@@ -96,7 +96,8 @@ static noinline bool post_close(struct weft_vc *vc)
 {
 	struct weft_rx_close close = {
 		.error = -vc->error,
-		.flags = vc->has_tally ? WEFT_CLOSED_TALLY : 0,
+		.flags = (vc->has_tally ? WEFT_CLOSED_TALLY : 0) |
+			 (vc->no_job ? WEFT_CLOSED_NO_JOB : 0),
 		.node = vc->peer.node,
 		.tally = vc->tally,
 		.acked = vc->chan.first.lane.una,

@@ -44,6 +44,7 @@ struct weft_vc {
 	bool accepted;
 	bool paused;		/* under chan.lock */
 	bool has_tally;
+	bool no_job;		/* why it was refused; set before it ends */
 	s16 error;		/* what WEFT_RX_CLOSE or, while it lingers, its peer is told */
 	struct weft_tally tally;	/* of the end that has closed */
 	u32 counter;

@@ -38,6 +38,10 @@ static void send_refusal(struct weft_link *link, const struct weft_record *recor
 		.echo = record->token,
 	};
 
+	if (error == -ECONNREFUSED &&
+	    !weft_job_exists(weft_node_of(link->chan.transport), be32_to_cpu(record->ptag),
+			     be64_to_cpu(record->cookie)))
+		close.flags |= WEFT_REC_F_NO_JOB;
 	weft_control_send(link, &close);
 }
 
@@ -406,6 +410,7 @@ static void take_close(struct weft_vc *vc, const struct weft_record *record)
 		/* The peer lingers until it hears of this end's. */
 		if (vc->wire.close_owed)
 			send_close(vc, vc->error, false);
+		vc->no_job = error == -ECONNREFUSED && record->flags & WEFT_REC_F_NO_JOB;
 		weft_vc_end(vc, error ?: -ECONNRESET);
 	} else {
 		start_draining(vc, record);

@@ -225,6 +225,7 @@ struct weft_card {
 #define WEFT_REC_F_TALLY	0x01	/* a CLOSE has @sent and @taken */
 #define WEFT_REC_F_MORE		0x02	/* another ADDRESS follows this one */
 #define WEFT_REC_F_ENCRYPT	0x04	/* in a CONNECT or an ACCEPT: the VC is encrypted */
+#define WEFT_REC_F_NO_JOB	0x08	/* a CLOSE refuses a CONNECT whose job is not there */
 
 /* A link's own channel carries these, back to back. Unknown types are skipped. */
 struct weft_record {

@@ -13,6 +13,7 @@
  * is never abandoned here: the peer may already have written to its VC.
  */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "msg/bye.h"
 #include "msg/gap.h"
@@ -537,8 +538,6 @@ static void destroy(struct conn *conn, int status)
 static const char *explain(int error)
 {
 	switch (error) {
-	case -ECONNREFUSED:
-		return "no such endpoint in this job";
 	case -ENOPROTOOPT:
 		return "weft is not loaded on that node, or uses another port";
 	case -EPROTONOSUPPORT:
@@ -555,6 +554,24 @@ static const char *explain(int error)
 	return strerror(-error);
 }
 
+/* A default job goes with its user's last process, so there only an earlier meeting tells. */
+static void report_refusal(const struct conn *conn, enum log_level level, const char *name)
+{
+	uint32_t job = conn->ep->domain->paths.device.job;
+
+	if (conn->vc.no_job && job != WEFT_PTAG_DEFAULT)
+		wl_log(level, "peer %s: job %u is not on its node, or has another cookie there",
+		       name, job);
+	else if (conn->peer->epoch)
+		wl_log(level, "peer %s: that process has gone, or has closed its endpoint", name);
+	else if (conn->vc.no_job)
+		wl_log(level, "peer %s: user %u has no process on its node; %s", name, geteuid(),
+		       "if the peer is running, its user id or its job differs");
+	else
+		wl_log(level, "peer %s: no such endpoint in this job; %s", name,
+		       "its process has gone, has not started, or is in another job");
+}
+
 static void report(const struct conn *conn, int status)
 {
 	bool matters = conn->started || conn->queue.first ||
@@ -564,6 +581,10 @@ static void report(const struct conn *conn, int status)
 	char name[WEFT_NAME_STRLEN];
 
 	weft_name_format(&conn->peer->name, name);
+	if (status == -ECONNREFUSED) {
+		report_refusal(conn, matters ? WL_LOG_ERROR : WL_LOG_DEBUG, name);
+		return;
+	}
 	if (status != -ETIMEDOUT) {
 		wl_log(matters ? WL_LOG_ERROR : WL_LOG_DEBUG, "peer %s: %s", name, explain(status));
 		return;

@@ -33,6 +33,7 @@ static void take_close(struct vc *vc, const struct weft_rx_close *close)
 		wl_local_sweep(vc->paths, true);
 	if (vc->state == VC_CONNECTING) {
 		wl_vc_release(vc);
+		vc->no_job = close->flags & WEFT_CLOSED_NO_JOB;
 		vc->error = error == -EALREADY || error == -ENOMEM ? 0 : error ?: -ECONNRESET;
 		if (error == -EALREADY)
 			vc->paths->up->redundant(vc, close->node);

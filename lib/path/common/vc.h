@@ -77,6 +77,7 @@ struct vc {
 	struct weft_tally peer_tally;
 	bool has_peer_tally:1;
 	bool all_acked:1;	/* when the VC closed, the peer's node had all of the stream */
+	bool no_job:1;		/* it was refused, because the peer's node lacks the job */
 	bool counted:1;		/* this end's endpoint counts one-sided operations */
 	bool diverted:1;	/* the bytes behind the last frame are not frames: take no more */
 
