@@ -9,6 +9,7 @@
 
 #include "device.h"
 #include "nic/admin.h"
+#include "nic/ask.h"
 #include "nic/attach.h"
 #include "nic/busy_poll.h"
 #include "nic/close.h"
@@ -56,6 +57,7 @@ enum need {
 	X(RMA,          NEED_CDM,     weft_rma,              cdm,    weft_rma) \
 	X(NODE_INFO,    NEED_NOTHING, weft_admin_info,       node,   weft_node_info) \
 	X(LIST,         NEED_NOTHING, weft_admin_list,       node,   weft_list) \
+	X(ASK,          NEED_NOTHING, weft_ask,              node,   weft_ask) \
 	X(NODE_SET,     NEED_ADMIN,   weft_admin_tune,       node,   weft_tunables) \
 	X(KEY_SET,      NEED_ADMIN,   weft_admin_keys,       node,   weft_keys) \
 	X(JOB_ADD,      NEED_ADMIN,   weft_admin_add_job,    node,   weft_job_spec) \

@@ -265,11 +265,114 @@ struct weft_rail_info {
 	struct weft_rail_figures figures;
 };
 
+#define WEFT_JOB_ADMITS		(1U << 0)	/* the user that was asked about */
+#define WEFT_JOB_REFUSED	(1U << 1)	/* a quota has refused the job something */
+
+struct weft_job_report {
+	__u8 reserved0[32];
+	__aligned_u64 used;	/* of @quota */
+	__aligned_u64 limit;
+	__aligned_u64 reserved1[3];
+	__u32 flags;
+	__u32 cdms;		/* on that node */
+	__u32 quota;		/* that refused last, */
+	__u32 refused_ms;	/* so long ago */
+	__u32 reserved2[10];
+};
+
+#define WEFT_PROCESS_STOPPED	(1U << 0)	/* by a signal, a debugger or the freezer */
+#define WEFT_PROCESS_UNREAD	(1U << 1)	/* its receive ring or a mailbox has something */
+
+/* One CDM. Its waits are those of the VC whose unacknowledged bytes are oldest. */
+struct weft_process_report {
+	char comm[16];
+	__u8 reserved0[16];
+	__aligned_u64 serial;
+	__aligned_u64 rx_messages;
+	__aligned_u64 held_bytes;	/* as in struct weft_ctl */
+	__aligned_u64 awaited_node;
+	__aligned_u64 sender_node;
+	__u32 awaited_id;	/* the peer of that VC, or 0 */
+	__u32 sender_id;	/* of something that is unread or held, or 0 */
+	__u32 pid;		/* from another node, that of its initial pid namespace */
+	__u32 first_id;
+	__u32 flags;
+	__u32 waits;
+	__u32 waits_ms;
+	__u32 rx_head;
+	__u32 unread_ms;	/* the age of the newest unread entry in the ring, or 0 */
+	__u32 reserved1[5];
+};
+
+/* @index is the rail's place among those that LIST gives for the link. */
+#define WEFT_RAIL_NUMBER(link, index)	(16 * (link) + (index))
+
+/* Of a link that the job does not use, another node gives only a @number to go on from. */
+struct weft_rail_report {
+	char iface[16];
+	__u8 remote[16];
+	__aligned_u64 number;
+	__aligned_u64 node;
+	__aligned_u64 tx_bytes;
+	__aligned_u64 retransmits;
+	__aligned_u64 reserved0;
+	__u32 used;		/* 1 if the job has a VC on its link */
+	__u32 state;
+	__u32 silent_ms;	/* of its link */
+	__u32 rtt_us;
+	__u32 senders;
+	__u32 probes_sent;	/* for anyone, before this question */
+	__u32 probes_answered;
+	__u32 reserved1[7];
+};
+
+/* Another node may say anything, and its names need not end in NUL. */
+union weft_report {
+	struct weft_job_report job;
+	struct weft_process_report process;
+	struct weft_rail_report rail;
+	/* They all have this shape, by which they travel. */
+	struct {
+		__u8 bytes[32];
+		__aligned_u64 wide[5];
+		__u32 narrow[14];
+	} any;
+};
+
+#define WEFT_ASK_JOB		0
+#define WEFT_ASK_PROCESS	1	/* the job's first CDM whose serial is @which or more */
+#define WEFT_ASK_OWNER		2	/* the CDM that has the id @which */
+#define WEFT_ASK_RAIL		3	/* the first rail whose number is @which or more */
+#define WEFT_ASK_PROBE		4	/* and probes it, if it is @which and may work */
+#define WEFT_ASK_PROBE_LARGE	5	/* the same, with packets as large as its MTU */
+#define WEFT_ASK_KINDS		6
+
+#define WEFT_ASK_PROBES		16	/* sent for each such question */
+
+/*
+ * Asks this node, or one that it has a link with (else ENOTCONN), about the job @ptag or the
+ * default job of @uid. Without CAP_NET_ADMIN, @uid must be the caller's and one of the job's
+ * users (EACCES). ENOENT: this node has no such job.
+ *
+ * ECONNREFUSED: the node that was asked has no such job, CDM or rail. EAGAIN: it has had too
+ * many questions. ETIMEDOUT, EINTR, and the errors that end a link.
+ */
+struct weft_ask {
+	__aligned_u64 node;
+	__aligned_u64 which;
+	__u32 kind;
+	__u32 ptag;
+	__u32 uid;
+	__u32 timeout_ms;	/* 1 to WEFT_TIMEOUT_MAX_MS */
+	union weft_report report;	/* out */
+};
+
 #define WEFT_IOC_NODE_INFO	_IOR(WEFT_IOC_TYPE, 0x20, struct weft_node_info)
 #define WEFT_IOC_LIST		_IOWR(WEFT_IOC_TYPE, 0x21, struct weft_list)
 #define WEFT_IOC_NODE_SET	_IOW(WEFT_IOC_TYPE, 0x22, struct weft_tunables)
 #define WEFT_IOC_KEY_SET	_IOW(WEFT_IOC_TYPE, 0x23, struct weft_keys)
 #define WEFT_IOC_JOB_ADD	_IOW(WEFT_IOC_TYPE, 0x24, struct weft_job_spec)
 #define WEFT_IOC_JOB_DEL	_IOW(WEFT_IOC_TYPE, 0x25, struct weft_job_name)
+#define WEFT_IOC_ASK		_IOWR(WEFT_IOC_TYPE, 0x26, struct weft_ask)
 
 #endif /* _UAPI_WEFT_ADMIN_H */

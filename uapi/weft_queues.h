@@ -143,7 +143,9 @@ struct weft_ctl {
 
 	/* The library. */
 	struct weft_traffic traffic[WEFT_PATHS];
-	__u32 reserved5[16];
+	__aligned_u64 held_bytes;	/* of messages that wait for a receive; only reported */
+	__u32 held_from;	/* the VC by which the latest of them came */
+	__u32 reserved5[13];
 
 	/* The module. A slot is never reset. */
 	struct weft_remote_count remote[WEFT_CTL_COUNTERS];

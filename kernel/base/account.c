@@ -119,8 +119,10 @@ static bool charge(struct weft_account *account, unsigned int quota, u64 amount,
 	limit = weft_account_limit(account, quota) + overdraft;
 	used = atomic64_read(&account->used[quota]);
 	do {
-		if (used + amount > limit)
+		if (used + amount > limit) {
+			WRITE_ONCE(account->refused[quota], jiffies ?: 1);
 			return false;
+		}
 	} while (!atomic64_try_cmpxchg(&account->used[quota], &used, used + amount));
 	return true;
 }

@@ -17,6 +17,7 @@ struct weft_account {
 	u64 limit[WEFT_QUOTAS];	/* 0: the users' limit */
 	atomic64_t used[WEFT_QUOTAS];
 	atomic64_t queued;	/* the part of WEFT_QUOTA_BYTES that is in send buffers */
+	unsigned long refused[WEFT_QUOTAS];	/* when a charge last failed, in jiffies, or 0 */
 };
 
 struct weft_pool;

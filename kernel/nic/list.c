@@ -10,6 +10,7 @@
 #include "admin.h"
 #include "dgram.h"
 #include "job.h"
+#include "list.h"
 #include "local.h"
 #include "rma.h"
 
@@ -126,12 +127,9 @@ static void describe_lanes(struct weft_vc *vc, struct weft_vc_info *info)
 		info->waits |= WEFT_WAIT_RESPONSE;
 }
 
-static void list_vc(struct listing *l, struct weft_vc *vc)
+/* @info is zeroed. */
+void weft_vc_describe(struct weft_vc *vc, struct weft_vc_info *info)
 {
-	struct weft_vc_info *info = next(l);
-
-	if (!info)
-		return;
 	info->cdm = vc->cdm ? vc->cdm->serial : 0;
 	info->node = vc->peer.node;
 	memcpy(info->peer.ip, &vc->peer_ip, sizeof(info->peer.ip));
@@ -153,6 +151,14 @@ static void list_vc(struct listing *l, struct weft_vc *vc)
 	else if (vc->path == WEFT_PATH_LOCAL && vc->state == WEFT_VC_OPEN)
 		info->waits |= weft_local_waits(vc);
 	spin_unlock(&vc->chan.lock);
+}
+
+static void list_vc(struct listing *l, struct weft_vc *vc)
+{
+	struct weft_vc_info *info = next(l);
+
+	if (info)
+		weft_vc_describe(vc, info);
 }
 
 static void list_vcs(struct listing *l)
@@ -218,7 +224,7 @@ static void list_link(struct listing *l, struct weft_link *link)
 	describe_figures(weft_rails_best(link), &info->best);
 }
 
-static u32 rail_state(struct weft_link *link, const struct weft_rail *rail)
+u32 weft_rail_state(struct weft_link *link, const struct weft_rail *rail)
 {
 	if (!rail->grade)
 		return rail->flows.proven ? WEFT_RAIL_DOWN : WEFT_RAIL_UNTRIED;
@@ -242,7 +248,7 @@ static void list_link_rails(struct listing *l, struct weft_link *link)
 		info->link = link->serial;
 		info->tx_bytes = rail->tx_bytes;
 		info->retransmits = rail->cc.retransmits;
-		info->state = rail_state(link, rail);
+		info->state = weft_rail_state(link, rail);
 		dst = weft_rail_route(&link->chan, rail, weft_chan_flow(&link->chan, rail));
 		info->ifindex = dst ? dst->dev->ifindex : 0;
 		info->megabits = rail->megabits == WEFT_SPEED_ROUTED ? 0 : rail->megabits;

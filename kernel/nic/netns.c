@@ -5,6 +5,7 @@
 #include <net/netns/generic.h>
 
 #include "../transport/setup.h"
+#include "ask.h"
 #include "dgram.h"
 #include "job.h"
 #include "netns.h"
@@ -28,6 +29,10 @@ static void take_record(struct weft_link *link, const struct weft_record *record
 	case WEFT_REC_ENCRYPT:
 		weft_wire_input(link, record);
 		break;
+	case WEFT_REC_QUESTION:
+	case WEFT_REC_REPORT:
+		weft_ask_input(link, record);
+		break;
 	}
 }
 
@@ -45,6 +50,7 @@ static struct weft_node *node_create(struct net *net)
 	INIT_LIST_HEAD(&node->jobs);
 	INIT_LIST_HEAD(&node->cdms);
 	INIT_LIST_HEAD(&node->lingering);
+	INIT_LIST_HEAD(&node->questions);
 	node->transport.take_record = take_record;
 	err = weft_transport_start(&node->transport, net, gfp);
 	if (err) {

@@ -45,6 +45,9 @@ struct weft_node {
 	struct list_head cdms;
 	struct list_head lingering;	/* VCs */
 	struct weft_traffic retired[WEFT_PATHS];	/* of the CDMs that have gone */
+	struct list_head questions;	/* to other nodes; see ask.c */
+	unsigned int question_count;
+	u64 report_clock;	/* of the ration in report.c */
 	bool encrypt;		/* the machine's holds for every node */
 	char iface[WEFT_IFACE_MAX];
 };

@@ -48,6 +48,7 @@ static void *reserve(struct weft_vc *vc, u16 type, u32 len)
 static void submit(struct weft_cdm *cdm, u32 len)
 {
 	cdm->rx->tail += entry_size(len);
+	cdm->rx->written = jiffies;
 	smp_store_release(&cdm->ctl->rx_tail, cdm->rx->tail); /* B, pairs with C */
 }
 

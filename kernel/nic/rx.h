@@ -11,6 +11,7 @@ struct weft_rx {
 	u32 size;
 	u32 tail;
 	u32 head;		/* when it was last read */
+	unsigned long written;	/* when the latest entry was, in jiffies */
 	u32 remote_events;
 	u32 delay;		/* us until the waiters are looked at again */
 	struct weft_timer timer;

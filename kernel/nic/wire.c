@@ -224,6 +224,23 @@ static bool has_accepted(struct weft_link *link, const struct weft_job *job)
 	return false;
 }
 
+static bool has_vc_of(struct list_head *callers, const struct weft_job *job)
+{
+	struct weft_caller *caller;
+
+	list_for_each_entry(caller, callers, list)
+		if (caller->ops == &caller_ops && vc_of(caller)->cdm &&
+		    vc_of(caller)->cdm->job == job)
+			return true;
+	return false;
+}
+
+/* Whether the job has a VC on the link, or waits to make one */
+bool weft_wire_carries(struct weft_link *link, const struct weft_job *job)
+{
+	return has_vc_of(&link->active, job) || has_vc_of(&link->waiting, job);
+}
+
 /*
  * A node behind NAT is reached only by a link that it has made. But any user there can have one
  * made, through a relay of their own. So a job takes only one that it has connected over itself.

@@ -87,6 +87,7 @@ struct weft_probe {
 	__be32 round;
 } __packed;
 
+#define WEFT_ROUND_TRIAL	0xffffffffU	/* it measures loss, and is no part of a search */
 #define WEFT_PROBE_MIN		((u32)sizeof(struct weft_probe) + WEFT_TAG)
 
 /*
@@ -213,6 +214,8 @@ struct weft_rekey {
 #define WEFT_REC_CLOSE		6	/* also refuses a connect */
 #define WEFT_REC_ADDRESS	7	/* one of the sender's, to find rails with */
 #define WEFT_REC_ENCRYPT	8	/* a VC that began in clear goes on encrypted */
+#define WEFT_REC_QUESTION	9	/* about a job */
+#define WEFT_REC_REPORT		10	/* echoes its serial */
 
 /* What an id tells its peers of itself; see struct weft_rx_open. */
 struct weft_card {
@@ -226,6 +229,13 @@ struct weft_card {
 #define WEFT_REC_F_MORE		0x02	/* another ADDRESS follows this one */
 #define WEFT_REC_F_ENCRYPT	0x04	/* in a CONNECT or an ACCEPT: the VC is encrypted */
 #define WEFT_REC_F_NO_JOB	0x08	/* a CLOSE refuses a CONNECT whose job is not there */
+
+/* A union weft_report */
+struct weft_wire_report {
+	u8 bytes[32];
+	__be64 wide[5];
+	__be32 narrow[14];
+} __packed;
 
 /* A link's own channel carries these, back to back. Unknown types are skipped. */
 struct weft_record {
@@ -253,6 +263,12 @@ struct weft_record {
 			u8 ip[16];
 			__be32 megabits;	/* 0: not known. All ones: on no one NIC */
 		} address;
+		struct {
+			__be64 which;		/* these are as in struct weft_ask */
+			__be32 kind;
+			__be32 uid;
+		} question;
+		struct weft_wire_report report;
 	};
 } __packed;
 

@@ -188,6 +188,19 @@ static void probe_mtu(struct weft_link *link, struct weft_rail *rail, u64 now)
 	}
 }
 
+/* Sends PROBEs that are only counted, as their answers are. Nothing repeats one that is lost. */
+void weft_probe_trial(struct weft_link *link, struct weft_rail *rail, u32 count, bool large)
+{
+	u32 size;
+
+	spin_lock(&link->lock);
+	size = large ? rail->cc.mtu : WEFT_PROBE_MIN;
+	rail->trial.sent += count;
+	spin_unlock(&link->lock);
+	while (count--)
+		send_probe(link, rail, WEFT_PKT_PROBE, size, size, WEFT_ROUND_TRIAL);
+}
+
 /* A PROBE or a PROBED of @len bytes, which this decrypts */
 void weft_probe_input(struct weft_link *link, struct weft_probe *probe, u32 len,
 		      const struct weft_origin *from)
@@ -202,7 +215,10 @@ void weft_probe_input(struct weft_link *link, struct weft_probe *probe, u32 len,
 	round = be32_to_cpu(probe->round);
 	if (probe->envelope.type == WEFT_PKT_PROBED) {
 		spin_lock(&link->lock);
-		weft_mtu_probed(&rail->cc, size, round, weft_now());
+		if (round == WEFT_ROUND_TRIAL)
+			rail->trial.answered++;
+		else
+			weft_mtu_probed(&rail->cc, size, round, weft_now());
 		weft_timer_arm(&link->timer, rail->cc.search.due);
 		spin_unlock(&link->lock);
 	} else if (size == len) {

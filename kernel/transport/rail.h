@@ -35,6 +35,10 @@ struct weft_rail {
 		u8 failures;	/* in a row */
 		bool blocked;	/* the last one failed, and there is no other */
 	} tcp;			/* see bulk.c */
+	struct {
+		u32 sent;
+		u32 answered;
+	} trial;		/* see weft_probe_trial() */
 
 	/* Constant. */
 	u8 local;		/* the places of its addresses in struct weft_pairing */

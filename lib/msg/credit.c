@@ -55,6 +55,8 @@ void *wl_pool_alloc(struct conn *conn, struct weft_peer *peer, size_t size)
 		return NULL;
 	domain->pool.bytes += size;
 	peer->pooled += size;
+	domain->paths.device.ctl->held_bytes = domain->pool.bytes;
+	domain->paths.device.ctl->held_from = conn->vc.handle;
 	conn->pooling = true;
 	if (unlikely(wl_pool_used(domain) > domain->pool.soft) && !conn->throttle_wanted &&
 	    exceeds_share(peer, domain->pool.soft)) {
@@ -90,6 +92,7 @@ void wl_pool_free(struct weft_peer *peer, void *memory, size_t size)
 	free(memory);
 	domain->pool.bytes -= size;
 	peer->pooled -= size;
+	domain->paths.device.ctl->held_bytes = domain->pool.bytes;
 	if (unlikely(domain->pool.throttling) && wl_pool_used(domain) <= domain->pool.soft / 2)
 		unthrottle(domain);
 }

@@ -195,7 +195,9 @@ static const struct pin {
 	FIELD(ctl, remote_seen, 520, 4),
 	FIELD(ctl, reserved4, 524, 116),
 	FIELD(ctl, traffic, 640, 192),
-	FIELD(ctl, reserved5, 832, 64),
+	FIELD(ctl, held_bytes, 832, 8),
+	FIELD(ctl, held_from, 840, 4),
+	FIELD(ctl, reserved5, 844, 52),
 	FIELD(ctl, remote, 896, 2048),
 	FIELD(ctl, tallies, 2944, 4096),
 	FIELD(ctl, offers, 7040, 1024),
@@ -378,6 +380,62 @@ static const struct pin {
 	FIELD(rail_info, megabits, 72, 4),
 	FIELD(rail_info, senders, 76, 4),
 	FIELD(rail_info, figures, 80, 24),
+
+	SIZE(job_report, 128),
+	FIELD(job_report, reserved0, 0, 32),
+	FIELD(job_report, used, 32, 8),
+	FIELD(job_report, limit, 40, 8),
+	FIELD(job_report, reserved1, 48, 24),
+	FIELD(job_report, flags, 72, 4),
+	FIELD(job_report, cdms, 76, 4),
+	FIELD(job_report, quota, 80, 4),
+	FIELD(job_report, refused_ms, 84, 4),
+	FIELD(job_report, reserved2, 88, 40),
+
+	SIZE(process_report, 128),
+	FIELD(process_report, comm, 0, 16),
+	FIELD(process_report, reserved0, 16, 16),
+	FIELD(process_report, serial, 32, 8),
+	FIELD(process_report, rx_messages, 40, 8),
+	FIELD(process_report, held_bytes, 48, 8),
+	FIELD(process_report, awaited_node, 56, 8),
+	FIELD(process_report, sender_node, 64, 8),
+	FIELD(process_report, awaited_id, 72, 4),
+	FIELD(process_report, sender_id, 76, 4),
+	FIELD(process_report, pid, 80, 4),
+	FIELD(process_report, first_id, 84, 4),
+	FIELD(process_report, flags, 88, 4),
+	FIELD(process_report, waits, 92, 4),
+	FIELD(process_report, waits_ms, 96, 4),
+	FIELD(process_report, rx_head, 100, 4),
+	FIELD(process_report, unread_ms, 104, 4),
+	FIELD(process_report, reserved1, 108, 20),
+
+	SIZE(rail_report, 128),
+	FIELD(rail_report, iface, 0, 16),
+	FIELD(rail_report, remote, 16, 16),
+	FIELD(rail_report, number, 32, 8),
+	FIELD(rail_report, node, 40, 8),
+	FIELD(rail_report, tx_bytes, 48, 8),
+	FIELD(rail_report, retransmits, 56, 8),
+	FIELD(rail_report, reserved0, 64, 8),
+	FIELD(rail_report, used, 72, 4),
+	FIELD(rail_report, state, 76, 4),
+	FIELD(rail_report, silent_ms, 80, 4),
+	FIELD(rail_report, rtt_us, 84, 4),
+	FIELD(rail_report, senders, 88, 4),
+	FIELD(rail_report, probes_sent, 92, 4),
+	FIELD(rail_report, probes_answered, 96, 4),
+	FIELD(rail_report, reserved1, 100, 28),
+
+	SIZE(ask, 160),
+	FIELD(ask, node, 0, 8),
+	FIELD(ask, which, 8, 8),
+	FIELD(ask, kind, 16, 4),
+	FIELD(ask, ptag, 20, 4),
+	FIELD(ask, uid, 24, 4),
+	FIELD(ask, timeout_ms, 28, 4),
+	FIELD(ask, report, 32, 128),
 };
 
 TEST(every_field_keeps_its_offset_and_size)
@@ -433,6 +491,7 @@ TEST(every_ioctl_keeps_its_number)
 	EXPECT_EQ(0x4028d723, WEFT_IOC_KEY_SET);
 	EXPECT_EQ(0x40d8d724, WEFT_IOC_JOB_ADD);
 	EXPECT_EQ(0x4008d725, WEFT_IOC_JOB_DEL);
+	EXPECT_EQ(0xc0a0d726, WEFT_IOC_ASK);
 }
 
 TEST_HARNESS_MAIN

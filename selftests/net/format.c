@@ -257,6 +257,19 @@ static void datagrams(void)
 	hear_record("03 00 00 00" FROM_MODULE "E8 *16 *128");
 }
 
+/* Who has the id 5? The report starts with this program's name, and has its pid. */
+static void questions(void)
+{
+	char report[128];
+
+	say_record("09 00 00 00 *20 0000000000000008 *16 0000000000000005 00000002 *116");
+	snprintf(report, sizeof(report), "0a 00 00 00 *36 0000000000000008 %s %08x ?X4 *40",
+		 "666f726d6174 *26 ?X8 *40", getpid());
+	hear_record(report);
+	say_record("09 00 00 00 *20 0000000000000008 *16 0000000000000006 00000002 *116");
+	hear_record("0a 04 00 00 *36 0000000000000008 *128");
+}
+
 static void messages(struct raw_vc *vc)
 {
 	say_record("04 00 00 00" TO_MODULE "000000000000000a" VC "*8 *128");
@@ -498,6 +511,7 @@ static void converse(void)
 	refusals();
 	handshake();
 	datagrams();
+	questions();
 	messages(&vc);
 	one_sided(&vc);
 	moves();

@@ -7,6 +7,7 @@
 # shellcheck disable=SC2317 # check calls the functions
 
 . "$(dirname "$0")/../support/support.sh"
+. "$(dirname "$0")/../support/ranks.sh"
 
 # Nothing opens the device in "bare", so it has no weft.
 make_nodes a b bare
@@ -47,13 +48,13 @@ key_withheld() {
 }
 
 healthy() {
-	local node
+	local node rest=$'\nok +(job|loss|bulk) [^\n]*'
 
 	weftctl key new "$scratch/key" || return
 	for node in a b; do
 		in_node "$node" weftctl key load "$scratch/key" || return
 	done
-	expect 0 $'^(ok [^\n]*\n){10}ok +mtu +packets of 1500 bytes pass$' \
+	expect 0 $'^(ok [^\n]*\n){11}ok +mtu +packets of 1500 bytes pass'"($rest){3}\$" \
 		in_node a prlimit --memlock=unlimited weftctl doctor -t "$patience" 10.88.0.2
 }
 
@@ -92,6 +93,36 @@ foreign_job() {
 			in_node a env WEFT_JOB=78 setpriv --reuid 4243 weftctl doctor
 }
 
+peer_job() {
+	local -x WEFT_JOB=79
+
+	in_node a weftctl job add 79 --user root &&
+		diagnoses 1 job fault peer-job 'job 79 is not on 10.88.0.2' doctor 10.88.0.2 &&
+		in_node b weftctl job add 79 --user 4242 &&
+		diagnoses 0 job warning user-id 'user 0 is not in it there' doctor 10.88.0.2
+}
+
+user_elsewhere() {
+	rank a 1 sleeps && diagnoses 0 job unknown user-id 'none on 10.88.0.2' doctor 10.88.0.2
+}
+
+lossy() {
+	netem_to b loss 25% || return
+	eventually 60 diagnoses 0 loss warning loss '10.88.0.2 by eth0 lost [1-4][0-9]%' \
+		doctor 10.88.0.2 && netem_to b
+}
+
+takes_lists() {
+	local ok=$'\nok +host +' fault=$'\nfault +peer +' all
+
+	all="${ok}10.88.0.1: .*${ok}10.88.0.2: .*${fault}10.88.0.3: .*${ok}fd88::2: .*3 of 4 hosts"
+	expect 1 "$all" doctor '10.88.[0].[1,2-3],[fd88::2]' &&
+		expect 2 "host '10.88.0.08' is neither" weftctl doctor '10.88.0.[08-10]' &&
+		expect 2 'rising ranges' weftctl doctor localhost '10.88.0.[3-1]' &&
+		expect 2 'rising ranges' weftctl doctor 'node[1-4' &&
+		expect 2 'list of hosts is empty' weftctl doctor ''
+}
+
 # Policy routing is the firewall that every test kernel has.
 blocked() {
 	local status
@@ -102,6 +133,14 @@ blocked() {
 		in_node a weftctl doctor --timeout 300ms 10.88.0.2
 	status=$?
 	ip -n b rule del pref 1 && return "$status"
+}
+
+# The last test has made room for the rule.
+no_tcp() {
+	ip -n b rule add pref 1 iif eth0 ipproto tcp blackhole &&
+		eventually 60 diagnoses 0 bulk warning no-tcp 'TCP port 919 of 10.88.0.2' \
+			in_node a weftctl doctor --timeout 300ms 10.88.0.2 &&
+		ip -n b rule del pref 1
 }
 
 full_queue() {
@@ -196,7 +235,12 @@ check "an interface that is not there" \
 	diagnoses 1 iface fault iface 'matches eth9' env WEFT_IFACE=eth9 weftctl doctor
 check "no route" diagnoses 1 peer fault no-route 10.89.0.1 doctor 10.89.0.1
 check "a peer with no weft" diagnoses 1 peer fault no-peer-module 10.88.0.3 doctor 10.88.0.3
+check "a job that the peer lacks, or closes to the user" peer_job
+check "a user who has processes only here" then_end_ranks user_elsewhere
+check "a way that loses packets" lossy
+check "a list of hosts" takes_lists
 check "a blocked port" blocked
+check "a blocked TCP port" no_tcp
 check "a queue that refuses packets" full_queue
 check "the chosen interface is kept to" keeps_to_its_iface
 check "a peer in a VRF" works_in_a_vrf

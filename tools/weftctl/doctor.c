@@ -1,57 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Each check ends in one finding. Those that depend on a failed one are left out. */
-#include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "weftctl.h"
+#include "doctor.h"
 
 #define MEMLOCK_WANTED	(64 << 20)
 #define LOOKS		10
 #define LOOK_PAUSE_US	100000
 #define REFUSED_ONE_IN	100
-
-enum verdict { OK, UNKNOWN, WARNING, FAULT };
-
-static unsigned int faults;
-
-static void report(const char *check, enum verdict verdict, const struct problem *finding)
-{
-	static const char *const names[] = { "ok", "unknown", "warning", "fault" };
-
-	faults += verdict == FAULT;
-	if (json) {
-		out_record("check");
-		out_string("check", check);
-		out_string("verdict", names[verdict]);
-		out_string("problem", finding->name);
-		out_string("cause", finding->cause);
-		out_string("remedy", finding->remedy);
-		out_record_end();
-		return;
-	}
-	printf("%-8s%-9s%s\n", names[verdict], check, finding->cause);
-	if (finding->remedy[0])
-		printf("%17sremedy: %s\n", "", finding->remedy);
-	fflush(stdout);
-}
-
-static printf_like(2, 3) void report_ok(const char *check, const char *format, ...)
-{
-	struct problem finding = { .name = "" };
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(finding.cause, sizeof(finding.cause), format, args);
-	va_end(args);
-	report(check, OK, &finding);
-}
 
 static bool check_module(struct device *dev, struct pinger *pinger, const struct args *args)
 {
@@ -219,57 +180,16 @@ static void check_queue(const struct device *dev)
 	report("queue", WARNING, &problem);
 }
 
-static bool check_peer(const struct pinger *pinger, const struct host *host, struct pong *pong)
-{
-	struct problem problem;
-
-	if (!ping(pinger, host, pong, &problem)) {
-		report("peer", FAULT, &problem);
-		return false;
-	}
-	report_ok("peer", "%s answered in %" PRIu64 " us%s", host->text, pong->time_us,
-		  pong->node == pinger->dev->info.node ? ", and is this node" : "");
-	return true;
-}
-
-static void check_mtu(const struct device *dev, const struct host *host, uint64_t node)
-{
-	struct weft_rail_info rail = rail_to(dev, host, node);
-	struct problem problem;
-	struct path_mtu mtu;
-	int err = measure_mtu(host, &rail, &mtu);
-
-	if (err == -ETIMEDOUT) {
-		problem_cause(&problem, "no-echo", "%s does not answer ICMP echoes", host->text);
-		problem_remedy(&problem, "allow them, or compare mtu and route_mtu in %s",
-			       "'weftctl status' during a large transfer");
-		report("mtu", UNKNOWN, &problem);
-	} else if (err) {
-		problem_cause(&problem, "no-echo", "cannot send ICMP echoes: %s", strerror(-err));
-		problem_remedy(&problem, "run this as root, or widen net.ipv4.ping_group_range");
-		report("mtu", UNKNOWN, &problem);
-	} else if (mtu.actual < mtu.claimed) {
-		problem_cause(&problem, "mtu-black-hole",
-			      "the MTU to %s is %u, but packets over %u bytes vanish silently",
-			      host->text, mtu.claimed, mtu.actual);
-		problem_remedy(&problem, "raise the MTU of the hop between, or lower the %s %u; %s",
-			       "nodes' to", mtu.actual, "until then weft loses time finding it");
-		report("mtu", FAULT, &problem);
-	} else {
-		report_ok("mtu", "packets of %u bytes pass", mtu.actual);
-	}
-}
-
 static int doctor(const struct args *args)
 {
 	struct pinger pinger = {};
-	struct pong pong = {};
+	const struct host *only;
+	struct hosts hosts;
 	struct device dev;
-	struct host host;
 	bool usable;
 
-	if (args->count)
-		parse_host(&host, args->word[0], args->family);
+	parse_hosts(&hosts, args);
+	only = hosts.count == 1 ? hosts.at : NULL;
 
 	out_list("checks");
 	usable = check_module(&dev, &pinger, args);
@@ -278,29 +198,31 @@ static int doctor(const struct args *args)
 		check_key(&dev);
 		check_encryption(&dev);
 		check_iface(&dev);
-		check_rails(&dev, args->count ? &host : NULL);
-		check_flows(&dev, args->count ? &host : NULL);
-		check_tcp(&dev, args->count ? &host : NULL);
+		check_rails(&dev, only);
+		check_flows(&dev, only);
+		check_tcp(&dev, only);
 		check_queue(&dev);
 	}
 	check_memlock();
-	if (usable && pinger.raw && args->count && check_peer(&pinger, &host, &pong))
-		check_mtu(&dev, &host, pong.node);
+	if (usable && pinger.raw)
+		check_hosts(&pinger, &hosts);
 	out_list_end();
-	return faults ? EXIT_FAILURE : EXIT_SUCCESS;
+	free(hosts.at);
+	return findings.count[FAULT] ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command doctor_command = {
 	.name = "doctor",
 	.options = "t46",
-	.max_words = 1,
+	.max_words = INT_MAX,
 	.run = doctor,
-	.synopsis = "[HOST] [--timeout TIME] [-4|-6]",
+	.synopsis = "[HOSTS]... [--timeout TIME] [-4|-6]",
 	.help =
-	"Check this node, and the way to HOST, and name the cause and the remedy of what\n"
-	"is wrong. Run it as the user who has the trouble, in the same container or batch\n"
-	"job. The exit status is 1 if there is a fault; warnings leave it 0.\n"
+	"Check this node, and the way to each host, and name the cause and the remedy of\n"
+	"what is wrong. HOSTS is a host, or a list such as 'login,node[01-16]'. Run it as\n"
+	"the user who has the trouble, in the same container or batch job. The exit status\n"
+	"is 1 if there is a fault; warnings leave it 0.\n"
 	"\n"
-	"  -t, --timeout TIME  how long to wait for HOST; default: 3s\n"
-	"  -4, -6              use only HOST's IPv4 or IPv6 address\n",
+	"  -t, --timeout TIME  how long to wait for each host; default: 3s\n"
+	"  -4, -6              use only hosts' IPv4 or IPv6 addresses\n",
 };

@@ -36,24 +36,28 @@ struct prober {
 	struct sockaddr_storage to;
 };
 
-static void make_sockaddr(struct sockaddr_storage *to, const uint8_t *ip)
+void make_sockaddr(struct sockaddr_storage *to, const uint8_t *ip, uint16_t port)
 {
 	struct weft_name name = {};
 
 	memcpy(name.ip, ip, sizeof(name.ip));
 	weft_name_to_sockaddr(&name, (struct sockaddr *)to, sizeof(*to));
+	if (to->ss_family == AF_INET)
+		((struct sockaddr_in *)to)->sin_port = htons(port);
+	else
+		((struct sockaddr_in6 *)to)->sin6_port = htons(port);
 }
 
 /* Under "ip vrf exec" a socket has its VRF's device, which only root may change. */
-static int follow_rail(const struct prober *p, const struct weft_rail_info *rail)
+int follow_rail(int fd, const struct weft_rail_info *rail)
 {
 	struct sockaddr_storage from;
 
-	if (setsockopt(p->fd, SOL_SOCKET, SO_BINDTOIFINDEX, &rail->ifindex,
-		       sizeof(rail->ifindex)) && errno != EPERM)
+	if (setsockopt(fd, SOL_SOCKET, SO_BINDTOIFINDEX, &rail->ifindex, sizeof(rail->ifindex)) &&
+	    errno != EPERM)
 		return -1;
-	make_sockaddr(&from, rail->local);
-	return bind(p->fd, (struct sockaddr *)&from, sizeof(from));
+	make_sockaddr(&from, rail->local, 0);
+	return bind(fd, (struct sockaddr *)&from, sizeof(from));
 }
 
 static int open_socket(struct prober *p, const struct host *host, const struct weft_rail_info *rail)
@@ -62,7 +66,7 @@ static int open_socket(struct prober *p, const struct host *host, const struct w
 	int protocol = p->ipv4 ? IPPROTO_ICMP : IPPROTO_ICMPV6;
 	int dont_fragment = IP_PMTUDISC_DO;
 
-	make_sockaddr(&p->to, host->ip);
+	make_sockaddr(&p->to, host->ip, 0);
 	p->fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, protocol);
 	p->raw = p->fd < 0;
 	if (p->raw)
@@ -72,7 +76,7 @@ static int open_socket(struct prober *p, const struct host *host, const struct w
 	if (setsockopt(p->fd, p->ipv4 ? IPPROTO_IP : IPPROTO_IPV6,
 		       p->ipv4 ? IP_MTU_DISCOVER : IPV6_MTU_DISCOVER, &dont_fragment,
 		       sizeof(dont_fragment)) ||
-	    (rail->node && follow_rail(p, rail)) ||
+	    (rail->node && follow_rail(p->fd, rail)) ||
 	    connect(p->fd, (struct sockaddr *)&p->to, sizeof(p->to)))
 		return -errno;
 	return 0;

@@ -196,4 +196,5 @@ void parse_host(struct host *host, const char *text, int family)
 		die(EXIT_USAGE, "host '%s': weft does not use link-local addresses", text);
 	freeaddrinfo(list);
 	format_address(host->text, host->ip);
+	host->name = name_word(name, sizeof(name));
 }

@@ -72,6 +72,7 @@ bool pinger_init(struct pinger *pinger, const struct device *dev, const struct a
 	int err;
 
 	pinger->dev = dev;
+	pinger->ptag = attr.job;
 	pinger->id = WEFT_ID_AUTO;
 	pinger->timeout_ms = parse_ms("--timeout", args->timeout ?: "3s", 1, WEFT_TIMEOUT_MAX_MS);
 	err = weft_raw_open(&attr, &pinger->raw) ?: weft_raw_ids_alloc(pinger->raw, &pinger->id, 1);
@@ -119,10 +120,12 @@ static void explain_ping(struct problem *problem, int error, const char *host,
 			       "the firewalls of both nodes");
 		break;
 	case ENOPROTOOPT:
-		problem_cause(problem, "no-peer-module", "%s has no weft on UDP port %u", host,
-			      port);
-		problem_remedy(problem, "run 'modprobe weft' there, with the same port; %s",
-			       "if it is loaded, a firewall rejects that port");
+		problem_cause(problem, "no-peer-module",
+			      "weft is not listening on UDP port %u of %s", port, host);
+		problem_remedy(problem, "run 'weftctl doctor' there: it %s, and %s. %s",
+			       "shows a missing module or another port",
+			       "starts weft in a network namespace that has not used it yet",
+			       "If all is well there, a firewall rejects the port");
 		break;
 	case EPROTONOSUPPORT:
 		problem_cause(problem, "peer-version",

@@ -196,3 +196,44 @@ struct weft_rail_info rail_to(const struct device *dev, const struct host *host,
 	free(rails);
 	return best;
 }
+
+static unsigned int pick_rails(const struct link *link, struct weft_rail_info *found,
+			       struct trial *trials, unsigned int room)
+{
+	bool tested = false;
+	unsigned int kept = 0;
+
+	for (const struct weft_rail_info *rail = link->rails; rail < link->end; rail++)
+		tested |= works(rail);
+	for (const struct weft_rail_info *rail = link->rails; rail < link->end && kept < room;
+	     rail++) {
+		/* Until a job has used the link, it knows only the rail of its handshake. */
+		if (!(tested ? works(rail) : rail == link->rails) || !may_send_from(rail->local))
+			continue;
+		found[kept] = *rail;
+		trials[kept++].number = WEFT_RAIL_NUMBER(rail->link, rail - link->rails);
+	}
+	return kept;
+}
+
+unsigned int rails_to(const struct device *dev, const struct host *host, uint64_t node,
+		      struct weft_rail_info *found, struct trial *trials, unsigned int room)
+{
+	unsigned int count, kept = 0;
+	struct weft_rail_info *rails = device_list(dev, WEFT_LIST_RAILS, sizeof(*rails), &count);
+	struct link link = { .end = rails };
+
+	while (link.end < rails + count) {
+		bool leads = false;
+
+		link.rails = link.end;
+		for (; link.end < rails + count && link.end->link == link.rails->link; link.end++)
+			leads |= link.end->node == node && ends_at(link.end, host);
+		if (leads)
+			kept += pick_rails(&link, found + kept, trials + kept, room - kept);
+	}
+	for (unsigned int i = 0; i < kept; i++)
+		trials[i].node = dev->info.node;
+	free(rails);
+	return kept;
+}

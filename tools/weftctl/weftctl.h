@@ -145,6 +145,7 @@ unsigned int wait_names(const char *names[WAITS], uint32_t waits);
 struct host {
 	uint8_t ip[16];		/* as in struct weft_addr */
 	char text[INET6_ADDRSTRLEN];
+	struct word name;	/* as it was given */
 };
 
 extern const char *const quota_names[WEFT_QUOTAS];
@@ -157,6 +158,16 @@ void parse_host(struct host *host, const char *text, int family);
 bool parse_quota(__u64 *limits, const char *name, const char *text);
 bool is_ipv4(const uint8_t *ip);
 void format_address(char *text, const uint8_t *ip);
+
+/* hosts.c */
+
+struct hosts {
+	struct host *at;
+	unsigned int count;
+};
+
+/* Each operand is a host, or a list in Slurm's notation. */
+void parse_hosts(struct hosts *hosts, const struct args *args);
 
 /* text.c */
 
@@ -282,6 +293,7 @@ void show_jobs(const struct weft_job_info *jobs, unsigned int count);
 struct pinger {
 	const struct device *dev;
 	struct weft_raw *raw;
+	uint32_t ptag;
 	uint32_t id;
 	uint32_t timeout_ms;
 };
@@ -299,6 +311,33 @@ bool pinger_init(struct pinger *pinger, const struct device *dev, const struct a
 bool ping(const struct pinger *pinger, const struct host *host, struct pong *pong,
 	  struct problem *problem);
 
+/* ask.c */
+
+/* About which job */
+struct asker {
+	const struct device *dev;
+	uint32_t ptag;
+	uint32_t uid;
+	uint32_t timeout_ms;
+};
+
+/* The probes of the rail that has @number on @node */
+struct trial {
+	uint64_t node;
+	uint64_t number;
+	struct weft_rail_report rail;	/* before them */
+	uint32_t sent;
+	uint32_t lost;		/* on the way there or back */
+	bool is_void;
+};
+
+/* As WEFT_IOC_ASK, but it waits while the node is busy. Returns 0 or an errno. */
+int ask(const struct asker *asker, uint64_t node, uint32_t kind, uint64_t which,
+	union weft_report *report);
+void measure_loss(const struct asker *asker, struct trial *trials, unsigned int count, bool large);
+/* 0 if too few were lost to mean anything */
+unsigned int loss_percent(const struct trial *trial);
+
 /* rails.c */
 
 struct link;
@@ -315,6 +354,9 @@ bool find_link(const struct device *dev, const struct host *host, link_test test
 	       struct problem *problem);
 /* The rail by which the caller's programs would reach @node at @host, or zeros */
 struct weft_rail_info rail_to(const struct device *dev, const struct host *host, uint64_t node);
+/* Gives up to @room rails that work and that the caller may use. @trials are zeroed. */
+unsigned int rails_to(const struct device *dev, const struct host *host, uint64_t node,
+		      struct weft_rail_info *found, struct trial *trials, unsigned int room);
 void format_iface(char name[IF_NAMESIZE], uint32_t ifindex);
 
 /* mtu.c */
@@ -324,6 +366,9 @@ struct path_mtu {
 	unsigned int actual;
 };
 
+void make_sockaddr(struct sockaddr_storage *to, const uint8_t *ip, uint16_t port);
+/* Binds a socket to the rail's interface and address. Returns as bind() does. */
+int follow_rail(int fd, const struct weft_rail_info *rail);
 /*
  * Follows @rail, unless that is zeros. Returns 0, -ETIMEDOUT if no echo comes back, or
  * another -errno.
