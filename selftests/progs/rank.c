@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
  * A rank for weftctl to look at: "rank ID HABIT [HOST PEER_ID]..." has the endpoint ID, and
- * sends to each peer for ever. It prints "up" once it can be reached. By its HABIT, it
+ * sends to each peer for ever, a message once the last has been received. It prints "up" once it
+ * can be reached. By its HABIT, it
  *
  *	receives	what comes
  *	hoards		polls, but posts no receive
@@ -17,7 +18,7 @@
 
 #define PEERS_MAX	128
 #define SIZE		8192
-#define PAUSE_US	20000
+#define PAUSE_US	40000
 
 static char outgoing[SIZE], incoming[SIZE];
 
@@ -30,6 +31,16 @@ static void check(int result, const char *what)
 static uint32_t parse_id(const char *text)
 {
 	return strtoul(text, NULL, 10);
+}
+
+static int send_to(struct weft_peer *peer, void *context)
+{
+	struct iovec iov = { outgoing, SIZE };
+	struct weft_op op = {
+		.iov = &iov, .iov_count = 1, .flags = WEFT_OP_RECEIVED, .context = context,
+	};
+
+	return weft_sendv(peer, &op);
 }
 
 /* An operation's context is its flag of being under way. */
@@ -73,7 +84,8 @@ int main(int argc, char **argv)
 		if (count)
 			usleep(PAUSE_US);
 		for (int i = 0; i < count; i++)
-			sending[i] = sending[i] || !weft_send(peers[i], outgoing, SIZE, &sending[i]);
+			if (!sending[i])
+				sending[i] = !send_to(peers[i], &sending[i]);
 		if (!strcmp(argv[2], "receives"))
 			receiving = receiving || !weft_recv(ep, incoming, SIZE, &receiving);
 	}

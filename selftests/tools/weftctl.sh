@@ -23,7 +23,7 @@ has_help() {
 	local command
 
 	expect 0 'weftctl status.*weftctl doctor' weftctl --help || return
-	for command in status top metrics job key set apply ping doctor; do
+	for command in status top metrics job key set apply ping doctor why; do
 		expect 0 "^usage: weftctl $command" weftctl "$command" --help || return
 	done
 }
@@ -167,8 +167,9 @@ names_bad_folders() {
 	expect 1 'bad: No such file' ctl apply "$etc" && mkdir "$etc" &&
 		echo death=7 >"$etc/tunables" &&
 		expect 2 "bad/tunables:1: death: '7' is not a time" ctl apply "$etc" &&
-		expect 1 'tunables/tunables: Not a directory' ctl apply "$etc/tunables" && rm "$etc/tunables" &&
-		ln -s nowhere "$etc/key" && expect 1 'bad/key: No such file' ctl apply "$etc"
+		expect 1 'tunables/tunables: Not a directory' ctl apply "$etc/tunables" &&
+		rm "$etc/tunables" && ln -s nowhere "$etc/key" &&
+		expect 1 'bad/key: No such file' ctl apply "$etc"
 }
 
 # reads TEXT REGEX: whether a tunables file with that text gives settings that match
@@ -180,7 +181,8 @@ reads() {
 reads_settings_as_typed() {
 	local pinned
 
-	[[ $(ctl set) =~ \ (pinned=[0-9]+) ]] && pinned=${BASH_REMATCH[1]} && mkdir "$scratch/typed" &&
+	mkdir "$scratch/typed" || return
+	[[ $(ctl set) =~ \ (pinned=[0-9]+) ]] && pinned=${BASH_REMATCH[1]} &&
 		reads 'DEATH = 2 Minutes\nlinger\t=45s Poller=OFF\niface="eth1" pinned= 64 MB' \
 			'death=120s linger=45s iface=eth1 .* poller=off .* pinned=67108864 ' &&
 		reads "iface= death = '3 s' pinned=1.5\xc2\xa0GiB poller =Auto" \

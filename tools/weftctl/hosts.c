@@ -24,8 +24,7 @@ static void add_host(struct expansion *e)
 
 	if (hosts->count == HOSTS_MAX)
 		die(EXIT_USAGE, "'%s': a list has at most %d hosts", e->pattern, HOSTS_MAX);
-	hosts->at = must_have(reallocarray(hosts->at, hosts->count + 1, sizeof(*hosts->at)));
-	parse_host(&hosts->at[hosts->count++], e->name, e->family);
+	parse_host(append(hosts), e->name, e->family);
 }
 
 static no_return void die_of_range(const struct expansion *e)

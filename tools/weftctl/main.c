@@ -12,7 +12,7 @@ static const struct command *const commands[] = {
 	&job_list_command, &job_add_command, &job_del_command,
 	&key_show_command, &key_new_command, &key_check_command, &key_load_command,
 	&key_clear_command,
-	&set_command, &apply_command, &ping_command, &doctor_command,
+	&set_command, &apply_command, &ping_command, &doctor_command, &why_command,
 	NULL
 };
 

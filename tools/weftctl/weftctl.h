@@ -20,6 +20,10 @@
 #define list_of(type)	struct { type *at; unsigned int count; }
 #define for_each(entry, list) \
 	for (typeof(*(list)->at) *entry = (list)->at; entry < (list)->at + (list)->count; entry++)
+/* Returns the new entry. */
+#define append(list) \
+	((list)->at = must_have(reallocarray((list)->at, ++(list)->count, sizeof(*(list)->at))), \
+	 &(list)->at[(list)->count - 1])
 
 static inline int compare(uint64_t a, uint64_t b)
 {
@@ -56,7 +60,7 @@ struct command {
 };
 
 extern const struct command status_command, set_command, ping_command, doctor_command;
-extern const struct command top_command, metrics_command;
+extern const struct command top_command, metrics_command, why_command;
 extern const struct command job_add_command, job_del_command, job_list_command;
 extern const struct command key_show_command, key_new_command, key_check_command;
 extern const struct command key_load_command, key_clear_command, apply_command;
