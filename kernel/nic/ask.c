@@ -139,7 +139,7 @@ static struct weft_link *link_to(struct weft_node *node, u64 peer)
 		struct weft_link *link = rb_entry(at, struct weft_link, tree);
 
 		if (link->session.phase == WEFT_PHASE_UP && weft_link_peer(link) == peer &&
-		    (!best || data_race(link->heard > best->heard)))
+		    (!best || data_race(link->heard > best->heard)))	/* any would do */
 			best = link;
 	}
 	return best;

@@ -189,7 +189,7 @@ static struct weft_cdm *owner_of(const struct weft_job *job, u64 number)
 
 /* Its rails */
 
-static_assert(WEFT_RAILS_MAX <= WEFT_RAIL_NUMBER(1, 0));
+static_assert(WEFT_RAIL_NUMBER(1, 0) >= WEFT_RAILS_MAX);
 
 /* The link that has the first rail whose number is @which or more */
 static struct weft_link *link_from(struct weft_node *node, u64 which)
@@ -255,7 +255,7 @@ static int report_rail(const struct weft_subject *subject, const struct weft_job
 	if (kind != WEFT_ASK_RAIL && report->number == subject->which &&
 	    link->session.phase == WEFT_PHASE_UP &&
 	    (report->state >= WEFT_RAIL_STANDBY ||
-	     (rail == &link->first && data_race(rail->vouches)))) {
+	     (rail == &link->first && READ_ONCE(rail->vouches)))) {
 		subject->node->report_clock += WEFT_ASK_PROBES * PROBE_COST;
 		weft_probe_trial(link, rail, WEFT_ASK_PROBES, kind == WEFT_ASK_PROBE_LARGE);
 	}

@@ -101,7 +101,8 @@ TEST_F(ask, probes_are_counted_with_their_answers)
 {
 	const struct weft_rail_report *rail = &self->args.report.rail;
 
-	ASSERT_TRUE(raw_eventually(!ask(self, WEFT_ASK_RAIL, 0) && rail->state == WEFT_RAIL_ACTIVE));
+	ASSERT_TRUE(raw_eventually(!ask(self, WEFT_ASK_RAIL, 0) &&
+				   rail->state == WEFT_RAIL_ACTIVE));
 	EXPECT_STREQ("eth0", rail->iface);
 	EXPECT_EQ(self->a.dev.node, rail->node);
 	ASSERT_EQ(0, ask(self, WEFT_ASK_PROBE, rail->number));

@@ -101,7 +101,9 @@ TEST_F(weftctl, status_shows_each_paths_traffic_and_keeps_it_after_the_cdm_has_g
 	struct weft_traffic *traffic = self->a.dev.ctl->traffic;
 
 	traffic[WEFT_PATH_LOCAL - 1] = (struct weft_traffic){ 1, 2, 3, 4, 0, 0, 0, 0 };
-	traffic[WEFT_PATH_WIRE - 1] = (struct weft_traffic){ 5, 6, 7, 8, 2500000, 6 * GIB, 9, 1536 };
+	traffic[WEFT_PATH_WIRE - 1] = (struct weft_traffic){
+		5, 6, 7, 8, 2500000, 6 * GIB, 9, 1536
+	};
 	ASSERT_TRUE(raw_eventually(!raw_link(&net.node[0], self->b.dev.node).best.dead_flows));
 	ASSERT_TRUE(tabulates(self, &net.node[0], "weftctl status"));
 	EXPECT_TRUE(shows(self, "wire 5 6B 7 8B 2.5M 6GiB 9 1.5KiB"));
@@ -110,7 +112,8 @@ TEST_F(weftctl, status_shows_each_paths_traffic_and_keeps_it_after_the_cdm_has_g
 			  self->a.addr.id));
 	EXPECT_TRUE(shows(self, "* 10.88.0.2 0x%016lx 1 1 * no", self->b.dev.node));
 	EXPECT_TRUE(shows(self, "* 10.88.0.2 eth0 active *s *iB 1500 [1-9]*/0/*"));
-	EXPECT_TRUE(holds(&net.node[0], "", ".wire.put_bytes == 6442450944 and .wire.gets == 9 and "
+	EXPECT_TRUE(holds(&net.node[0], "", ".wire.put_bytes == 6442450944 and .wire.gets == 9"));
+	EXPECT_TRUE(holds(&net.node[0], "",
 			  "any(.cdms[]; .local_rx_bytes == 4 and .wire_tx_messages == 5)"));
 
 	raw_close(&self->a);
@@ -137,10 +140,10 @@ TEST_F(weftctl, one_sided_operations_count_where_they_start)
 	ASSERT_EQ(0, outcome(&a, weft_put(a.peer, here, MIB, 0, 1, NULL)));
 	ASSERT_EQ(0, outcome(&a, weft_put(a.peer, here, 64, 0, 1, NULL)));
 	ASSERT_EQ(0, outcome(&a, weft_get(a.peer, here, 100, 0, 1, NULL)));
-	ASSERT_EQ(0, outcome(&a, weft_atomic(a.peer, WEFT_AMO_SUM, WEFT_UINT64, here, NULL, here + 1,
-					     0, 1, NULL)));
+	ASSERT_EQ(0, outcome(&a, weft_atomic(a.peer, WEFT_AMO_SUM, WEFT_UINT64, here, NULL,
+					     here + 1, 0, 1, NULL)));
 	EXPECT_TRUE(holds(&own.node[0], "",
-			  ".wire | [.puts, .put_bytes, .gets, .get_bytes] == [2, 1048640, 2, 108]"));
+			  ".wire | [.puts, .put_bytes, .gets, .get_bytes]==[2,1048640,2,108]"));
 	ASSERT_EQ(0, weft_mr_close(mr));
 	side_close(&a);
 	side_close(&b);
@@ -152,8 +155,8 @@ TEST_F(weftctl, status_shows_who_waits_for_whom_in_a_hung_job)
 	ASSERT_TRUE(raw_eventually(raw_waits(&net.node[0]) & WEFT_WAIT_PEER));
 	test_sleep_ms(10);
 	ASSERT_TRUE(tabulates(self, &net.node[0], "weftctl status"));
-	EXPECT_TRUE(shows(self, "%d %u 10.88.0.2 %u wire open no *peer* [1-9]*KiB [1-9]*s", getpid(),
-			  self->a.addr.id, self->b.addr.id));
+	EXPECT_TRUE(shows(self, "%d %u 10.88.0.2 %u wire open no *peer* [1-9]*KiB [1-9]*s",
+			  getpid(), self->a.addr.id, self->b.addr.id));
 	ASSERT_TRUE(tabulates(self, &net.node[1], "weftctl status"));
 	EXPECT_TRUE(shows(self, "* wire open no reader *"));
 	EXPECT_TRUE(shows(self, "* weftctl-live root * 6[0-4]KiB"));
@@ -235,7 +238,8 @@ TEST_F(weftctl, status_and_doctor_show_what_is_encrypted)
 	EXPECT_TRUE(shows(self, "0x%016lx * off", a.dev.node));
 	EXPECT_TRUE(shows(self, "5 root on *"));
 	EXPECT_TRUE(shows(self, "* wire open yes *"));
-	EXPECT_TRUE(holds(&own.node[1], "--job 5", ".jobs[0].encrypt == \"off\" and "
+	EXPECT_TRUE(holds(&own.node[1], "--job 5", ".jobs[0].encrypt == \"off\""));
+	EXPECT_TRUE(holds(&own.node[1], "--job 5",
 			  ".vcs[0].encrypted == \"yes\" and .peers[0].key_age_ms > 0"));
 	ASSERT_EQ(0, run(self, &own.node[0], "weftctl doctor"));
 	EXPECT_TRUE(shows(self, "ok *encrypt *1 of 2 jobs ask for it, and 1 of 1 connections *"));
@@ -256,11 +260,11 @@ TEST_F(weftctl, metrics_have_series_only_for_the_busiest_jobs)
 	for (spec.ptag = 1; spec.ptag <= 200; spec.ptag++)
 		ASSERT_EQ(0, raw_admin(&own.node[0], WEFT_IOC_JOB_ADD, &spec));
 	raw_open(&busy, &own.node[0], 150);
-	ASSERT_EQ(0, run(self, &own.node[0], "weftctl metrics | awk '/_used.*cdms/ { n++; print } "
-			 "/^weft_jobs/; END { print n, \"shown\" }'"));
+	ASSERT_EQ(0, run(self, &own.node[0], "weftctl metrics | grep -E '_used.*cdms|^weft_jobs'"));
 	EXPECT_TRUE(shows(self, "weft_jobs 200"));
-	EXPECT_TRUE(shows(self, "32 shown"));
 	EXPECT_TRUE(shows(self, "weft_job_quota_used{ptag=\"150\",*} 1"));
+	ASSERT_EQ(0, run(self, &own.node[0], "weftctl metrics | grep -c '_used.*cdms'"));
+	EXPECT_STREQ("32\n", self->output);
 }
 
 TEST_F(weftctl, a_process_name_cannot_forge_output)
@@ -277,11 +281,11 @@ TEST_F(weftctl, a_process_name_cannot_forge_output)
 TEST_F(weftctl, every_column_and_field_is_in_the_man_page)
 {
 	run(self, &net.node[0],
-	    "words() { tr -cs 'A-Za-z_/' '\\n' | grep . | sort -u; }; "
-	    "shown=$({ weftctl status | grep -E '^[A-Z_/ ]+$'; "
-	    "  weftctl status --json | jq '[.. | objects | keys[]]' | "
-	    "  sed -E 's/(local|wire|verbs)_(tx|rx|put|get)/\\2/'; } | words); "
-	    "echo \"$shown\" | grep -vxF \"$(words <Documentation/man/weftctl.8)\"; "
+	    "words() { tr -cs 'A-Za-z_/' '\\n' | grep . | sort -u; }\n"
+	    "shown=$({ weftctl status | grep -E '^[A-Z_/ ]+$'\n"
+	    "  weftctl status --json | jq '[.. | objects | keys[]]' |\n"
+	    "  sed -E 's/(local|wire|verbs)_(tx|rx|put|get)/\\2/'; } | words)\n"
+	    "echo \"$shown\" | grep -vxF \"$(words <Documentation/man/weftctl.8)\"\n"
 	    "[ $(echo \"$shown\" | wc -l) -gt 100 ] && echo checked");
 	EXPECT_STREQ("checked\n", self->output);
 }
@@ -335,7 +339,8 @@ TEST_F(weftctl, status_shows_each_rail)
 			  "[1-9]*/*/*"));
 	EXPECT_TRUE(shows(self, "*congested 0*"));
 	EXPECT_TRUE(shows(self, "queue 0 gaps 0 ticket 0"));
-	EXPECT_TRUE(holds(lans.here, "", ".rails[1].link == .peers[0].link and "
+	EXPECT_TRUE(holds(lans.here, "", ".rails[1].link == .peers[0].link"));
+	EXPECT_TRUE(holds(lans.here, "",
 			  ".peers[0].mtu == 9000 and .rails[1].from == \"10.88.1.1\""));
 }
 

@@ -75,7 +75,8 @@ service() {
 }
 
 service_keeps_a_file() {
-	mkdir "$scratch/textfiles" && service && well_formed "$scratch/textfiles/weft.prom" &&
+	mkdir "$scratch/textfiles" && service env &&
+		well_formed "$scratch/textfiles/weft.prom" &&
 		expect 1 'is missing here' service unshare --mount \
 			sh -ec 'mount -t tmpfs none /dev; "$@"' sh &&
 		expect 0 '^$' ls "$scratch/textfiles"

@@ -46,7 +46,7 @@ $(patsubst %,$(B)/checkpatch/%.ok,lib/fabric/list.h lib/fabric/info.c selftests/
 
 # Their macros declare a list, and name a list more than once.
 $(patsubst %,$(B)/checkpatch/tools/weftctl/%.ok,weftctl.h snapshot.c): user_ignores := \
-	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE
+	$(user_ignores),COMPLEX_MACRO,MACRO_ARG_PRECEDENCE,MACRO_ARG_REUSE,SPACING
 
 # Attributes, barriers, and a list of functions that is expanded in two ways
 $(patsubst %,$(B)/checkpatch/lib/%.h.ok,base/list base/util path/verbs/state fabric/provider): \

@@ -38,7 +38,7 @@ int ask(const struct asker *asker, uint64_t node, uint32_t kind, uint64_t which,
 static bool look(const struct asker *asker, struct trial *trial, uint32_t kind,
 		 struct weft_rail_report *rail)
 {
-	union weft_report report;
+	union weft_report report = {};
 
 	if (!trial->is_void && !ask(asker, trial->node, kind, trial->number, &report) &&
 	    report.rail.number == trial->number) {

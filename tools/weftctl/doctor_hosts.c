@@ -70,7 +70,8 @@ static void check_default_job(const struct asker *asker, const struct host *host
 
 	if (there) {
 		report_ok("job", "user %u has %u attached there", asker->uid, there);
-	} else if (ask(asker, asker->dev->info.node, WEFT_ASK_JOB, 0, &here) || here.job.cdms <= 1) {
+	} else if (ask(asker, asker->dev->info.node, WEFT_ASK_JOB, 0, &here) ||
+		   here.job.cdms <= 1) {
 		report_ok("job", "the default job needs only that this user's id is %u there too",
 			  asker->uid);
 	} else {
@@ -99,7 +100,7 @@ static void check_job(const struct asker *asker, const struct host *host, uint64
 		problem_remedy(&problem, "have root run the same 'weftctl job add' there as here");
 		report("job", FAULT, &problem);
 	} else if (!(there.job.flags & WEFT_JOB_ADMITS)) {
-		problem_cause(&problem, "user-id", "job %u is on %s, but user %u is not in it there",
+		problem_cause(&problem, "user-id", "job %u is on %s; user %u is not in it there",
 			      asker->ptag, host->text, asker->uid);
 		problem_remedy(&problem, "compare 'id -u' and 'weftctl job list' on both; %s",
 			       "the job must admit the id that this user has there");
@@ -152,7 +153,7 @@ static void check_loss(const struct asker *asker, struct ways *ways, bool large_
 	report("loss", UNKNOWN, &problem);
 }
 
-/* Returns 0 or an errno. */
+/* Returns 0 or a negative errno. */
 static int dial(int fd, const struct weft_rail_info *rail, uint16_t port, uint32_t timeout_ms)
 {
 	struct pollfd writable = { .fd = fd, .events = POLLOUT };
@@ -163,10 +164,10 @@ static int dial(int fd, const struct weft_rail_info *rail, uint16_t port, uint32
 	make_sockaddr(&to, rail->remote, port);
 	if (follow_rail(fd, rail) ||
 	    (connect(fd, (struct sockaddr *)&to, sizeof(to)) && errno != EINPROGRESS))
-		return errno;
+		return -errno;
 	if (poll(&writable, 1, timeout_ms) < 1)
-		return ETIMEDOUT;
-	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len) ? errno : error;
+		return -ETIMEDOUT;
+	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len) ? -errno : -error;
 }
 
 static void check_bulk(const struct asker *asker, const struct ways *ways)
@@ -178,14 +179,14 @@ static void check_bulk(const struct asker *asker, const struct ways *ways)
 	     rail++) {
 		int fd = socket(is_ipv4(rail->remote) ? AF_INET : AF_INET6,
 				SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-		int error = fd < 0 ? errno : dial(fd, rail, port, asker->timeout_ms);
+		int error = fd < 0 ? -errno : dial(fd, rail, port, asker->timeout_ms);
 
 		if (fd >= 0)
 			close(fd);
 		if (!error)
 			continue;
 		problem_cause(&problem, "no-tcp", "TCP port %u of %s: %s; %s", port,
-			      address_word(rail->remote).s, strerror(error),
+			      address_word(rail->remote).s, strerror(-error),
 			      "large transfers will go by UDP, which is slower");
 		problem_remedy(&problem, "let TCP to port %u through, %s", port,
 			       "and see that node's kernel log");

@@ -47,7 +47,7 @@ static void put_traffic(const struct weft_node_info *info)
 		if (bytes)
 			begin("operation_bytes_total", "Bytes of those operations.");
 		else
-			begin("operations_total", "Messages and one-sided operations of processes.");
+			begin("operations_total", "Messages, and one-sided operations.");
 		for (int path = 0; path < WEFT_PATHS; path++) {
 			const struct weft_traffic *t = &info->traffic[path];
 			const uint64_t values[][2] = {
@@ -219,7 +219,7 @@ static void put_rails(struct snapshot *s)
 		rail_sample(rail, rail->figures.rtt_us / 1e6);
 }
 
-static int metrics(const struct args *args)
+static int print_metrics(const struct args *args)
 {
 	struct snapshot s;
 	struct device dev;
@@ -245,7 +245,7 @@ static int metrics(const struct args *args)
 
 const struct command metrics_command = {
 	.name = "metrics",
-	.run = metrics,
+	.run = print_metrics,
 	.help =
 	"Print this node's counters and gauges in Prometheus's text format, as fewer than\n"
 	"1,000 series. Only root sees other users' jobs. weft-metrics.timer runs this for\n"

@@ -142,7 +142,8 @@ struct survey *survey_take(const struct asker *asker, const struct args *args,
 {
 	struct survey *s = must_have(calloc(1, sizeof(*s)));
 
-	s->sites[s->site_count++] = (struct site){ .node = asker->dev->info.node, .expected = true };
+	s->sites[0] = (struct site){ .node = asker->dev->info.node, .expected = true };
+	s->site_count = 1;
 	for (struct site *site = s->sites; site < s->sites + s->site_count; site++) {
 		const struct site *was = earlier ? survey_site(earlier, site->node) : NULL;
 

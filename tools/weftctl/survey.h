@@ -32,8 +32,8 @@ struct survey {
 	unsigned int site_count;
 	bool cut;		/* there was more than it takes */
 
-	list_of(struct process) processes;
-	list_of(struct way) ways;
+	list_of(struct process, processes);
+	list_of(struct way, ways);
 };
 
 /* The nodes that did not answer an @earlier survey are not waited for again. */

@@ -10,7 +10,7 @@
 #define CLEAR_SCREEN	"\033[H\033[J"
 #define ROWS_UNSEEN	20	/* in each table, if the output is no terminal */
 
-enum kind { JOBS, PROCESSES, PEERS, RAILS, KINDS };
+enum subject { JOBS, PROCESSES, PEERS, RAILS, LEVELS };
 
 /* What one job, process, link or rail has done in the interval */
 struct row {
@@ -24,7 +24,7 @@ struct frame {
 	const struct snapshot *before, *now;
 	double seconds;
 
-	list_of(struct row) rows[KINDS];	/* as in @now, until they are sorted */
+	list_of(struct row, rows[LEVELS]);	/* as in @now, until they are sorted */
 };
 
 /* A process writes its own counts, and may take them back. */
@@ -145,43 +145,44 @@ static int busiest_first(const void *a, const void *b)
 
 static void measure(struct frame *f)
 {
-	const unsigned int counts[KINDS] = {
+	const unsigned int counts[LEVELS] = {
 		f->now->jobs.count, f->now->cdms.count, f->now->links.count, f->now->rails.count,
 	};
 
 	f->seconds = (f->now->time_us - f->before->time_us) / 1e6;
-	for (int kind = 0; kind < KINDS; kind++) {
-		f->rows[kind].count = counts[kind];
-		f->rows[kind].at = must_have(calloc(counts[kind] + 1, sizeof(struct row)));
+	for (int level = 0; level < LEVELS; level++) {
+		f->rows[level].count = counts[level];
+		f->rows[level].at = must_have(calloc(counts[level] + 1, sizeof(struct row)));
 	}
 	measure_network(f);
 	measure_users(f);
-	for (int kind = 0; kind < KINDS; kind++)
-		qsort(f->rows[kind].at, counts[kind], sizeof(struct row), busiest_first);
+	for (int level = 0; level < LEVELS; level++)
+		qsort(f->rows[level].at, counts[level], sizeof(struct row), busiest_first);
 }
 
 static uint64_t rate(const struct frame *f, uint64_t amount)
 {
-	return amount / f->seconds + 0.5;
+	/* In halves, to round to the nearest */
+	return ((uint64_t)(2 * (amount / f->seconds)) + 1) / 2;
 }
 
 /* As text */
 
-static void name_row(struct table *t, enum kind kind, const void *of)
+static void name_row(struct table *t, enum subject level, const void *of)
 {
 	const struct weft_link_info *link = of;
 	const struct weft_rail_info *rail = of;
 	const struct weft_job_info *job = of;
 	const struct weft_cdm_info *cdm = of;
 
-	if (kind == JOBS) {
+	if (level == JOBS) {
 		cell(t, word_of("%u", job->spec.ptag));
 		cell(t, user_word(job->spec.users[0]));
-	} else if (kind == PROCESSES) {
+	} else if (level == PROCESSES) {
 		cell(t, word_of("%u", cdm->pid));
 		cell(t, name_word(cdm->comm, sizeof(cdm->comm)));
 		cell(t, word_of("%u", cdm->ptag));
-	} else if (kind == PEERS) {
+	} else if (level == PEERS) {
 		cell(t, address_word(link->remote));
 		cell(t, ms_word(link->silent_ms));
 	} else {
@@ -191,9 +192,9 @@ static void name_row(struct table *t, enum kind kind, const void *of)
 	}
 }
 
-static void show_table(const struct frame *f, enum kind kind, unsigned int rows)
+static void show_table(const struct frame *f, enum subject level, unsigned int rows)
 {
-	static const char *const heads[KINDS] = {
+	static const char *const heads[LEVELS] = {
 		"JOB <USER MESSAGES/s TX/s RX/s PUT/s GOT/s RETRANSMITS/s RTT",
 		"PID <COMMAND JOB MESSAGES/s TX/s RX/s PUT/s GOT/s RETRANSMITS/s RTT",
 		"<PEER SILENT TX/s RETRANSMITS/s RTT",
@@ -201,13 +202,13 @@ static void show_table(const struct frame *f, enum kind kind, unsigned int rows)
 	};
 	struct table t;
 
-	table_init(&t, 1, heads[kind]);
-	for (const struct row *row = f->rows[kind].at; row < f->rows[kind].at + rows; row++) {
-		name_row(&t, kind, row->of);
-		if (kind <= PROCESSES)
+	table_init(&t, 1, heads[level]);
+	for (const struct row *row = f->rows[level].at; row < f->rows[level].at + rows; row++) {
+		name_row(&t, level, row->of);
+		if (level <= PROCESSES)
 			cell(&t, count_word(rate(f, row->messages)));
 		cell(&t, bytes_word(rate(f, row->tx_bytes)));
-		if (kind <= PROCESSES) {
+		if (level <= PROCESSES) {
 			cell(&t, bytes_word(rate(f, row->rx_bytes)));
 			cell(&t, bytes_word(rate(f, row->put_bytes)));
 			cell(&t, bytes_word(rate(f, row->get_bytes)));
@@ -219,54 +220,56 @@ static void show_table(const struct frame *f, enum kind kind, unsigned int rows)
 }
 
 /* The tables take the screen's lines in turn, so that a short one leaves its share to others. */
-static void share_lines(const struct frame *f, unsigned int rows[KINDS], bool all)
+static void share_lines(const struct frame *f, unsigned int rows[LEVELS], bool all)
 {
 	struct winsize size = {};
 	bool screen = !all && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_row;
 	unsigned int most = all ? UINT32_MAX : screen ? size.ws_row : ROWS_UNSEEN;
 	int lines = size.ws_row - 2;
 
-	for (int kind = 0; kind < KINDS; kind++) {
-		rows[kind] = screen ? 0 : f->rows[kind].count < most ? f->rows[kind].count : most;
-		lines -= f->rows[kind].count ? 2 : 0;
+	for (int level = 0; level < LEVELS; level++) {
+		unsigned int count = f->rows[level].count;
+
+		rows[level] = screen ? 0 : count < most ? count : most;
+		lines -= count ? 2 : 0;
 	}
 	for (unsigned int turn = 0; screen && turn < most; turn++)
-		for (int kind = 0; kind < KINDS; kind++)
-			rows[kind] += turn < f->rows[kind].count && (lines-- > 0 || !turn);
+		for (int level = 0; level < LEVELS; level++)
+			rows[level] += turn < f->rows[level].count && (lines-- > 0 || !turn);
 }
 
 static void show_frame(const struct frame *f, bool all)
 {
-	unsigned int rows[KINDS];
+	unsigned int rows[LEVELS];
 
 	share_lines(f, rows, all);
 	printf("%sThe busiest over %.1fs: jobs %u/%u, processes %u/%u, peers %u/%u, rails %u/%u\n",
 	       isatty(STDOUT_FILENO) ? CLEAR_SCREEN : "", f->seconds, rows[JOBS],
 	       f->rows[JOBS].count, rows[PROCESSES], f->rows[PROCESSES].count, rows[PEERS],
 	       f->rows[PEERS].count, rows[RAILS], f->rows[RAILS].count);
-	for (int kind = 0; kind < KINDS; kind++)
-		show_table(f, kind, rows[kind]);
+	for (int level = 0; level < LEVELS; level++)
+		show_table(f, level, rows[level]);
 	if (!isatty(STDOUT_FILENO))
 		putchar('\n');
 }
 
 /* As JSON */
 
-static void out_name(enum kind kind, const void *of)
+static void out_name(enum subject level, const void *of)
 {
 	const struct weft_link_info *link = of;
 	const struct weft_rail_info *rail = of;
 	const struct weft_job_info *job = of;
 	const struct weft_cdm_info *cdm = of;
 
-	if (kind == JOBS) {
+	if (level == JOBS) {
 		out_number("ptag", job->spec.ptag);
 		out_user("user", job->spec.users[0]);
-	} else if (kind == PROCESSES) {
+	} else if (level == PROCESSES) {
 		out_number("serial", cdm->serial);
 		out_number("pid", cdm->pid);
 		out_number("ptag", cdm->ptag);
-	} else if (kind == PEERS) {
+	} else if (level == PEERS) {
 		out_number("link", link->serial);
 		out_address("address", link->remote);
 	} else {
@@ -278,16 +281,16 @@ static void out_name(enum kind kind, const void *of)
 
 static void out_frame(const struct frame *f)
 {
-	static const char *const lists[KINDS] = { "jobs", "cdms", "peers", "rails" };
+	static const char *const lists[LEVELS] = { "jobs", "cdms", "peers", "rails" };
 
 	out_number("interval_us", f->now->time_us - f->before->time_us);
-	for (int kind = 0; kind < KINDS; kind++) {
-		out_list(lists[kind]);
-		for_each(row, &f->rows[kind]) {
-			out_record(lists[kind]);
-			out_name(kind, row->of);
+	for (int level = 0; level < LEVELS; level++) {
+		out_list(lists[level]);
+		for_each(row, &f->rows[level]) {
+			out_record(lists[level]);
+			out_name(level, row->of);
 			out_number("tx_bytes", row->tx_bytes);
-			if (kind <= PROCESSES) {
+			if (level <= PROCESSES) {
 				out_number("tx_messages", row->messages);
 				out_number("rx_bytes", row->rx_bytes);
 				out_number("put_bytes", row->put_bytes);
@@ -303,7 +306,8 @@ static void out_frame(const struct frame *f)
 
 static int top(const struct args *args)
 {
-	uint32_t interval = parse_ms("--interval", args->interval ?: "1s", 100, WEFT_TIMEOUT_MAX_MS);
+	uint32_t interval = parse_ms("--interval", args->interval ?: "1s", 100,
+				     WEFT_TIMEOUT_MAX_MS);
 	uint64_t frames = json ? 1 : UINT64_MAX;
 	struct snapshot before, now;
 	struct filter filter;
@@ -324,8 +328,8 @@ static int top(const struct args *args)
 			out_frame(&f);
 		else
 			show_frame(&f, args->all);
-		for (int kind = 0; kind < KINDS; kind++)
-			free(f.rows[kind].at);
+		for (int level = 0; level < LEVELS; level++)
+			free(f.rows[level].at);
 		snapshot_free(&before);
 		before = now;
 	}

@@ -17,7 +17,7 @@
 
 #define COUNT(array)	(sizeof(array) / sizeof((array)[0]))
 
-#define list_of(type)	struct { type *at; unsigned int count; }
+#define list_of(type, name)	struct { type *at; unsigned int count; } name
 #define for_each(entry, list) \
 	for (typeof(*(list)->at) *entry = (list)->at; entry < (list)->at + (list)->count; entry++)
 /* Returns the new entry. */
@@ -255,11 +255,11 @@ struct snapshot {
 	bool filtered;
 	struct weft_node_info info;
 
-	list_of(struct weft_job_info) jobs;
-	list_of(struct weft_cdm_info) cdms;
-	list_of(struct weft_vc_info) vcs;	/* those of one CDM are together */
-	list_of(struct weft_link_info) links;
-	list_of(struct weft_rail_info) rails;	/* and those of one link */
+	list_of(struct weft_job_info, jobs);
+	list_of(struct weft_cdm_info, cdms);
+	list_of(struct weft_vc_info, vcs);	/* those of one CDM are together */
+	list_of(struct weft_link_info, links);
+	list_of(struct weft_rail_info, rails);	/* and those of one link */
 };
 
 void parse_filter(struct filter *filter, const struct args *args);

@@ -31,7 +31,7 @@ struct cause {
 	const struct process *process;	/* or NULL */
 	const struct way *way;		/* or NULL */
 	uint64_t size;		/* an age, a share or bytes: the larger is the worse */
-	bool followed;		/* the process that was named waits for it, perhaps through others */
+	bool followed;		/* the named process waits for it, perhaps through others */
 	bool waits;		/* it waits for another in turn */
 };
 
@@ -49,8 +49,8 @@ struct inquiry {
 	struct survey *before, *now;
 	bool *followed;		/* for each process */
 
-	list_of(struct cause) causes;
-	list_of(struct wait) waits;
+	list_of(struct cause, causes);
+	list_of(struct wait, waits);
 };
 
 static void add_cause(struct inquiry *q, struct cause cause)
@@ -155,8 +155,9 @@ static void examine_ways(struct inquiry *q)
 	for (int lately = 1; lately >= 0; lately--) {
 		for_each(way, &q->now->ways) {
 			struct weft_rail_report was = earlier(q, way);
+			bool resent = was.retransmits != way->is.retransmits;
 
-			if (lately != (was.retransmits != way->is.retransmits))
+			if (resent != lately)
 				continue;
 			if (is_silent(q, way)) {
 				add_silence(q, way);
@@ -193,8 +194,11 @@ static void follow_waits(struct inquiry *q)
 	bool more = true;
 
 	q->followed = must_have(calloc(q->now->processes.count + 1, sizeof(*q->followed)));
-	for_each(p, &q->now->processes)
-		*followed(q, p) = !q->pid || (p->site == q->now->sites && p->is.pid == q->pid);
+	for_each(p, &q->now->processes) {
+		bool named = p->site == q->now->sites && p->is.pid == q->pid;
+
+		*followed(q, p) = named || !q->pid;
+	}
 	while (more) {
 		more = false;
 		for_each(wait, &q->waits) {
@@ -272,8 +276,8 @@ static struct word site_word(const struct inquiry *q, const struct site *site)
 
 static struct phrase who(const struct inquiry *q, const struct process *p)
 {
-	return phrase_of("pid %u (%s) on %s", p->is.pid, name_word(p->is.comm, sizeof(p->is.comm)).s,
-			 site_word(q, p->site).s);
+	return phrase_of("pid %u (%s) on %s", p->is.pid,
+			 name_word(p->is.comm, sizeof(p->is.comm)).s, site_word(q, p->site).s);
 }
 
 static struct phrase which_way(const struct inquiry *q, const struct way *way)
@@ -289,8 +293,9 @@ static struct phrase sentence(const struct inquiry *q, const struct cause *cause
 
 	switch (cause->kind) {
 	case SILENT:
-		return phrase_of("%s has not answered %s for %s", host_word(cause->way->is.remote).s,
-				 site_word(q, cause->site).s, ms_word(cause->size).s);
+		return phrase_of("%s has not answered %s for %s",
+				 host_word(cause->way->is.remote).s, site_word(q, cause->site).s,
+				 ms_word(cause->size).s);
 	case STOPPED:
 		if (!cause->size)
 			return phrase_of("%s is stopped", who(q, cause->process).s);
@@ -306,8 +311,8 @@ static struct phrase sentence(const struct inquiry *q, const struct cause *cause
 				 quota_word(job->quota, job->limit).s, "and was refused more",
 				 ms_word(job->refused_ms ?: 1).s);
 	case LOSS:
-		return phrase_of("the link %s loses %u%% of round trips", which_way(q, cause->way).s,
-				 (unsigned int)cause->size);
+		return phrase_of("the link %s loses %u%% of round trips",
+				 which_way(q, cause->way).s, (unsigned int)cause->size);
 	case NOT_RECEIVING:
 		return phrase_of("%s holds %s of messages, and posts no receive for them",
 				 who(q, cause->process).s, bytes_word(cause->size).s);
