@@ -7,6 +7,7 @@
 #include <linux/user_namespace.h>
 
 #include "account.h"
+#include "compat.h"
 
 static DEFINE_SPINLOCK(users_lock);
 static LIST_HEAD(users);

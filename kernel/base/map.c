@@ -40,7 +40,7 @@ int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_
 	area->charged += size;
 
 	for (; size; size -= PAGE_SIZE) {
-		struct page *page = alloc_page(WEFT_GFP_USER | __GFP_ZERO | __GFP_RETRY_MAYFAIL);
+		struct page *page = alloc_page(weft_gfp_mappable(WEFT_GFP_USER) | __GFP_ZERO);
 
 		if (!page)
 			return -ENOMEM;

@@ -13,7 +13,6 @@
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
-#include "compat.h"
 #include "space.h"
 
 #define BLOCK		64UL	/* pages in one look-up */
@@ -126,8 +125,8 @@ static long get_pages(struct mm_struct *mm, struct lookup *lookup, unsigned long
 
 	if (mmap_read_lock_killable(mm))
 		return -EINTR;
-	got = get_user_pages_remote(mm, lookup->first << PAGE_SHIFT, count, flags, lookup->pages,
-				    &locked);
+	got = weft_get_user_pages(mm, lookup->first << PAGE_SHIFT, count, flags, lookup->pages,
+				  &locked);
 	if (locked)
 		mmap_read_unlock(mm);
 	return got;

@@ -7,6 +7,7 @@
 #include <linux/xarray.h>
 
 #include "account.h"
+#include "compat.h"
 
 #define WEFT_SPACE_WRITABLE	1	/* the tag of a page that may be written */
 

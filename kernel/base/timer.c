@@ -58,7 +58,7 @@ static void run_late(struct work_struct *work)
 		cond_resched();
 	}
 	if (more)
-		queue_work(system_unbound_wq, work);
+		queue_work(system_dfl_wq, work);
 }
 
 static void leave_to_worker(struct weft_timer *timer)
@@ -66,7 +66,7 @@ static void leave_to_worker(struct weft_timer *timer)
 	spin_lock(&late_lock);
 	if (timer->handler && list_empty(&timer->late)) {
 		list_add_tail(&timer->late, &late_timers);
-		queue_work(system_unbound_wq, &late_work);
+		queue_work(system_dfl_wq, &late_work);
 	}
 	spin_unlock(&late_lock);
 }

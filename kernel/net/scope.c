@@ -62,8 +62,7 @@ int weft_scope_make(struct weft_scope *scope, struct net *net, const struct weft
 	    (scope->only && !locals->count))
 		return -EINVAL;
 
-	if (rtnl_lock_killable())
-		return -EINTR;
+	rtnl_lock();
 	while (!err && scope->count < locals->count)
 		err = add(scope, net, locals, scope->count++);
 	rtnl_unlock();

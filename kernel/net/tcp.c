@@ -31,7 +31,7 @@ static void on_news(struct sock *sk)
 	struct weft_tcp *tcp;
 
 	read_lock_bh(&sk->sk_callback_lock);
-	tcp = __locked_read_sk_user_data_with_flags(sk, SK_USER_DATA_NOCOPY);
+	tcp = (void *)((uintptr_t)sk->sk_user_data & SK_USER_DATA_PTRMASK);
 	if (tcp)
 		tcp->ready(tcp);
 	read_unlock_bh(&sk->sk_callback_lock);
@@ -52,7 +52,7 @@ void weft_tcp_watch(struct weft_tcp *tcp)
 
 	lock_sock(sk);
 	write_lock_bh(&sk->sk_callback_lock);
-	__rcu_assign_sk_user_data_with_flags(sk, tcp, SK_USER_DATA_NOCOPY);
+	WRITE_ONCE(sk->sk_user_data, (void *)((uintptr_t)tcp | SK_USER_DATA_NOCOPY));
 	sk->sk_data_ready = on_news;
 	sk->sk_write_space = on_room;
 	sk->sk_state_change = on_news;

@@ -2,6 +2,7 @@
 /* CDM ids: a job's name space on one node. */
 #include <linux/slab.h>
 
+#include "../base/compat.h"
 #include "id.h"
 #include "job.h"
 

@@ -8,6 +8,7 @@
 #include <linux/random.h>
 #include <linux/slab.h>
 
+#include "../base/compat.h"
 #include "job.h"
 
 static struct weft_job *job_alloc(u32 ptag)

@@ -2,6 +2,7 @@
 /* Makes a namespace a node at first use, and undoes that when the namespace goes. */
 #include <linux/slab.h>
 #include <linux/user_namespace.h>
+#include <net/net_namespace.h>
 #include <net/netns/generic.h>
 
 #include "../transport/setup.h"

@@ -4,6 +4,7 @@
 #include <linux/vmalloc.h>
 #include <linux/workqueue.h>
 
+#include "../base/compat.h"
 #include "../nic/atomic.c"
 #include "../nic/softfloat.c"
 
@@ -132,7 +133,7 @@ static void concurrent_sums_lose_nothing(struct kunit *test)
 
 	KUNIT_ASSERT_NOT_NULL(test, adder);
 	INIT_WORK(&adder->work, add_ones);
-	queue_work(system_unbound_wq, &adder->work);
+	queue_work(system_dfl_wq, &adder->work);
 	add_ones(&adder->work);
 	flush_work(&adder->work);
 	KUNIT_EXPECT_EQ(test, adder->wide, 2 * ADDITIONS);

@@ -71,7 +71,8 @@ static inline bool weft_load_extend(struct weft_load *load, struct page *page, u
 	struct bio_vec *last = &load->vec[load->count - 1];
 	phys_addr_t end = page_to_phys(last->bv_page) + last->bv_offset + last->bv_len;
 
-	if (page_to_phys(page) + offset != end || page_folio(page) != page_folio(last->bv_page))
+	if (page_to_phys(page) + offset != end ||
+	    compound_head(page) != compound_head(last->bv_page))
 		return false;
 	last->bv_len += len;
 	load->len += len;

@@ -2,6 +2,7 @@
 /* Where chunks come from, and who pays for them. */
 #include <linux/sched/mm.h>
 
+#include "../base/compat.h"
 #include "chunk.h"
 #include "pool.h"
 

@@ -11,6 +11,7 @@
 #include <linux/random.h>
 #include <net/net_namespace.h>
 
+#include "../base/compat.h"
 #include "keys.h"
 #include "noise.h"
 

@@ -5,6 +5,7 @@
 #include <crypto/curve25519.h>
 #include <linux/string.h>
 
+#include "../base/compat.h"
 #include "noise.h"
 
 #define SIZE		WEFT_NOISE_KEY

@@ -37,7 +37,7 @@ struct workqueue_struct *weft_bulk_wq __ro_after_init;
 
 int __init weft_ports_init(void)
 {
-	weft_bulk_wq = alloc_workqueue("weft-bulk", WQ_HIGHPRI, 0);
+	weft_bulk_wq = alloc_workqueue("weft-bulk", WQ_HIGHPRI | WQ_PERCPU, 0);
 	return weft_bulk_wq ? 0 : -ENOMEM;
 }
 

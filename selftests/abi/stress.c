@@ -189,6 +189,8 @@ TEST_F(stress, queues_need_no_dev_shm_and_are_charged_to_the_cgroup)
 	struct raw_cdm a, b;
 	uint64_t before;
 
+	if (test_on_kernel_before(5, 11))
+		SKIP(return, "this kernel cannot map a charged page");
 	ASSERT_EQ(0, unshare(CLONE_NEWNS));
 	ASSERT_EQ(0, mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
 	ASSERT_EQ(0, mount("none", "/dev/shm", "tmpfs", MS_RDONLY, NULL));
@@ -211,6 +213,8 @@ TEST_F(stress, a_tight_cgroup_gives_an_error_and_no_signal)
 	struct weft_attach shape = raw_shape;
 	struct raw_cdm a, b;
 
+	if (test_on_kernel_before(5, 11))
+		SKIP(return, "this kernel cannot map a charged page");
 	make_cgroup();
 	test_write_number(CGROUP "/cgroup.procs", 0);
 	test_write_number(CGROUP "/memory.max", charged() + WEFT_RING_MAX / 2);
@@ -236,6 +240,7 @@ static bool open_send_close(struct raw_cdm *server, int node)
 TEST_F_TIMEOUT(stress, opening_sending_and_closing_leaves_memory_flat, TEST_SOAK_LIMIT)
 {
 	unsigned long cycles = test_count(test_soak() ? 100000 : 300);
+	const char *field = test_on_kernel_before(5, 18) ? "slab " : "kernel ";
 	struct raw_cdm server;
 	uint64_t before;
 
@@ -246,7 +251,7 @@ TEST_F_TIMEOUT(stress, opening_sending_and_closing_leaves_memory_flat, TEST_SOAK
 	for (unsigned long i = 0; i < cycles; i++)
 		ASSERT_TRUE(open_send_close(&server, i % 2));
 	ASSERT_TRUE(raw_eventually(raw_used(&server, WEFT_QUOTA_BYTES) == before));
-	ASSERT_TRUE(raw_eventually(test_read_number(CGROUP "/memory.stat", "kernel ") < 1 << 20));
+	ASSERT_TRUE(raw_eventually(test_read_number(CGROUP "/memory.stat", field) < 1 << 20));
 }
 
 int main(int argc, char **argv)

@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -151,6 +152,22 @@ bool test_on_debug_kernel(void)
 	const char *kernel = getenv("WEFT_VM_KERNEL");
 
 	return kernel && !strcmp(kernel, "debug");
+}
+
+bool test_on_rt_kernel(void)
+{
+	struct utsname name;
+
+	return !uname(&name) && strstr(name.version, "PREEMPT_RT");
+}
+
+bool test_on_kernel_before(int major, int minor)
+{
+	struct utsname name;
+	char release[32];
+
+	snprintf(release, sizeof(release), "%d.%d", major, minor);
+	return !uname(&name) && strverscmp(name.release, release) < 0;
 }
 
 bool test_on_main_kernel(void)

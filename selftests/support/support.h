@@ -175,6 +175,8 @@ void test_become(uid_t uid);
 /* Whether $WEFT_SOAK asks for the full counts */
 bool test_soak(void);
 bool test_on_debug_kernel(void);
+bool test_on_rt_kernel(void);
+bool test_on_kernel_before(int major, int minor);
 /* The one that runs what is too long to repeat on the others */
 bool test_on_main_kernel(void);
 /* @count, or a thirtieth of it, rounded up, on the debug kernel */
