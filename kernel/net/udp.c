@@ -42,7 +42,10 @@ struct weft_socket {
 	u16 index;		/* SET_MAX for each earlier set, plus its place in its own */
 };
 
-/* Some tc actions deliver a packet from within its transmission, under the sender's locks. */
+/*
+ * Some tc actions deliver a packet from within its transmission, under the sender's locks.
+ * Under PREEMPT_RT this may count a preempted task too, which only costs a detour.
+ */
 static DEFINE_PER_CPU(unsigned int, xmit_depth);
 static DEFINE_PER_CPU(u16, next_ip_id);
 
@@ -71,7 +74,7 @@ static int xmit4(struct net *net, const struct weft_ends *ends, struct sk_buff *
 		.version = 4,
 		.ihl = sizeof(*ip) / 4,
 		.tos = tos,
-		.id = htons(__this_cpu_add_return(next_ip_id, segments) - segments),
+		.id = htons(this_cpu_add_return(next_ip_id, segments) - segments),
 		.frag_off = htons(IP_DF),
 		.ttl = ip4_dst_hoplimit(skb_dst(skb)),
 		.protocol = IPPROTO_UDP,
@@ -125,12 +128,12 @@ bool weft_udp_send(struct weft_udp *udp, const struct weft_ends *ends, struct sk
 	skb->csum_start = skb->transport_header;
 	skb->csum_offset = offsetof(struct udphdr, check);
 
-	__this_cpu_inc(xmit_depth);
+	this_cpu_inc(xmit_depth);
 	if (!IS_ENABLED(CONFIG_IPV6) || likely(ipv6_addr_v4mapped(&ends->remote)))
 		verdict = xmit4(udp->net, ends, skb, tos, segments);
 	else
 		verdict = xmit6(udp->net, ends, skb, tos);
-	__this_cpu_dec(xmit_depth);
+	this_cpu_dec(xmit_depth);
 
 	if (likely(!net_xmit_eval(verdict))) {
 		weft_stat_add(udp->stats, WEFT_STAT_TX_PACKETS, segments);
@@ -199,7 +202,7 @@ static __flatten int socket_hook(struct sock *sk, struct sk_buff *skb)
 {
 	struct weft_socket *s = rcu_dereference_sk_user_data(sk);
 
-	if (unlikely(!s || !is_small(skb) || __this_cpu_read(xmit_depth) ||
+	if (unlikely(!s || !is_small(skb) || this_cpu_read(xmit_depth) ||
 		     READ_ONCE(s->attended) || !is_clear(s, sk)))
 		return 1;
 
@@ -348,7 +351,7 @@ static void socket_ready(struct sock *sk)
 {
 	struct weft_socket *s = rcu_dereference_sk_user_data(sk);
 
-	if (s && unlikely(__this_cpu_read(xmit_depth)))
+	if (s && unlikely(this_cpu_read(xmit_depth)))
 		queue_work(system_highpri_wq, &s->work);
 	else if (s)
 		drain_socket(s, SOCKET_BUDGET);

@@ -49,6 +49,7 @@ static u32 serve_frames(struct weft_cdm *cdm, struct weft_vc *vc)
 	return total;
 }
 
+/* Softirq leaves the socket to the caller, which therefore must not lose its CPU. */
 static u32 serve_packets(struct weft_cdm *cdm, struct weft_vc *vc)
 {
 	struct weft_udp *udp = &cdm->node->transport.udp;
@@ -56,6 +57,10 @@ static u32 serve_packets(struct weft_cdm *cdm, struct weft_vc *vc)
 	u16 socket = data_race(vc->chan.socket);
 	u32 before = weft_rma_bytes_moved(vc);
 	u64 start = weft_now(), now = start;
+
+	/* Its spinlocks would sleep. */
+	if (IS_ENABLED(CONFIG_PREEMPT_RT))
+		return 0;
 
 	preempt_disable();
 	while (may_stay(start, now, false)) {

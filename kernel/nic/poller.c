@@ -8,6 +8,8 @@
  * for a thread that is not running. A pass is also an RCU read-side section,
  * which is all that keeps the CDMs alive: a thread of idle priority must not own
  * anything that others wait for.
+ *
+ * Under PREEMPT_RT a pass could take no spinlock, so there no queue is ever enrolled.
  */
 #include <linux/kthread.h>
 #include <linux/moduleparam.h>
@@ -54,7 +56,7 @@ void weft_poller_kicked(struct weft_cdm *cdm, u64 now)
 	u64 gap = now - sq->kicked;
 
 	sq->kicked = now;
-	if (READ_ONCE(sq->polled))
+	if (IS_ENABLED(CONFIG_PREEMPT_RT) || READ_ONCE(sq->polled))
 		return;
 	if (gap > (sq->heat < HEAT_ENOUGH ? HEAT_GAP : HEAT_MEMORY))
 		sq->heat = 0;

@@ -11,6 +11,7 @@
 
 #define ENTRIES	200
 #define QUEUES	24
+#define KICKS	100000
 
 FIXTURE(poller) {
 	struct raw_cdm a, b;
@@ -52,6 +53,8 @@ TEST_F(poller, every_entry_that_finds_need_kick_clear_leaves_without_one)
 
 	if (get_nprocs() < 2)
 		SKIP(return, "there is one CPU");
+	if (test_on_rt_kernel())
+		SKIP(return, "PREEMPT_RT has no poller");
 	for (int unkicked = 0; unkicked < ENTRIES;) {
 		ASSERT_TRUE(start_poller(&self->a, deadline));
 		ASSERT_EQ(64, raw_write_queued(&self->near, 64));
@@ -75,6 +78,8 @@ TEST_F(poller, it_serves_many_queues_at_once)
 
 	if (get_nprocs() < 2)
 		SKIP(return, "there is one CPU");
+	if (test_on_rt_kernel())
+		SKIP(return, "PREEMPT_RT has no poller");
 	for (int i = 0; i < QUEUES; i++)
 		raw_open_at(&cdms[i], 0, false, WEFT_ID_AUTO);
 	while (served < QUEUES) {
@@ -87,6 +92,20 @@ TEST_F(poller, it_serves_many_queues_at_once)
 	}
 }
 
+TEST_F(poller, kicks_start_it_except_under_preempt_rt)
+{
+	if (get_nprocs() < 2)
+		SKIP(return, "there is one CPU");
+	if (!test_on_rt_kernel()) {
+		ASSERT_TRUE(start_poller(&self->a, test_deadline(RAW_PATIENCE_MS)));
+		return;
+	}
+	for (int i = 0; i < KICKS; i++) {
+		ASSERT_EQ(0, sq_kick(&self->a.dev, 0));
+		ASSERT_TRUE(needs_kick(&self->a));
+	}
+}
+
 static bool poller_is_idle(void)
 {
 	return !test_node_run(NULL, "grep -qs '(weft-poller) I' /proc/[0-9]*/stat");
@@ -96,6 +115,8 @@ TEST_F(poller, it_leaves_a_queue_that_has_gone_quiet)
 {
 	if (get_nprocs() < 2)
 		SKIP(return, "there is one CPU");
+	if (test_on_rt_kernel())
+		SKIP(return, "PREEMPT_RT has no poller");
 	ASSERT_TRUE(start_poller(&self->a, test_deadline(RAW_PATIENCE_MS)));
 	/* It also shows as idle for a moment between two passes. */
 	ASSERT_TRUE(raw_eventually(poller_is_idle() && needs_kick(&self->a)));

@@ -605,6 +605,8 @@ TEST_F(region, a_busy_poll_takes_in_packets_and_softirq_does_again_after_it)
 	struct weft_cqe cqe;
 	pthread_t thread;
 
+	if (test_on_rt_kernel())
+		SKIP(return, "under PREEMPT_RT a busy poll takes no packets");
 	run_on(0);
 	raw_open_own(&own, &self->a, &self->b);
 	raw_join(&self->near, &self->a, &self->far, &self->b);
