@@ -5,6 +5,7 @@
  * Each ends in a reset. That drops what it has yet to send, and leaves no orphan to outlive
  * the namespace, which a kernel socket does not hold.
  */
+#include <linux/delay.h>
 #include <linux/sizes.h>
 #include <net/ip.h>
 #include <net/ipv6.h>
@@ -14,6 +15,8 @@
 #include "tcp.h"
 
 #define BACKLOG		128
+#define SYNACK_RETRIES	1	/* so that no handshake's timer is set for over 2 s */
+#define HANDSHAKE_MS	20
 #define BUFFER		SZ_32M	/* each way; half of it fills 200 Gb/s at a round trip of 0.6 ms */
 #define UNSENT_MIN	SZ_128K
 #define UNSENT_MAX	SZ_4M
@@ -80,6 +83,25 @@ void weft_tcp_close(struct weft_tcp *tcp)
 	tcp->sock = NULL;
 }
 
+/*
+ * Closes a listener, and waits for the timers of its unfinished handshakes. They refer to the
+ * namespace, and some kernels would let them outlive it (CVE-2024-26865).
+ */
+void weft_tcp_unlisten(struct weft_tcp *tcp)
+{
+	struct sock *sk;
+
+	if (!tcp->sock)
+		return;
+	sk = tcp->sock->sk;
+	sock_hold(sk);
+	weft_tcp_close(tcp);
+	synchronize_net(); /* for a SYN that has just found it */
+	while (inet_csk_reqsk_queue_len(sk) > 0)
+		msleep(HANDSHAKE_MS);
+	sock_put(sk);
+}
+
 /* Opening */
 
 /* These cost little: one refers to the sender's own pages, and the other is read at once. */
@@ -143,6 +165,7 @@ int weft_tcp_listen(struct weft_tcp *tcp, struct net *net, bool ipv6, u32 vrf)
 		return err;
 	sock_set_reuseport(tcp->sock->sk);
 	return sock_bindtoindex(tcp->sock->sk, vrf, true) ?:
+	       tcp_sock_set_syncnt(tcp->sock->sk, SYNACK_RETRIES) ?:
 	       (ipv6 ? set_option(tcp, SOL_IPV6, IPV6_V6ONLY, 1) : 0) ?:
 	       kernel_bind(tcp->sock, address(&any, ipv6, &in6addr_any, weft_port), sizeof(any)) ?:
 	       kernel_listen(tcp->sock, BACKLOG);

@@ -45,6 +45,7 @@ int weft_tcp_steer(struct weft_tcp *tcp, int ifindex, u8 tos);
 int weft_tcp_accept(struct weft_tcp *listener, struct weft_tcp *tcp, struct weft_ends *ends);
 void weft_tcp_watch(struct weft_tcp *tcp);
 void weft_tcp_close(struct weft_tcp *tcp);
+void weft_tcp_unlisten(struct weft_tcp *tcp);
 enum weft_tcp_state weft_tcp_state(const struct weft_tcp *tcp);
 struct weft_tcp_progress weft_tcp_progress(struct weft_tcp *tcp);
 

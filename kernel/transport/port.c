@@ -161,11 +161,11 @@ static void listen_in(struct weft_tcp_port *port, struct listener *listener, boo
 
 	if (listener->tcp.sock && listener->vrf == vrf)
 		return;
-	weft_tcp_close(&listener->tcp);
+	weft_tcp_unlisten(&listener->tcp);
 	*listener = (struct listener){ .tcp.ready = on_caller, .port = port, .vrf = vrf };
 	err = weft_tcp_listen(&listener->tcp, port->transport->udp.net, ipv6, vrf);
 	if (err) {
-		weft_tcp_close(&listener->tcp);
+		weft_tcp_unlisten(&listener->tcp);
 		pr_warn_ratelimited("weft: cannot listen on TCP port %u (error %d), so large transfers may be slower\n",
 				    weft_port, -err);
 	}
@@ -236,8 +236,8 @@ void weft_port_close(struct weft_transport *t)
 
 	mutex_lock(&port->mutex);
 	for (set = 0; set < ARRAY_SIZE(port->at); set++) {
-		weft_tcp_close(&port->at[set][0].tcp);
-		weft_tcp_close(&port->at[set][1].tcp);
+		weft_tcp_unlisten(&port->at[set][0].tcp);
+		weft_tcp_unlisten(&port->at[set][1].tcp);
 	}
 	mutex_unlock(&port->mutex);
 	cancel_work_sync(&port->accept);
