@@ -10,6 +10,7 @@ make load         as root: load the module that has been built, and apply /etc/w
 make check        the tests: on the host, and on Linux 6.1 and 6.12
 make check-clients  NetPIPE and Open MPI, and the tests that need two guests
 make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
+make check-kernels  a short set on Linux 5.10, the newest, PREEMPT_RT and arm64
 make check-install  the packages, make install, the README and Slurm, in guests
 make check-packages  of those, lintian and a first MPI job from the Debian packages
 make check-fabtests FABTESTS=prefix  libfabric's own tests, on one node and two
@@ -17,11 +18,11 @@ make check-conda  MPICH 5, Open MPI 5 and Intel MPI, which micromamba fetches
 make check-imb IMB=prefix MPI=prefix  the Intel MPI Benchmarks, under that MPI
 make check-shmem SHMEM=prefix  Sandia OpenSHMEM's unit tests
 make bench        the benchmark table; PARTS= chooses some, ROUNDS= repeats them
-make soak         the long runs: every fuzzer, and the tests with their full counts
+make soak         the long runs; PARTS= chooses some
 make lint         the linters
 make clean        remove the build folder
 
-Parts:      lib provider tools tests fuzzers module module-6.1 module-6.12 module-debug
+Parts:      lib provider tools tests fuzzers module module-KERNEL arm64
 Variables:  B=folder (build), V=1, CC, CFLAGS, CPPFLAGS, LDFLAGS,
             PREFIX (/usr/local), DESTDIR, LIBDIR, FABRICDIR
 endef
@@ -57,12 +58,17 @@ say = @$(if $(silent),,printf '  %-7s %s\n' $(1) $(or $(2),$@);) mkdir -p $(@D)
 record = @mkdir -p $(@D); new=$(1) && \
 	{ [ "$$new" = "$$(cat $@ 2>/dev/null)" ] || echo "$$new" >$@; }
 
-.PHONY: all demo check check-clients check-debug soak clean help FORCE
+.PHONY: all arm64 demo check check-clients check-debug check-kernels soak clean help FORCE
 all: module lib provider tools
 
 include tools/mk/module.mk tools/mk/user.mk tools/mk/tests.mk tools/mk/lint.mk tools/mk/install.mk
 include tools/mk/outside.mk
 include tools/mk/bench.mk
+
+# User space for arm64 guests, in a build folder of its own
+arm64:
+	@root=$$(tools/vm/root arm64) && $(MAKE) B=$(B)/arm64 AR=aarch64-linux-gnu-ar MPICC=none \
+		CC="aarch64-linux-gnu-gcc --sysroot=$$root" $(or $(GOALS),lib provider tools)
 
 demo:
 	@tools/vm/demo
@@ -77,8 +83,12 @@ check-clients:
 check-debug:
 	@selftests/run --kernel debug
 
+check-kernels:
+	@selftests/run --kernel 5.10 --kernel latest --kernel rt --kernel arm64 \
+		abi/moves abi/poller abi/rma mixed
+
 soak:
-	@selftests/soak
+	@selftests/soak $(PARTS)
 
 clean:
 	rm -rf $(B)

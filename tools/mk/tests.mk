@@ -21,11 +21,12 @@ helpers := $(call programs,selftests/progs/*.c)
 mpi_helpers := $(filter $(B)/selftests/progs/mpi-%,$(helpers))
 sanitized_provider := $(B)/lib/sanitized/libweft-fi.so
 
-.PHONY: tests guest-tests plain-tests host-tests test-helpers fuzzers
+.PHONY: tests guest-tests plain-tests host-tests plain-helpers test-helpers fuzzers
 tests: guest-tests plain-tests host-tests
 plain-tests: $(guest_tests:=.plain)
 guest-tests: $(guest_tests) test-helpers
-test-helpers: $(helpers) $(if $(provider),$(sanitized_provider))
+plain-helpers: $(helpers)
+test-helpers: plain-helpers $(if $(provider),$(sanitized_provider))
 host-tests: $(host_tests) fuzzers
 fuzzers: $(fuzzers)
 

@@ -5,7 +5,7 @@
  * breakpoint afresh, and go on meeting it after it has gone. That would be an oops. Storing the
  * byte once more drops that translation too.
  *
- * Linux 6.1 hangs instead, and is not helped: its kprobes retry before any notifier is called.
+ * Linux 6.1 and older hang instead, and are not helped: kprobes retry before notifiers run.
  */
 #include <asm/processor-flags.h>
 #include <linux/kdebug.h>
