@@ -7,9 +7,9 @@ make install      also: install-user (only what is under PREFIX), uninstall
 make deb          Debian packages, in the build folder's deb/; also: rpm
 make demo         weft beside TCP, between two guests
 make load         as root: load the module that has been built, and apply /etc/weft
-make check        the tests: on the host, and on Linux 6.1 and 6.12
+make check        the tests: on the host and on Linux 6.12, and the ABI's on 6.1
 make check-clients  NetPIPE and Open MPI, and the tests that need two guests
-make check-debug  KUnit and the tests on a kernel with KASAN, lockdep and kmemleak
+make check-debug  KUnit and the module's tests, on a kernel with KASAN, lockdep and kmemleak
 make check-kernels  a short set on Linux 5.10, the newest, PREEMPT_RT and arm64
 make check-install  the packages, make install, the README and Slurm, in guests
 make check-packages  of those, lintian and a first MPI job from the Debian packages
@@ -81,7 +81,7 @@ check-clients:
 		clients/openmpi-networks clients/demo two-guests
 
 check-debug:
-	@selftests/run --kernel debug
+	@selftests/run --kernel debug kunit abi net
 
 check-kernels:
 	@selftests/run --kernel 5.10 --kernel latest --kernel rt --kernel arm64 \
