@@ -238,6 +238,12 @@ static void log_silence(struct weft_link *link, u64 heard, u64 now)
 	}
 }
 
+/* The next caller starts afresh, without this link's back-off or the keys that it has tried. */
+static bool is_abandoned(const struct weft_link *link)
+{
+	return !link->callers && link->session.phase != WEFT_PHASE_UP;
+}
+
 /* Does whatever is due, and sets the timer for the rest. It may end the link. */
 void weft_link_run(struct weft_link *link)
 {
@@ -265,7 +271,7 @@ void weft_link_run(struct weft_link *link)
 		weft_rails_doubt(link, true, now);
 	spin_unlock(&link->lock);
 
-	if (chore == WEFT_CHORE_DEAD || (!link->callers && link->session.phase != WEFT_PHASE_UP)) {
+	if (chore == WEFT_CHORE_DEAD || is_abandoned(link)) {
 		weft_link_end(link, link->refused && link->session.phase != WEFT_PHASE_UP ?
 				    link->refusal : -ETIMEDOUT);
 		return;
@@ -281,6 +287,10 @@ void weft_link_run(struct weft_link *link)
 		await_peer(link, chore == WEFT_CHORE_PING, now);
 	if (!answering)
 		due = lose_patience(link, now);
+	if (is_abandoned(link)) {
+		weft_link_end(link, -ETIMEDOUT);
+		return;
+	}
 	if (!weft_control_flush(link) || (answering && !admit(link)))
 		due = now + WEFT_MEMORY_DELAY;
 	if (answering || list_empty(&link->waiting))
