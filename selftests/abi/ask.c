@@ -52,7 +52,7 @@ TEST_F(ask, a_process_is_reported_with_what_it_has_not_read)
 	ASSERT_EQ(64, raw_write(&self->near, 64));
 	ASSERT_TRUE(raw_eventually(!ask(self, WEFT_ASK_OWNER, self->b.addr.id) &&
 				   process->flags == WEFT_PROCESS_UNREAD));
-	EXPECT_STREQ("ask", process->comm);
+	EXPECT_STREQ(program_invocation_short_name, process->comm);
 	EXPECT_EQ(getpid(), process->pid);
 	EXPECT_EQ(self->a.dev.node, process->sender_node);
 	EXPECT_EQ(self->a.addr.id, process->sender_id);
