@@ -158,7 +158,7 @@ static void narrow_locals(struct weft_link *link)
 	bool narrow = !owes_records(link);
 
 	spin_lock(&link->lock);
-	if (narrow && (link->callers || link->first.grade))
+	if (narrow && (link->pairing.offered || link->first.grade))
 		link->chan.locals = link->pairing.offered;
 	spin_unlock(&link->lock);
 }
@@ -569,6 +569,7 @@ struct weft_link *weft_link_renew(struct weft_link *link)
 struct weft_link *weft_link_set_aside(struct weft_link *link)
 {
 	struct rb_root *links = &link->chan.transport->links;
+	u64 behind = link->behind;
 
 	rb_erase(&link->tree, links);
 	link->behind = link->serial << 1;	/* those of translated links are odd */
@@ -577,7 +578,7 @@ struct weft_link *weft_link_set_aside(struct weft_link *link)
 	spin_lock(&link->lock);
 	weft_rails_doubt(link, true, weft_now());
 	spin_unlock(&link->lock);
-	return hand_over(link, 0);
+	return hand_over(link, behind);
 }
 
 void weft_links_end(struct weft_transport *t)

@@ -362,21 +362,35 @@ TEST_F(cipher, a_peer_that_restarts_with_no_proof_to_give_can_be_called_at_once)
 	EXPECT_NE(NULL, old->vc[0]);
 }
 
-TEST_F(cipher, a_forged_reset_that_meets_a_new_call_ends_no_old_one)
+/* Returns whether both calls finish. */
+static bool meet_a_new_call_with_a_forged_reset(void)
 {
 	struct sim_flow *old = start(5, SECOND), *new;
 	struct weft_reset reset = { .g.type = WEFT_PKT_RESET, .g.node = 1 };
 
 	sim_run(900 * MS);
 	new = start(1, 0);
-	ASSERT_TRUE(catch(WEFT_PKT_ENCRYPTED));
+	if (!catch(WEFT_PKT_ENCRYPTED))
+		return false;
 	reset.g.token = cpu_to_be64(link_at(0)->session.peer_token);
 	reset.g.echo = cpu_to_be64(link_at(0)->session.token);
 	recorded[0]->ip.daddr = sim_address(&sim.hosts[0], 0).s6_addr32[3];
 	recorded[0]->ip.saddr = sim_address(&sim.hosts[1], 0).s6_addr32[3];
 	sim_receive(sim_skb(recorded[0], &reset, sizeof(reset)));
-	ASSERT_EQ(2, sim.hosts[0].transport.link_count);
-	EXPECT_TRUE(finishes(old) && finishes(new));
+	return sim.hosts[0].transport.link_count == 2 && finishes(old) && finishes(new);
+}
+
+TEST_F(cipher, a_forged_reset_that_meets_a_new_call_ends_no_old_one)
+{
+	EXPECT_TRUE(meet_a_new_call_with_a_forged_reset());
+}
+
+TEST_F(cipher, a_second_link_from_behind_nat_is_kept_apart_like_the_first)
+{
+	sim.hosts[0].transport.nested = true;
+	ASSERT_TRUE(meet_a_new_call_with_a_forged_reset());
+	EXPECT_EQ(0, sim.hosts[1].transport.links_up[false]);
+	EXPECT_NE(0, sim.hosts[1].transport.links_up[true]);
 }
 
 /* Replays */
