@@ -56,9 +56,17 @@ static inline long weft_get_user_pages(struct mm_struct *mm, unsigned long start
 				       struct page **pages, int *locked)
 {
 #ifndef HAVE_FOLL_NOFAULT
-	if (flags & FOLL_NOFAULT)
-		return mm == current->mm ?
-		       get_user_pages_fast_only(start, count, flags & FOLL_WRITE, pages) : 0;
+	if (flags & FOLL_NOFAULT) {
+		long got = 0, i;
+
+		if (mm == current->mm)
+			got = get_user_pages_fast_only(start, count, flags & FOLL_WRITE, pages);
+		/* Unlike get_user_pages_remote(), that leaves a clean page clean. */
+		for (i = 0; i < got && flags & FOLL_WRITE; i++)
+			if (!PageDirty(pages[i]))
+				set_page_dirty_lock(pages[i]);
+		return got;
+	}
 #endif
 #ifdef HAVE_GUP_VMAS
 	return get_user_pages_remote(mm, start, count, flags, pages, NULL, locked);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -100,6 +101,27 @@ TEST_F(paging, where_nothing_is_mapped_the_initiator_gets_an_error)
 	}
 	ASSERT_EQ(0, add(&self->near, self->key, (uintptr_t)pages, 1));
 	ASSERT_EQ(1, *pages);
+}
+
+/* The first get has the module look at the pages around its own. */
+TEST_F(paging, what_lands_in_a_page_that_was_freed_lazily_is_not_reclaimed)
+{
+	char *area = raw_pages(4 * self->page, false), *source = raw_pages(self->page, false);
+	char *first = area + (uintptr_t)area / self->page % 2 * self->page;
+	char *second = first + self->page;
+	cpu_set_t one = {};
+
+	/* Until it is on a list, a page waits in its CPU's batch. */
+	CPU_SET(sched_getcpu(), &one);
+	ASSERT_EQ(0, sched_setaffinity(0, sizeof(one), &one));
+	memset(area, 1, 4 * self->page);
+	memset(source, 2, self->page);
+	ASSERT_EQ(0, madvise(second, self->page, MADV_FREE));
+	ASSERT_EQ(0, raw_register(&self->b, source, self->page, RW, &self->key));
+	ASSERT_EQ(0, raw_get(&self->near, self->key, 0, first, self->page));
+	ASSERT_EQ(0, raw_get(&self->near, self->key, 0, second, self->page));
+	ASSERT_EQ(0, madvise(second, self->page, MADV_PAGEOUT));
+	EXPECT_EQ(0, memcmp(source, second, self->page));
 }
 
 TEST_F(paging, a_read_only_page_is_read_and_never_written)
