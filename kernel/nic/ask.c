@@ -16,7 +16,7 @@
 #include "job.h"
 #include "report.h"
 
-#define QUESTIONS_MAX	1024	/* that a node waits on */
+#define QUESTIONS_MAX	1024	/* that a node waits on, before it takes only root's */
 
 /* On the stack of whoever asks */
 struct question {
@@ -63,6 +63,7 @@ static int answer(struct weft_node *node, const struct weft_record *record, bool
 		.uid = make_kuid(&init_user_ns, be32_to_cpu(record->question.uid)),
 		.which = be64_to_cpu(record->question.which),
 		.remote = remote,
+		.admin = record->flags & WEFT_REC_F_ADMIN,
 	};
 
 	return weft_report(&subject, be32_to_cpu(record->question.kind), report);
@@ -129,7 +130,14 @@ static const struct weft_caller_ops question_ops = {
 	.lost = question_lost,
 };
 
-/* Of the links to the node @peer, the one that was heard last */
+/* Any user of the peer can have a translated link made, through a relay that drops packets. */
+static bool is_better(const struct weft_link *link, const struct weft_link *other)
+{
+	if (link->translated != other->translated)
+		return other->translated;
+	return data_race(link->heard > other->heard);	/* either would do */
+}
+
 static struct weft_link *link_to(struct weft_node *node, u64 peer)
 {
 	struct weft_link *best = NULL;
@@ -139,7 +147,7 @@ static struct weft_link *link_to(struct weft_node *node, u64 peer)
 		struct weft_link *link = rb_entry(at, struct weft_link, tree);
 
 		if (link->session.phase == WEFT_PHASE_UP && weft_link_peer(link) == peer &&
-		    (!best || data_race(link->heard > best->heard)))	/* any would do */
+		    !weft_link_is_obsolete(link) && (!best || is_better(link, best)))
 			best = link;
 	}
 	return best;
@@ -155,7 +163,7 @@ static int ask_peer(struct weft_node *node, struct question *question)
 
 	if (!link)
 		return -ENOTCONN;
-	if (node->question_count == QUESTIONS_MAX)
+	if (node->question_count >= QUESTIONS_MAX && !(question->record.flags & WEFT_REC_F_ADMIN))
 		return -EAGAIN;
 
 	question->record.serial = cpu_to_be64(++node->serial);
@@ -203,6 +211,7 @@ int weft_ask(struct weft_node *node, struct weft_ask *args)
 	struct question question = {
 		.caller.ops = &question_ops,
 		.record.type = WEFT_REC_QUESTION,
+		.record.flags = admin ? WEFT_REC_F_ADMIN : 0,
 		.record.question.kind = cpu_to_be32(args->kind),
 		.record.question.which = cpu_to_be64(args->which),
 		.args = args,

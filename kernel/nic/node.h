@@ -47,7 +47,7 @@ struct weft_node {
 	struct weft_traffic retired[WEFT_PATHS];	/* of the CDMs that have gone */
 	struct list_head questions;	/* to other nodes; see ask.c */
 	unsigned int question_count;
-	u64 report_clock;	/* of the ration in report.c */
+	u64 report_clock[2];	/* of the rations in report.c: users' and administrators' */
 	bool encrypt;		/* the machine's holds for every node */
 	char iface[WEFT_IFACE_MAX];
 };

@@ -23,6 +23,11 @@
 #define COST_FACTOR	10	/* times what the report took */
 #define PROBE_COST	100
 
+static u64 *ration_clock(const struct weft_subject *subject)
+{
+	return &subject->node->report_clock[subject->admin];
+}
+
 static u32 ms_since(unsigned long then)
 {
 	return jiffies_to_msecs(min(jiffies - then, msecs_to_jiffies(S32_MAX)));
@@ -238,25 +243,28 @@ static int report_rail(const struct weft_subject *subject, const struct weft_job
 				 link_from(subject->node, subject->which) : NULL;
 	struct weft_rail *rail;
 	u64 first;
+	u16 locals;
 
 	if (!link)
 		return -ECONNREFUSED;
 	first = WEFT_RAIL_NUMBER(link->serial, 0);
-	report->used = job && weft_wire_carries(link, job);
+	locals = job ? weft_wire_locals(link, job) : 0;
+	report->number = max(first, subject->which);
+	rail = link->rail[array_index_nospec((u32)(report->number - first), link->rail_count)];
+	report->used = locals && weft_rail_is_among(rail, locals);
 	if (subject->remote && !report->used) {
-		report->number = WEFT_RAIL_NUMBER(link->serial + 1, 0) - 1;
+		if (!locals)
+			report->number = WEFT_RAIL_NUMBER(link->serial + 1, 0) - 1;
 		return 0;
 	}
 
-	report->number = max(first, subject->which);
-	rail = link->rail[array_index_nospec((u32)(report->number - first), link->rail_count)];
 	describe_rail(link, rail, report);
 	/* The rail of the handshake counts as down until a job has had it tested. */
 	if (kind != WEFT_ASK_RAIL && report->number == subject->which &&
 	    link->session.phase == WEFT_PHASE_UP &&
 	    (report->state >= WEFT_RAIL_STANDBY ||
 	     (rail == &link->first && READ_ONCE(rail->vouches)))) {
-		subject->node->report_clock += WEFT_ASK_PROBES * PROBE_COST;
+		*ration_clock(subject) += WEFT_ASK_PROBES * PROBE_COST;
 		weft_probe_trial(link, rail, WEFT_ASK_PROBES, kind == WEFT_ASK_PROBE_LARGE);
 	}
 	return 0;
@@ -284,15 +292,14 @@ static int fill(const struct weft_subject *subject, u32 kind, union weft_report 
 
 int weft_report(const struct weft_subject *subject, u32 kind, union weft_report *report)
 {
-	struct weft_node *node = subject->node;
-	u64 start = weft_now();
+	u64 *clock = ration_clock(subject), start = weft_now();
 	int err;
 
-	if (node->report_clock > start + AHEAD_MAX)
+	if (*clock > start + AHEAD_MAX)
 		return -EAGAIN;
-	node->report_clock = max(node->report_clock, start);
+	*clock = max(*clock, start);
 	memset(report, 0, sizeof(*report));
 	err = fill(subject, kind, report);
-	node->report_clock += clamp_t(u64, (weft_now() - start) * COST_FACTOR, COST_MIN, AHEAD_MAX);
+	*clock += clamp_t(u64, (weft_now() - start) * COST_FACTOR, COST_MIN, AHEAD_MAX);
 	return err;
 }

@@ -12,6 +12,7 @@ struct weft_subject {
 	kuid_t uid;
 	u64 which;
 	bool remote;		/* otherwise the current task is asking */
+	bool admin;		/* it draws on a ration that users cannot spend */
 };
 
 /* Under the control lock. @kind is a WEFT_ASK_*. */

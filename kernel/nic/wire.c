@@ -224,21 +224,25 @@ static bool has_accepted(struct weft_link *link, const struct weft_job *job)
 	return false;
 }
 
-static bool has_vc_of(struct list_head *callers, const struct weft_job *job)
+static u16 locals_in(struct list_head *callers, const struct weft_job *job)
 {
 	struct weft_caller *caller;
+	u16 locals = 0;
 
-	list_for_each_entry(caller, callers, list)
-		if (caller->ops == &caller_ops && vc_of(caller)->cdm &&
-		    vc_of(caller)->cdm->job == job)
-			return true;
-	return false;
+	list_for_each_entry(caller, callers, list) {
+		struct weft_caller *owner = weft_call_owner(caller);
+
+		if (owner->ops == &caller_ops && vc_of(owner)->cdm && vc_of(owner)->cdm->job == job)
+			locals |= caller->locals;
+	}
+	return locals;
 }
 
-/* Whether the job has a VC on the link, or waits to make one */
-bool weft_wire_carries(struct weft_link *link, const struct weft_job *job)
+/* What the job's VCs offer on the link, those in the making too. With none, that is 0. */
+u16 weft_wire_locals(struct weft_link *link, const struct weft_job *job)
 {
-	return has_vc_of(&link->active, job) || has_vc_of(&link->waiting, job);
+	return locals_in(&link->active, job) | locals_in(&link->waiting, job) |
+	       locals_in(&link->resting, job);
 }
 
 /*

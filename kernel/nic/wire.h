@@ -9,7 +9,7 @@ int weft_wire_connect(struct weft_cdm *cdm, const struct weft_callee *callee,
 		      struct weft_vc_connect *args);
 
 /* Under the control lock */
-bool weft_wire_carries(struct weft_link *link, const struct weft_job *job);
+u16 weft_wire_locals(struct weft_link *link, const struct weft_job *job);
 void weft_wire_input(struct weft_link *link, const struct weft_record *record);
 void weft_wires_encrypt(struct weft_node *node);
 

@@ -160,6 +160,14 @@ static const struct weft_caller_ops attempt_ops = {
 	.lost = attempt_lost,
 };
 
+/* The caller on whose behalf @caller is on its link: itself, unless it is a search's attempt */
+struct weft_caller *weft_call_owner(struct weft_caller *caller)
+{
+	if (caller->ops != &attempt_ops)
+		return caller;
+	return container_of(caller, struct attempt, caller)->search->owner;
+}
+
 /* If a link is answering already, the others are left before they have sent anything. */
 static int start_attempts(struct weft_search *search, const struct weft_callee *callee,
 			  const struct weft_scope *scope, const struct weft_payer *payer)

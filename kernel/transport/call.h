@@ -20,6 +20,7 @@ int weft_call(struct weft_transport *t, const struct weft_callee *callee,
 void weft_call_by(struct weft_link *link, const struct weft_scope *scope,
 		  struct weft_caller *caller);
 void weft_call_end(struct weft_caller *caller);
+struct weft_caller *weft_call_owner(struct weft_caller *caller);
 bool weft_link_serves(struct weft_link *link, const struct weft_scope *scope);
 
 #endif /* _WEFT_CALL_H */

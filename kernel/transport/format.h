@@ -229,6 +229,7 @@ struct weft_card {
 #define WEFT_REC_F_MORE		0x02	/* another ADDRESS follows this one */
 #define WEFT_REC_F_ENCRYPT	0x04	/* in a CONNECT or an ACCEPT: the VC is encrypted */
 #define WEFT_REC_F_NO_JOB	0x08	/* a CLOSE refuses a CONNECT whose job is not there */
+#define WEFT_REC_F_ADMIN	0x10	/* a QUESTION is an administrator's */
 
 /* A union weft_report */
 struct weft_wire_report {

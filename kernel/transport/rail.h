@@ -68,9 +68,15 @@ static inline bool weft_chan_is_strict(const struct weft_chan *chan)
 	return (chan->locals & (WEFT_STRICT | WEFT_LAX)) == WEFT_STRICT;
 }
 
+/* The link's first address is open to all. */
+static inline bool weft_rail_is_among(const struct weft_rail *rail, u16 locals)
+{
+	return (locals | 1) & 1U << rail->local;
+}
+
 static inline bool weft_chan_may_use(const struct weft_chan *chan, const struct weft_rail *rail)
 {
-	return (chan->locals | 1) & 1U << rail->local;
+	return weft_rail_is_among(rail, chan->locals);
 }
 
 /* A channel is @busy while it has bytes that are not acknowledged. */

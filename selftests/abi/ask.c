@@ -113,6 +113,27 @@ TEST_F(ask, probes_are_counted_with_their_answers)
 	EXPECT_EQ(-ECONNREFUSED, ask(self, WEFT_ASK_PROBE, UINT64_MAX));
 }
 
+TEST_F(ask, a_rail_is_used_by_a_job_that_is_still_searching_for_its_peer)
+{
+	struct weft_vc_connect connect = { .node = self->b.dev.node, .peer = self->b.addr };
+	struct raw_cdm c;
+
+	add_job(&self->own.node[0], 5, 0, 0);
+	raw_open(&c, &self->own.node[0], 5);
+	self->args.node = self->a.dev.node;
+	self->args.ptag = 5;
+	ASSERT_EQ(0, ask(self, WEFT_ASK_RAIL, 0));
+	ASSERT_FALSE(self->args.report.rail.used);
+
+	test_node_blackhole(&self->own.node[1], true);
+	ASSERT_TRUE(raw_eventually(!ask(self, WEFT_ASK_RAIL, 0) &&
+				   self->args.report.rail.silent_ms > 600));
+	connect.id = c.addr.id;
+	ASSERT_EQ(0, raw_ioctl(c.dev.fd, WEFT_IOC_VC_CONNECT, &connect));
+	ASSERT_EQ(0, ask(self, WEFT_ASK_RAIL, 0));
+	EXPECT_TRUE(self->args.report.rail.used);
+}
+
 /* 10,000 a second, after a burst of 2,500 */
 TEST_F(ask, probes_keep_to_their_ration)
 {
@@ -128,6 +149,22 @@ TEST_F(ask, probes_keep_to_their_ration)
 	ASSERT_EQ(0, ask(self, WEFT_ASK_RAIL, 0));
 	EXPECT_LT(0, self->args.report.rail.probes_sent);
 	EXPECT_GE(2500 + 10 * (test_now_ms() - start + 1), self->args.report.rail.probes_sent);
+}
+
+TEST_F(ask, users_cannot_spend_the_ration_of_root)
+{
+	self->args.node = self->a.dev.node;
+	self->args.kind = WEFT_ASK_JOB;
+	self->args.uid = USER;
+	for (int round = 0; round < 20; round++) {
+		int tries = 0;
+
+		ASSERT_EQ(0, seteuid(USER));
+		while (raw_ioctl(self->fd, WEFT_IOC_ASK, &self->args) != -EAGAIN)
+			ASSERT_GT(10000000, tries++);
+		ASSERT_EQ(0, seteuid(0));
+		ASSERT_EQ(-ECONNREFUSED, raw_ioctl(self->fd, WEFT_IOC_ASK, &self->args));
+	}
 }
 
 TEST_F(ask, a_question_that_cannot_be_answered_fails)

@@ -52,7 +52,7 @@ bool has_no_rail(const struct link *link, struct problem *problem)
 
 bool has_dead_rail(const struct link *link, struct problem *problem)
 {
-	char local[INET6_ADDRSTRLEN], peer[INET6_ADDRSTRLEN], iface[IF_NAMESIZE];
+	char local[INET6_ADDRSTRLEN], peer[INET6_ADDRSTRLEN];
 	const struct weft_rail_info *rail = link->rails;
 
 	while (rail < link->end && rail->state != WEFT_RAIL_DOWN)
@@ -61,12 +61,12 @@ bool has_dead_rail(const struct link *link, struct problem *problem)
 		return false;
 	format_address(local, rail->local);
 	format_address(peer, rail->remote);
-	format_iface(iface, rail->ifindex);
 	problem_cause(problem, "rail-down", "the rail from %s to %s %s", local, peer,
 		      rail->ifindex ? "has stopped answering" : "has lost its route");
 	if (rail->ifindex)
 		problem_remedy(problem, "check %s, its cable and switch, and the peer's NIC; %s",
-			       iface, "the rail is used again once it answers");
+			       iface_word(rail->ifindex).s,
+			       "the rail is used again once it answers");
 	else
 		problem_remedy(problem, "see 'ip address' and 'ip route get %s from %s'", peer,
 			       local);

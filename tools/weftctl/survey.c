@@ -11,6 +11,7 @@
 #include "survey.h"
 
 #define REPORTS_MAX	4096	/* of each kind from one node, which may say anything */
+#define STRANGERS_MAX	32	/* nodes to ask that no rail of the job leads to */
 
 const struct site *survey_site(const struct survey *s, uint64_t node)
 {
@@ -61,6 +62,8 @@ static void add_site(struct survey *s, const struct weft_rail_report *rail)
 		s->cut |= rail->used;
 		return;
 	}
+	if (!known && !rail->used && s->strangers++ >= STRANGERS_MAX)
+		return;
 	if (!known) {
 		s->site_count++;
 		site->node = rail->node;

@@ -30,6 +30,7 @@ struct way {
 struct survey {
 	struct site sites[SITES_MAX];
 	unsigned int site_count;
+	unsigned int strangers;	/* met by rails that the job does not use */
 	bool cut;		/* there was more than it takes */
 
 	list_of(struct process, processes);

@@ -145,6 +145,18 @@ static struct weft_rail_report earlier(const struct inquiry *q, const struct way
 	return was ? was->is : (struct weft_rail_report){};
 }
 
+/* A job that is kept off the link's best rails uses one that stands by. */
+static bool is_taken(const struct inquiry *q, const struct way *way)
+{
+	if (way->is.state != WEFT_RAIL_STANDBY)
+		return way->is.state == WEFT_RAIL_ACTIVE;
+	for_each(other, &q->now->ways)
+		if (other->site == way->site && other->is.node == way->is.node &&
+		    other->is.state == WEFT_RAIL_ACTIVE)
+			return false;
+	return true;
+}
+
 /* Only so many are probed, so those that have just sent data again come first. */
 static void examine_ways(struct inquiry *q)
 {
@@ -165,7 +177,7 @@ static void examine_ways(struct inquiry *q)
 				add_cause(q, (struct cause){
 					.kind = RAIL_DOWN, .site = way->site, .way = way,
 				});
-			} else if (way->is.state == WEFT_RAIL_ACTIVE && count < TRIALS_MAX) {
+			} else if (count < TRIALS_MAX && is_taken(q, way)) {
 				trials[count] = (struct trial){
 					.node = way->site->node, .number = way->is.number,
 				};
