@@ -359,12 +359,26 @@ static int attempt(const struct operation *op, long nth)
 	return err;
 }
 
+/*
+ * Another CPU can count one allocation more before the counting stops. An interval that is longer
+ * by one has then been passed, and the failure is spent at its double.
+ */
+static int attempt_in_step(const struct operation *op, long nth)
+{
+	int err = attempt(op, nth);
+
+	if (err || fault.hit || fault.in_call || nth > 1)
+		return err;
+	test_write_number(FAILSLAB "interval", 2 * test_read_number(FAILSLAB "interval", ""));
+	return attempt(op, nth);
+}
+
 static void sweep(struct __test_metadata *_metadata, const struct operation *op)
 {
 	long nth, errors = 0;
 
 	for (nth = 1; ; nth++) {
-		int err = attempt(op, nth);
+		int err = attempt_in_step(op, nth);
 
 		ASSERT_TRUE(!err || (fault.hit && excusable(err)))
 			TH_LOG("%s, fault %ld: %s", op->name, nth, strerror(-err));
