@@ -82,13 +82,12 @@ TEST_F(poller, it_serves_many_queues_at_once)
 		SKIP(return, "PREEMPT_RT has no poller");
 	for (int i = 0; i < QUEUES; i++)
 		raw_open_at(&cdms[i], 0, false, WEFT_ID_AUTO);
+	/* Taken in turns, kicks may be too far apart to start it, though not to start it again. */
 	while (served < QUEUES) {
-		ASSERT_FALSE(test_expired(deadline));
-		for (int i = 0; i < QUEUES; i++)
-			if (needs_kick(&cdms[i]))
-				ASSERT_EQ(0, sq_kick(&cdms[i].dev, 0));
-		for (served = 0; served < QUEUES && !needs_kick(&cdms[served]);)
-			served++;
+		if (needs_kick(&cdms[served++])) {
+			ASSERT_TRUE(start_poller(&cdms[served - 1], deadline));
+			served = 0;
+		}
 	}
 }
 
