@@ -30,6 +30,7 @@ weft-export = $(shell grep -qsw $(2) $(objtree)/Module.symvers && echo -DHAVE_$(
 weft-features := \
 	$(call weft-probe,VM_FLAGS_SET,linux/mm.h,void vm_flags_set.struct) \
 	$(call weft-probe,MAY_SPLIT,linux/mm.h,int ..may_split) \
+	$(call weft-probe,MREMAP_FLAGS,linux/mm.h,mremap..struct vm_area_struct .area. unsigned long flags) \
 	$(call weft-probe,KMAP_LOCAL,linux/highmem.h,void .kmap_local_page) \
 	$(call weft-probe,FOLL_NOFAULT,linux/mm.h linux/mm_types.h,FOLL_NOFAULT) \
 	$(call weft-probe,GUP_VMAS,linux/mm.h,struct vm_area_struct ..vmas. int .locked) \

@@ -40,6 +40,12 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 #define may_split split
 #endif
 
+#ifdef HAVE_MREMAP_FLAGS
+#define WEFT_MREMAP_ARGS(vma) struct vm_area_struct *vma, unsigned long flags
+#else
+#define WEFT_MREMAP_ARGS(vma) struct vm_area_struct *vma
+#endif
+
 /* weft maps a page only where it may not sleep anyway. */
 #ifndef HAVE_KMAP_LOCAL
 #define kmap_local_page kmap_atomic
