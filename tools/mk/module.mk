@@ -6,7 +6,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 
 x86_kernels := 5.10 6.1 6.12 latest rt debug
-guest_kernels := $(x86_kernels) arm64 arm64-16k
+guest_kernels := $(x86_kernels) arm64 arm64-64k
 module_files := Kbuild $(wildcard uapi/*.h kernel/*.[ch] kernel/*/*.[ch])
 
 .PHONY: module $(guest_kernels:%=module-%)
@@ -37,8 +37,11 @@ $(B)/module/files: FORCE
 kbuild_args_5.10 := CC=gcc
 kbuild_root_latest := tools/vm/root latest
 
+# Debian's headers for arm64 say this themselves.
+kbuild_args_arm64-64k := ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-
+
 # These are seldom debugged, and compile sooner so.
-$(patsubst %,module-%,5.10 latest rt arm64 arm64-16k): KBUILD_ARGS ?= KCFLAGS=-g0
+$(patsubst %,module-%,5.10 latest rt arm64 arm64-64k): KBUILD_ARGS ?= KCFLAGS=-g0
 
 # BTF would need pahole and the kernel's own vmlinux.
 kbuild = $(kbuild_root_$*) $(MAKE) $(if $(V),,-s) -C "$$(cat $<)" M=$(abspath $(@D)) \
