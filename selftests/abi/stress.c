@@ -100,9 +100,11 @@ static void work(int index, uint64_t *rounds)
 			int err = vcs[i].cdm ? use(&vcs[i], buf) : -EBADF;
 
 			reached += !err;
-			if (err == -EBADF && i != index)
-				raw_must(raw_connect(&asked, &cdm, &peer, WEFT_PATH_ANY),
-					 "connect");
+			if (err != -EBADF || i == index)
+				continue;
+			/* A cgroup refuses the module before it kills anyone. */
+			err = raw_connect(&asked, &cdm, &peer, WEFT_PATH_ANY);
+			raw_must(err == -ENOMEM ? 0 : err, "connect");
 		}
 		*rounds += reached == WORKERS - 1;
 	}

@@ -10,6 +10,11 @@
 
 tracer=/sys/kernel/debug/tracing
 
+case $(uname -m) in
+x86_64)		numbers=(-v ioctl=16 -v lseek=8 -v write=1) ;;
+aarch64)	numbers=(-v ioctl=29 -v lseek=62 -v write=64) ;;
+esac
+
 # traced COMMAND...: leaves its calls in $tracer/trace, as "NR NUMBER (ARGUMENT, ..."
 traced() {
 	echo 8192 >"$tracer/buffer_size_kb"
@@ -26,8 +31,8 @@ traced() {
 }
 
 # trace RECEIVER PATH COUNT [polled [one-sided]]: pass the messages from node a, and set sender_calls
-# and other_calls. The sender's are ioctls (16) and kicks (8) on its device, which is the
-# first to be attached. Any other call between the program's two writes (1) is counted
+# and other_calls. The sender's are ioctls and kicks on its device, which is the
+# first to be attached. Any other call between the program's two writes is counted
 # against the receiver, but for those by which it plays the poller, on descriptor 0x63.
 trace() {
 	local counts before
@@ -36,12 +41,12 @@ trace() {
 	traced "$WEFT_BUILD/selftests/progs/bypass" /run/netns/a "/run/netns/$1" "${@:3}" \
 		>/dev/null || bail_out "not all arrived"
 	(($(counter a "$2" tx_messages) >= before + $3)) || bail_out "they took another path"
-	counts=$(sed -n 's/.*sys_enter: NR //p' "$tracer/trace" | awk '
-		$1 == 16 && $3 ~ /d700,$/ && !device { device = $2 }
-		$1 == 1 && $2 == "(1," && $4 == "4," && counting { print senders + 0, others + 0; exit }
-		$1 == 8 && $2 == "(63," { next }
-		counting { if (($1 == 16 || $1 == 8) && $2 == device) senders++; else others++ }
-		$1 == 1 && $2 == "(1," && $4 == "6," && device { counting = 1 }')
+	counts=$(sed -n 's/.*sys_enter: NR //p' "$tracer/trace" | awk "${numbers[@]}" '
+		$1 == ioctl && $3 ~ /d700,$/ && !device { device = $2 }
+		$1 == write && $2 == "(1," && $4 == "4," && counting { print senders + 0, others + 0; exit }
+		$1 == lseek && $2 == "(63," { next }
+		counting { if (($1 == ioctl || $1 == lseek) && $2 == device) senders++; else others++ }
+		$1 == write && $2 == "(1," && $4 == "6," && device { counting = 1 }')
 	[ -n "$counts" ] || bail_out "the trace has no end"
 	read -r sender_calls other_calls <<<"$counts"
 	echo "# ${*:2}: $sender_calls calls by the sender, $other_calls others"

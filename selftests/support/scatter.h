@@ -70,7 +70,7 @@ static inline bool scatter_matches(const struct scatter *scatter, size_t len, ui
  * two periods. The period is no power of two, so an offset that loses its high
  * bits finds other bytes.
  */
-#define MIRAGE_PERIOD	(1021 * 4 * KIB)
+#define MIRAGE_PERIOD	(61 * 64 * KIB)
 
 struct mirage {
 	uint8_t *bytes;
