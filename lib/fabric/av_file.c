@@ -172,15 +172,20 @@ static int choose_path(struct wf_av_file *file, struct weft_domain *domain, cons
 	return 0;
 }
 
+static int status_of(const struct wf_av_file *file, struct statx *status)
+{
+	return statx(file->fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, status);
+}
+
 /* Another user may have taken the name, and would hold the lock for ever. */
 static int open_own(struct wf_av_file *file, int flags)
 {
-	struct stat status;
+	struct statx status;
 
 	file->fd = shm_open(file->path, O_RDWR | flags, 0600);
 	if (file->fd < 0)
 		return -errno;
-	if (!fstat(file->fd, &status) && status.st_uid == geteuid() && !(status.st_mode & 0077))
+	if (!status_of(file, &status) && status.stx_uid == geteuid() && !(status.stx_mode & 0077))
 		return 0;
 	close(file->fd);
 	return -FI_EACCES;
@@ -189,9 +194,9 @@ static int open_own(struct wf_av_file *file, int flags)
 /* Under the lock. If it has been removed already, its name may be another's by now. */
 static void remove_if_alone(const struct wf_av_file *file)
 {
-	struct stat status;
+	struct statx status;
 
-	if (is_alone(file) && !fstat(file->fd, &status) && status.st_nlink)
+	if (is_alone(file) && !status_of(file, &status) && status.stx_nlink)
 		shm_unlink(file->path);
 }
 
@@ -219,15 +224,15 @@ static void remove_abandoned(void)
 static int join(struct wf_av_file *file, bool read_only)
 {
 	static const struct header empty;
-	struct stat status;
+	struct statx status;
 	int err = 0;
 
-	if (fstat(file->fd, &status))
+	if (status_of(file, &status))
 		return -errno;
-	if (!status.st_nlink)
+	if (!status.stx_nlink)
 		return -EAGAIN;
 	if (!is_alone(file))
-		err = status.st_size < (off_t)sizeof(struct head) ? -FI_EIO : 0;
+		err = status.stx_size < sizeof(struct head) ? -FI_EIO : 0;
 	else if (read_only)
 		err = -FI_ENOENT;
 	else if (ftruncate(file->fd, 0) || ftruncate(file->fd, sizeof(struct head)))

@@ -28,6 +28,14 @@ archive_has_prefixes() {
 		grep -qx weft_probe "$scratch/names" && ! grep -Ev '^(weft|wl)_' "$scratch/names"
 }
 
+needs_no_glibc_after() {
+	local newest
+
+	newest=$(readelf -V "$lib/libweft-fi.so" | grep -o 'Name: GLIBC_[^ ]*' | sort -V | tail -n 1)
+	echo "$newest"
+	[[ $newest ]] && printf '%s\n' "$newest" "Name: GLIBC_$1" | sort -CV
+}
+
 MAKEFLAGS='' flock "$WEFT_BUILD" make -s -C "$here/../.." -j"$(nproc)" lib provider ||
 	bail_out "the build failed"
 
@@ -36,4 +44,5 @@ check "libweft exports the pinned symbols, at their versions" diff <(pinned) <(e
 check "those are the functions in weft.h" diff <(pinned | cut -d@ -f1 | LC_ALL=C sort) <(declared)
 check "the static library keeps to its prefixes" archive_has_prefixes
 check "the provider exports only its entry point" expect 0 '^fi_prov_ini$' exported "$lib/libweft-fi.so"
+check "it needs no glibc newer than 2.28" needs_no_glibc_after 2.28
 finish

@@ -103,9 +103,21 @@ ifndef have_fabric
 	@echo "No headers of libfabric 1.17 or later: not building the provider or weft-perf."
 endif
 
+# The provider has to load in containers whose glibc is older. These functions have moved into
+# libc since, and have new versions there. Linked against a stand-in, it asks for no version.
+moved := dlerror dlopen dlsym pthread_create pthread_join pthread_once pthread_sigmask \
+	 shm_open shm_unlink
+their_homes := -Wl,--push-state,--no-as-needed $(B)/obj/moved.so -l:libdl.so.2 -l:librt.so.1 \
+	       -Wl,--pop-state
+
+$(B)/obj/moved.so: tools/mk/user.mk $(B)/obj/flags
+	$(call say,LD)
+	$(Q)printf 'void %s(void) {}\n' $(moved) | \
+		$(CC) -w -shared -nostdlib -Wl,-soname=libpthread.so.0 -o $@ -xc -
+
 $(B)/lib/libweft-fi.so: $(call fast_objects,$(lib_sources) lib/fabric/*.c) $(lib_folders:=/.) \
-			lib/fabric/.
-	$(call link,-flto=auto $(provider_ldflags))
+			lib/fabric/. $(B)/obj/moved.so
+	$(call link,-flto=auto $(provider_ldflags) $(their_homes))
 
 # The tools
 

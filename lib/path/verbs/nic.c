@@ -127,9 +127,10 @@ void wl_verbs_destroy(struct nics *nics)
 
 static ino_t inode_of(const struct nic *nic)
 {
-	struct stat status;
+	const char *path = nic->context->device->dev_path;
+	struct statx status;
 
-	return stat(nic->context->device->dev_path, &status) ? 0 : status.st_ino;
+	return statx(AT_FDCWD, path, 0, STATX_INO, &status) ? 0 : status.stx_ino;
 }
 
 /*
