@@ -12,7 +12,7 @@ make check-clients  NetPIPE and Open MPI, and the tests that need two guests
 make check-debug  KUnit and the module's tests, on a kernel with KASAN, lockdep and kmemleak
 make check-kernels  a short set on Linux 5.10, the newest, PREEMPT_RT and arm64
 make check-install  the packages, make install, the README and Slurm, in guests
-make check-packages  of those, lintian and a first MPI job from the Debian packages
+make check-packages  of those, lintian, a first MPI job from the Debian packages, and Podman
 make check-fabtests FABTESTS=prefix  libfabric's own tests, on one node and two
 make check-conda  MPICH 5, Open MPI 5 and Intel MPI, which micromamba fetches
 make check-imb IMB=prefix MPI=prefix  the Intel MPI Benchmarks, under that MPI

@@ -15,7 +15,7 @@
 #include "nic/close.h"
 #include "nic/connect.h"
 #include "nic/dgram.h"
-#include "nic/local.h"
+#include "nic/mailbox.h"
 #include "nic/mr.h"
 #include "nic/netns.h"
 #include "nic/rma_call.h"
@@ -46,9 +46,9 @@ enum need {
 	X(DGRAM_CANCEL, NEED_CDM,     weft_dgram_cancel,     cdm,    weft_dgram_cancel) \
 	X(VC_CONNECT,   NEED_CDM,     weft_connect,          cdm,    weft_vc_connect) \
 	X(VC_CLOSE,     NEED_CDM,     weft_close_vc,         cdm,    weft_vc_handle) \
-	X(VC_MAP,       NEED_CDM,     weft_local_map,        cdm,    weft_vc_map) \
+	X(VC_MAP,       NEED_CDM,     weft_mailbox_map,      cdm,    weft_vc_map) \
 	X(VC_PAUSE,     NEED_CDM,     weft_rx_pause,         cdm,    weft_vc_handle) \
-	X(VC_WAKE,      NEED_CDM,     weft_local_wake,       cdm,    weft_vc_handle) \
+	X(VC_WAKE,      NEED_CDM,     weft_mailbox_wake,     cdm,    weft_vc_handle) \
 	X(VC_SEND,      NEED_CDM,     weft_sq_send,          cdm,    weft_vc_send) \
 	X(VC_POLL,      NEED_CDM,     weft_busy_poll,        cdm,    weft_vc_poll) \
 	X(MR_REG,       NEED_CDM,     weft_mr_register,      cdm,    weft_mr_spec) \

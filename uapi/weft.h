@@ -19,7 +19,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define WEFT_ABI_VERSION	9
+#define WEFT_ABI_VERSION	10
 #define WEFT_DEVICE		"/dev/weft"
 #define WEFT_IOC_TYPE		0xd7
 
@@ -32,7 +32,7 @@ struct weft_addr {
 
 /* CDMs */
 
-#define WEFT_PTAG_DEFAULT	0	/* the job of the caller's effective user id */
+#define WEFT_PTAG_DEFAULT	0	/* the job of the caller's cgroup, or else of its user id */
 
 #define WEFT_RING_MIN		(64U << 10)
 #define WEFT_RING_MAX		(16U << 20)
@@ -45,12 +45,13 @@ struct weft_addr {
  * not inherited, cannot be split or moved, and is the caller's to munmap.
  *
  * EPROTONOSUPPORT: @abi is not the module's. ENOENT: no such job.
- * EACCES: the caller is not one of its users. EISCONN: already attached.
+ * EACCES: the caller is not one of its users, or its cgroup keeps it to another job.
+ * EISCONN: already attached.
  */
 struct weft_attach {
 	__u32 abi;		/* in: the caller's version; out: the module's */
 	__u32 flags;
-	__u32 ptag;
+	__u32 ptag;		/* in and out */
 	__u32 sq_size;		/* bytes; all three are powers of two */
 	__u32 rx_size;
 	__u32 cq_entries;
@@ -221,7 +222,10 @@ struct weft_dgram_cancel {
  * addresses that may reach it. All are tried at once. Those that have no route, or that
  * this node has too, are left out. If only other nodes answer, that is ECONNREFUSED.
  *
- * EXDEV: WEFT_PATH_LOCAL was asked for and @peer is on another node.
+ * The local path also leads to this machine's other nodes, unless the module's parameter "local"
+ * keeps it to the namespace. Such a VC needs a link all the same, and ends with it.
+ *
+ * EXDEV, at once or as the outcome: WEFT_PATH_LOCAL was asked for, and does not lead to @peer.
  * ENETUNREACH: there is no route to @peer.
  */
 struct weft_vc_connect {
@@ -443,7 +447,8 @@ struct weft_mr_counter {
  * in order. @source and @compare are free again when the call returns.
  *
  * On a local VC the call does the work, returns the outcome and writes no
- * completion; EAGAIN says that the target's ring has no room for the notice.
+ * completion; EAGAIN says that the target's ring has no room for the notice,
+ * or that its end has yet to open.
  * On a wire VC the call first drains the send queue. If it succeeds, one
  * completion follows, once the target has done the work and @result is written;
  * EAGAIN is as for VC_SEND. Small pieces need no call: see WEFT_SQE_RMA.

@@ -100,6 +100,8 @@ struct weft_node_info {
 	__aligned_u64 stat[WEFT_STAT_SLOTS];
 	struct weft_traffic traffic[WEFT_PATHS];	/* of all CDMs, dead ones too */
 	struct weft_tunables tunables;
+	__u32 kept_to;		/* the job that the caller's cgroup keeps it to, or 0 */
+	__u32 reserved;
 };
 
 /*
@@ -113,26 +115,33 @@ struct weft_keys {
 };
 
 #define WEFT_JOB_USERS_MAX	16
+#define WEFT_JOB_CGROUPS_MAX	32
 #define WEFT_JOBS_MAX		4096
 
 #define WEFT_JOB_ENCRYPT	(1U << 0)	/* its wire VCs, those that it has already too */
 
 /*
  * JOB_ADD creates a job. Adding it again with the same cookie replaces its
- * users, limits and flags; with another cookie that is EEXIST. A limit of 0 takes the
+ * members, limits and flags; with another cookie that is EEXIST. A limit of 0 takes the
  * value in user_limit. ENOSPC: the node has WEFT_JOBS_MAX such jobs.
  *
  * The initial namespace's jobs can be used in all others, unless one has its own with that
  * ptag. It cannot get one while the machine's is in use there (EEXIST), nor delete that.
+ *
+ * A process in or below one of a job's cgroups may use that job, whoever its user is, and no
+ * other. Where cgroups of several jobs are above it, the nearest counts. Only the initial
+ * namespace's jobs have cgroups (EOPNOTSUPP). EBADF: one is no folder of cgroup v2.
+ * EINVAL: one is the root. EBUSY: another job has one.
  */
 struct weft_job_spec {
 	__u32 ptag;		/* not WEFT_PTAG_DEFAULT */
-	__u32 user_count;	/* at least 1 */
+	__u32 user_count;	/* at least 1, unless it has cgroups */
 	__aligned_u64 cookie;
 	__u32 users[WEFT_JOB_USERS_MAX];
 	__aligned_u64 limit[WEFT_QUOTA_SLOTS];
 	__u32 flags;
-	__u32 reserved;
+	__u32 cgroup_count;
+	__aligned_u64 cgroups[WEFT_JOB_CGROUPS_MAX];	/* file descriptors; from LIST, ids */
 };
 
 /* JOB_DEL kills the job's CDMs and removes it. ENOENT: no such job. */
@@ -323,7 +332,9 @@ struct weft_rail_report {
 	__u32 senders;
 	__u32 probes_sent;	/* for anyone, before this question */
 	__u32 probes_answered;
-	__u32 reserved1[7];
+	__u32 frames_asked;	/* the same of WEFT_ASK_PROBE_BULK */
+	__u32 frames_back;
+	__u32 reserved1[5];
 };
 
 /* Another node may say anything, and its names need not end in NUL. */
@@ -345,14 +356,15 @@ union weft_report {
 #define WEFT_ASK_RAIL		3	/* the first rail whose number is @which or more */
 #define WEFT_ASK_PROBE		4	/* and probes it, if it is @which and may work */
 #define WEFT_ASK_PROBE_LARGE	5	/* the same, with packets as large as its MTU */
-#define WEFT_ASK_KINDS		6
+#define WEFT_ASK_PROBE_BULK	6	/* the same, with one frame by TCP if the link may use that */
+#define WEFT_ASK_KINDS		7
 
 #define WEFT_ASK_PROBES		16	/* sent for each such question */
 
 /*
  * Asks this node, or one that it has a link with (else ENOTCONN), about the job @ptag or the
- * default job of @uid. Without CAP_NET_ADMIN, @uid must be the caller's and one of the job's
- * users (EACCES). ENOENT: this node has no such job.
+ * default job of @uid. Without CAP_NET_ADMIN, @uid must be the caller's, and the job
+ * one that it may use (EACCES). ENOENT: this node has no such job.
  *
  * ECONNREFUSED: the node that was asked has no such job, CDM or rail. EAGAIN: it has had too
  * many questions. ETIMEDOUT, EINTR, and the errors that end a link.

@@ -26,21 +26,21 @@ struct mapping {
 };
 
 /* Makes room for @size bytes, all told. */
-int weft_area_init(struct weft_area *area, size_t size)
+int weft_area_init(struct weft_area *area, size_t size, gfp_t gfp)
 {
-	area->pages = kvmalloc_array(size >> PAGE_SHIFT, sizeof(*area->pages), WEFT_GFP_USER);
+	area->pages = kvmalloc_array(size >> PAGE_SHIFT, sizeof(*area->pages), gfp);
 	return area->pages ? 0 : -ENOMEM;
 }
 
 /* Sizes are multiples of the page size. */
-int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_t size)
+int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_t size, gfp_t gfp)
 {
 	if (!weft_charge(payer->account, WEFT_QUOTA_BYTES, size))
 		return -EDQUOT;
 	area->charged += size;
 
 	for (; size; size -= PAGE_SIZE) {
-		struct page *page = alloc_page(weft_gfp_mappable(WEFT_GFP_USER) | __GFP_ZERO);
+		struct page *page = alloc_page(weft_gfp_mappable(gfp) | __GFP_ZERO);
 
 		if (!page)
 			return -ENOMEM;

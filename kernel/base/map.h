@@ -19,8 +19,8 @@ struct weft_map_ops {
 	void (*release)(void *owner);
 };
 
-int weft_area_init(struct weft_area *area, size_t size);
-int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_t size);
+int weft_area_init(struct weft_area *area, size_t size, gfp_t gfp);
+int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_t size, gfp_t gfp);
 void weft_area_repeat(struct weft_area *area, size_t size);
 void weft_area_free(struct weft_area *area, const struct weft_payer *payer);
 

@@ -6,7 +6,7 @@
 #include "../transport/setup.h"
 #include "admin.h"
 #include "close.h"
-#include "job.h"
+#include "member.h"
 #include "netns.h"
 #include "wire.h"
 
@@ -24,6 +24,7 @@ int weft_admin_info(struct weft_node *node, struct weft_node_info *info)
 	info->wire_version = WEFT_WIRE_VERSION;
 	info->port = weft_port;
 	info->node = node->transport.id;
+	info->kept_to = weft_member_current(node).kept_to;
 	weft_keys_describe(&node->transport, info);
 	for_each_possible_cpu(cpu)
 		for (i = 0; i < WEFT_STATS; i++)
@@ -132,9 +133,9 @@ static bool spec_valid(const struct weft_job_spec *spec)
 {
 	unsigned int i;
 
-	if (spec->ptag == WEFT_PTAG_DEFAULT || !spec->user_count ||
-	    spec->user_count > WEFT_JOB_USERS_MAX || spec->flags & ~WEFT_JOB_ENCRYPT ||
-	    spec->reserved)
+	if (spec->ptag == WEFT_PTAG_DEFAULT || (!spec->user_count && !spec->cgroup_count) ||
+	    spec->user_count > WEFT_JOB_USERS_MAX || spec->cgroup_count > WEFT_JOB_CGROUPS_MAX ||
+	    spec->flags & ~WEFT_JOB_ENCRYPT)
 		return false;
 	for (i = 0; i < spec->user_count; i++)
 		if (!uid_valid(make_kuid(&init_user_ns, spec->users[i])))
@@ -145,10 +146,13 @@ static bool spec_valid(const struct weft_job_spec *spec)
 	return true;
 }
 
-static void configure(struct weft_job *job, const struct weft_job_spec *spec)
+/* Leaves the cgroups that the job had in @cgroups. */
+static void configure(struct weft_job *job, const struct weft_job_spec *spec,
+		      struct weft_cgroups *cgroups)
 {
 	unsigned int i;
 
+	swap(job->cgroups, *cgroups);
 	job->encrypt = spec->flags & WEFT_JOB_ENCRYPT;
 	job->user_count = spec->user_count;
 	for (i = 0; i < spec->user_count; i++)
@@ -157,13 +161,12 @@ static void configure(struct weft_job *job, const struct weft_job_spec *spec)
 		WRITE_ONCE(job->account->limit[i], spec->limit[i]);
 }
 
-int weft_admin_add_job(struct weft_node *node, const struct weft_job_spec *spec)
+static int add(struct weft_node *node, const struct weft_job_spec *spec,
+	       struct weft_cgroups *cgroups)
 {
 	struct weft_job *job, *fresh;
 	int err = 0;
 
-	if (!spec_valid(spec))
-		return -EINVAL;
 	fresh = weft_job_create(spec->ptag, spec->cookie, weft_account_create());
 	if (!fresh)
 		return -ENOMEM;
@@ -173,12 +176,14 @@ int weft_admin_add_job(struct weft_node *node, const struct weft_job_spec *spec)
 	job = weft_job_find_ptag(node, spec->ptag);
 	if (job && (job->cookie != spec->cookie || job->inherited)) {
 		err = -EEXIST;
+	} else if (weft_cgroups_are_taken(node, cgroups, spec->ptag)) {
+		err = -EBUSY;
 	} else if (job) {
-		configure(job, spec);
+		configure(job, spec, cgroups);
 	} else if (node->job_count == WEFT_JOBS_MAX) {
 		err = -ENOSPC;
 	} else {
-		configure(fresh, spec);
+		configure(fresh, spec, cgroups);
 		fresh->holds++;
 		list_add_tail(&fresh->list, &node->jobs);
 		node->job_count++;
@@ -188,6 +193,20 @@ int weft_admin_add_job(struct weft_node *node, const struct weft_job_spec *spec)
 	if (!err && job && spec->flags & WEFT_JOB_ENCRYPT)
 		spread_encryption(node, spec->ptag);
 	mutex_unlock(&admin_mutex);
+	return err;
+}
+
+int weft_admin_add_job(struct weft_node *node, const struct weft_job_spec *spec)
+{
+	struct weft_cgroups cgroups = {};
+	int err;
+
+	if (!spec_valid(spec))
+		return -EINVAL;
+	if (spec->cgroup_count && node->machine)
+		return -EOPNOTSUPP;
+	err = weft_cgroups_get(&cgroups, spec) ?: add(node, spec, &cgroups);
+	weft_cgroups_put(&cgroups);
 	return err;
 }
 

@@ -13,7 +13,7 @@
 
 #include "../transport/control.h"
 #include "ask.h"
-#include "job.h"
+#include "member.h"
 #include "report.h"
 
 #define QUESTIONS_MAX	1024	/* that a node waits on, before it takes only root's */
@@ -186,7 +186,7 @@ static int ask_peer(struct weft_node *node, struct question *question)
 
 /* Stamps @record with the job, if the caller may ask about it. */
 static int name_job(struct weft_node *node, const struct weft_ask *args, bool admin,
-		    struct weft_record *record)
+		    const struct weft_member *who, struct weft_record *record)
 {
 	kuid_t uid = make_kuid(current_user_ns(), args->uid);
 	u64 cookie = from_kuid(&init_user_ns, uid);
@@ -194,10 +194,10 @@ static int name_job(struct weft_node *node, const struct weft_ask *args, bool ad
 
 	if (!uid_valid(uid))
 		return -EINVAL;
-	if (!admin && !uid_eq(uid, current_euid()))
+	if (!admin && (!uid_eq(uid, who->uid) || (who->kept_to && args->ptag != who->kept_to)))
 		return -EACCES;
 	if (args->ptag != WEFT_PTAG_DEFAULT)
-		err = weft_job_check(node, args->ptag, uid, &cookie);
+		err = weft_job_check(node, args->ptag, who, &cookie);
 
 	record->ptag = cpu_to_be32(args->ptag);
 	record->cookie = cpu_to_be64(cookie);
@@ -208,6 +208,7 @@ static int name_job(struct weft_node *node, const struct weft_ask *args, bool ad
 int weft_ask(struct weft_node *node, struct weft_ask *args)
 {
 	bool admin = ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
+	struct weft_member who = weft_member_current(node);
 	struct question question = {
 		.caller.ops = &question_ops,
 		.record.type = WEFT_REC_QUESTION,
@@ -224,7 +225,7 @@ int weft_ask(struct weft_node *node, struct weft_ask *args)
 		return -EINVAL;
 
 	weft_node_lock(node);
-	err = name_job(node, args, admin, &question.record);
+	err = name_job(node, args, admin, &who, &question.record);
 	if (!err && args->node == node->transport.id)
 		err = answer(node, &question.record, false, &args->report);
 	else if (!err)

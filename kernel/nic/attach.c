@@ -9,7 +9,7 @@
 #include "close.h"
 #include "cq.h"
 #include "dgram.h"
-#include "job.h"
+#include "member.h"
 #include "mr.h"
 #include "poller.h"
 #include "rx.h"
@@ -62,12 +62,12 @@ static int make_queues(struct weft_cdm *cdm, struct weft_attach *args)
 	args->rx_offset = args->sq_offset + 2 * args->sq_size;
 	args->map_size = args->rx_offset + 2 * args->rx_size;
 
-	err = weft_area_init(area, args->map_size) ?:
-	      weft_area_grow(area, &cdm->payer, args->sq_offset + args->sq_size);
+	err = weft_area_init(area, args->map_size, WEFT_GFP_USER) ?:
+	      weft_area_grow(area, &cdm->payer, args->sq_offset + args->sq_size, WEFT_GFP_USER);
 	if (err)
 		return err;
 	weft_area_repeat(area, args->sq_size);
-	err = weft_area_grow(area, &cdm->payer, args->rx_size);
+	err = weft_area_grow(area, &cdm->payer, args->rx_size, WEFT_GFP_USER);
 	if (err)
 		return err;
 	weft_area_repeat(area, args->rx_size);
@@ -172,13 +172,15 @@ static int cdm_start(struct weft_cdm *cdm, struct weft_job *job, struct weft_att
 
 static struct weft_cdm *cdm_create(struct weft_node *node, struct weft_attach *args)
 {
-	struct weft_job *job = weft_job_enter(node, args->ptag);
+	struct weft_member who = weft_member_current(node);
+	struct weft_job *job = weft_job_enter(node, args->ptag, &who);
 	struct weft_cdm *cdm;
 	int err;
 
 	if (IS_ERR(job))
 		return ERR_CAST(job);
 
+	args->ptag = job->ptag;
 	cdm = cdm_alloc(node, job->account);
 	err = IS_ERR(cdm) ? PTR_ERR(cdm) : cdm_start(cdm, job, args);
 	if (!err)

@@ -3,6 +3,7 @@
 #include "../transport/port.h"
 #include "connect.h"
 #include "local.h"
+#include "neighbour.h"
 #include "wire.h"
 
 int weft_set_locals(struct weft_cdm *cdm, const struct weft_locals *locals)
@@ -59,5 +60,7 @@ int weft_connect(struct weft_cdm *cdm, struct weft_vc_connect *args)
 		return -EINVAL;
 	if (args->path != WEFT_PATH_WIRE && is_here(cdm, &callee))
 		return weft_local_connect(cdm, &callee.at[0], args);
-	return args->path == WEFT_PATH_LOCAL ? -EXDEV : weft_wire_connect(cdm, &callee, args);
+	if (args->path == WEFT_PATH_LOCAL && !weft_neighbours_are_local())
+		return -EXDEV;
+	return weft_wire_connect(cdm, &callee, args);
 }

@@ -4,6 +4,7 @@
  * the initial namespace are the machine's. Any other namespace may use them too, with ids of
  * its own and the same quotas, unless it has been given a job with that ptag.
  */
+#include <linux/cgroup.h>
 #include <linux/cred.h>
 #include <linux/random.h>
 #include <linux/slab.h>
@@ -39,12 +40,19 @@ struct weft_job *weft_job_create(u32 ptag, u64 cookie, struct weft_account *acco
 	return job;
 }
 
+void weft_cgroups_put(struct weft_cgroups *set)
+{
+	while (set->count)
+		cgroup_put(set->at[--set->count]);
+}
+
 void weft_job_leave(struct weft_job *job)
 {
 	if (--job->holds)
 		return;
 	list_del(&job->list);
 	weft_account_put(job->account);
+	weft_cgroups_put(&job->cgroups);
 	kfree(job);
 }
 
@@ -68,34 +76,36 @@ struct weft_job *weft_job_find_ptag(struct weft_node *node, u32 ptag)
 	return NULL;
 }
 
-bool weft_job_admits(const struct weft_job *job, kuid_t uid)
+bool weft_job_admits(const struct weft_job *job, const struct weft_member *who)
 {
 	unsigned int i;
 
+	if (who->kept_to)
+		return job->ptag == who->kept_to && job->cookie == who->cookie;
 	for (i = 0; i < job->user_count; i++)
-		if (uid_eq(job->users[i], uid))
+		if (uid_eq(job->users[i], who->uid))
 			return true;
 	return false;
 }
 
-static int check(const struct weft_job *job, kuid_t uid, u64 *cookie)
+static int check(const struct weft_job *job, const struct weft_member *who, u64 *cookie)
 {
 	if (!job)
 		return -ENOENT;
 	*cookie = job->cookie;
-	return weft_job_admits(job, uid) ? 0 : -EACCES;
+	return weft_job_admits(job, who) ? 0 : -EACCES;
 }
 
-/* Whether @uid could enter the added job @ptag. Unless that is ENOENT, it gives the cookie. */
-int weft_job_check(struct weft_node *node, u32 ptag, kuid_t uid, u64 *cookie)
+/* Whether @who could enter the added job @ptag. Unless that is ENOENT, it gives the cookie. */
+int weft_job_check(struct weft_node *node, u32 ptag, const struct weft_member *who, u64 *cookie)
 {
 	const struct weft_job *job = weft_job_find_ptag(node, ptag);
 	int err;
 
 	if (!node->machine || (job && !job->inherited))
-		return check(job, uid, cookie);
+		return check(job, who, cookie);
 	weft_machine_lock(node);
-	err = check(weft_job_find_ptag(node->machine, ptag), uid, cookie);
+	err = check(weft_job_find_ptag(node->machine, ptag), who, cookie);
 	weft_machine_unlock(node);
 	return err;
 }
@@ -103,11 +113,12 @@ int weft_job_check(struct weft_node *node, u32 ptag, kuid_t uid, u64 *cookie)
 /* One of the machine's does even while no process of this node is in it. */
 bool weft_job_exists(struct weft_node *node, u32 ptag, u64 cookie)
 {
+	struct weft_member nobody = { .uid = INVALID_UID };
 	u64 known;
 
 	if (ptag == WEFT_PTAG_DEFAULT)
 		return weft_job_find(node, ptag, cookie);
-	return weft_job_check(node, ptag, INVALID_UID, &known) != -ENOENT && known == cookie;
+	return weft_job_check(node, ptag, &nobody, &known) != -ENOENT && known == cookie;
 }
 
 /* @job may be NULL, to ask about all the node's. */
@@ -141,24 +152,25 @@ static struct weft_job *enter_default(struct weft_node *node, kuid_t uid)
 	return job;
 }
 
-static struct weft_job *hold(struct weft_job *job)
+static struct weft_job *hold(struct weft_job *job, const struct weft_member *who)
 {
 	if (!job)
 		return ERR_PTR(-ENOENT);
-	if (!weft_job_admits(job, current_euid()))
+	if (!weft_job_admits(job, who))
 		return ERR_PTR(-EACCES);
 	job->holds++;
 	return job;
 }
 
 /* Under both nodes' locks. @heir is the node's job for @ptag, or else a blank in no list. */
-static struct weft_job *inherit(struct weft_node *node, u32 ptag, struct weft_job *heir)
+static struct weft_job *inherit(struct weft_node *node, u32 ptag, struct weft_job *heir,
+				const struct weft_member *who)
 {
 	const struct weft_job *job = weft_job_find_ptag(node->machine, ptag);
 
 	if (!job)
 		return ERR_PTR(-ENOENT);
-	if (!weft_job_admits(job, current_euid()))
+	if (!weft_job_admits(job, who))
 		return ERR_PTR(-EACCES);
 
 	heir->encrypt = job->encrypt;
@@ -170,16 +182,17 @@ static struct weft_job *inherit(struct weft_node *node, u32 ptag, struct weft_jo
 		heir->account = weft_account_get(job->account);
 		list_add_tail(&heir->list, &node->jobs);
 	}
-	return hold(heir);
+	return hold(heir, who);
 }
 
-/* Returns the job with a hold, if the caller may use it. */
-struct weft_job *weft_job_enter(struct weft_node *node, u32 ptag)
+/* Returns the job with a hold, if @who, which is the caller, may use it. */
+struct weft_job *weft_job_enter(struct weft_node *node, u32 ptag, const struct weft_member *who)
 {
 	struct weft_job *job, *blank;
 
+	ptag = ptag ?: who->kept_to;
 	if (ptag == WEFT_PTAG_DEFAULT)
-		return enter_default(node, current_euid());
+		return enter_default(node, who->uid);
 	blank = job_alloc(ptag);
 	if (!blank)
 		return ERR_PTR(-ENOMEM);
@@ -188,10 +201,10 @@ struct weft_job *weft_job_enter(struct weft_node *node, u32 ptag)
 	job = weft_job_find_ptag(node, ptag);
 	if (node->machine && (!job || job->inherited)) {
 		weft_machine_lock(node);
-		job = inherit(node, ptag, job ?: blank);
+		job = inherit(node, ptag, job ?: blank, who);
 		weft_machine_unlock(node);
 	} else {
-		job = hold(job);
+		job = hold(job, who);
 	}
 	weft_job_leave(blank);
 	weft_node_unlock(node);

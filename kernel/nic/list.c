@@ -9,14 +9,15 @@
 
 #include "admin.h"
 #include "dgram.h"
-#include "job.h"
 #include "list.h"
-#include "local.h"
+#include "mailbox.h"
+#include "member.h"
 #include "rma.h"
 
 /* A list is filled under the control lock, and copied out afterwards. */
 struct listing {
 	struct weft_node *node;
+	struct weft_member who;
 	bool admin;
 	u32 skip;
 	u32 room;
@@ -37,7 +38,7 @@ static void *next(struct listing *l)
 
 static bool visible(const struct listing *l, const struct weft_job *job)
 {
-	return l->admin || weft_job_admits(job, current_euid());
+	return l->admin || weft_job_admits(job, &l->who);
 }
 
 static void list_job(struct listing *l, const struct weft_job *job)
@@ -53,6 +54,7 @@ static void list_job(struct listing *l, const struct weft_job *job)
 	info->spec.user_count = job->user_count;
 	for (i = 0; i < job->user_count; i++)
 		info->spec.users[i] = from_kuid_munged(current_user_ns(), job->users[i]);
+	weft_cgroups_describe(&job->cgroups, &info->spec);
 	for (i = 0; i < WEFT_QUOTAS; i++) {
 		info->spec.limit[i] = weft_account_limit(job->account, i);
 		info->used[i] = atomic64_read(&job->account->used[i]);
@@ -139,17 +141,17 @@ void weft_vc_describe(struct weft_vc *vc, struct weft_vc_info *info)
 	info->path = vc->path;
 	info->state = vc->state;
 	info->error = -vc->error;
-	if (vc->path == WEFT_PATH_WIRE && vc->wire.caller.link)
+	if (vc->wire.caller.link)
 		info->link = vc->wire.caller.link->serial;
 
 	spin_lock(&vc->chan.lock);
-	info->flags = vc->chan.arq.encrypted ? WEFT_VC_ENCRYPTED : 0;
+	info->flags = weft_vc_is_encrypted(vc) ? WEFT_VC_ENCRYPTED : 0;
 	if (!list_empty(&vc->rx_wait))
 		info->waits |= WEFT_WAIT_READER;
-	if (vc->chan.running)
+	if (vc->mailbox && vc->state == WEFT_VC_OPEN)
+		info->waits |= weft_mailbox_waits(vc);
+	else if (vc->chan.running)
 		describe_lanes(vc, info);
-	else if (vc->path == WEFT_PATH_LOCAL && vc->state == WEFT_VC_OPEN)
-		info->waits |= weft_local_waits(vc);
 	spin_unlock(&vc->chan.lock);
 }
 
@@ -183,7 +185,8 @@ static void list_vcs(struct listing *l)
 	list_for_each_entry(vc, &l->node->lingering, list) {
 		if (l->count == l->room)
 			return;
-		if (l->admin || uid_eq(vc->uid, current_euid()))
+		if (l->admin ||
+		    (l->who.kept_to ? vc->ptag == l->who.kept_to : uid_eq(vc->uid, l->who.uid)))
 			list_vc(l, vc);
 	}
 }
@@ -315,6 +318,7 @@ int weft_admin_list(struct weft_node *node, struct weft_list *args)
 
 	kind = &kinds[array_index_nospec(args->kind, ARRAY_SIZE(kinds))];
 	l.admin = ns_capable_noaudit(&init_user_ns, CAP_NET_ADMIN);
+	l.who = weft_member_current(node);
 	l.size = kind->size;
 	l.entries = kvcalloc(l.room, l.size, WEFT_GFP_USER);
 	if (!l.entries)

@@ -8,9 +8,11 @@
 #include <linux/sched/signal.h>
 #include <net/dst.h>
 
+#include "../transport/bulk.h"
 #include "../transport/probe.h"
 #include "job.h"
 #include "list.h"
+#include "mailbox.h"
 #include "report.h"
 #include "rx.h"
 #include "wire.h"
@@ -22,6 +24,7 @@
 #define COST_MIN	100
 #define COST_FACTOR	10	/* times what the report took */
 #define PROBE_COST	100
+#define FRAME_COST	10000
 
 static u64 *ration_clock(const struct weft_subject *subject)
 {
@@ -56,6 +59,7 @@ static void report_refusal(const struct weft_account *account, struct weft_job_r
 static int report_job(const struct weft_subject *subject, const struct weft_job *job,
 		      struct weft_job_report *report)
 {
+	struct weft_member user = { .uid = subject->uid };
 	struct weft_node *node = subject->node;
 	struct weft_cdm *cdm;
 	u64 cookie;
@@ -63,7 +67,7 @@ static int report_job(const struct weft_subject *subject, const struct weft_job 
 	if (!weft_job_exists(node, subject->ptag, subject->cookie))
 		return -ECONNREFUSED;
 	if (subject->ptag == WEFT_PTAG_DEFAULT ||
-	    !weft_job_check(node, subject->ptag, subject->uid, &cookie))
+	    !weft_job_check(node, subject->ptag, &user, &cookie))
 		report->flags |= WEFT_JOB_ADMITS;
 	list_for_each_entry(cdm, &node->cdms, list)
 		report->cdms += cdm->job == job;
@@ -89,18 +93,21 @@ static bool is_stopped(const struct weft_cdm *cdm)
 /* The module takes no part in a local VC, but sees what its two ends have counted. */
 static bool has_local_mail(struct weft_vc *vc)
 {
-	struct weft_vc *twin;
+	struct weft_vc *twin = weft_mailbox_twin(vc);
 	u32 here, there;
+	bool mail;
 
-	twin = rcu_dereference_protected(vc->local.twin,
-					 lockdep_is_held(&vc->chan.transport->lock));
-	if (!twin || !twin->cdm)
+	if (IS_ERR(twin))
 		return false;
 	here = WEFT_VC_INDEX(vc->handle);
 	there = WEFT_VC_INDEX(twin->handle);
-	return here < WEFT_TALLIES && there < WEFT_TALLIES &&
+	spin_lock(&twin->chan.lock);
+	mail = twin->cdm && here < WEFT_TALLIES && there < WEFT_TALLIES &&
 	       READ_ONCE(twin->cdm->ctl->tallies[there].sent) !=
 	       READ_ONCE(vc->cdm->ctl->tallies[here].taken);
+	spin_unlock(&twin->chan.lock);
+	weft_vc_put(twin);
+	return mail;
 }
 
 static void name_sender(struct weft_process_report *report, const struct weft_vc *vc)
@@ -116,7 +123,7 @@ static void report_vc(struct weft_vc *vc, struct weft_process_report *report)
 	struct weft_vc_info info = {};
 
 	weft_vc_describe(vc, &info);
-	if (info.waits & WEFT_WAIT_READER || (vc->path == WEFT_PATH_LOCAL && has_local_mail(vc))) {
+	if (info.waits & WEFT_WAIT_READER || has_local_mail(vc)) {
 		report->flags |= WEFT_PROCESS_UNREAD;
 		name_sender(report, vc);
 	}
@@ -232,7 +239,21 @@ static void describe_rail(struct weft_link *link, struct weft_rail *rail,
 	report->senders = rail->senders;
 	report->probes_sent = rail->trial.sent;
 	report->probes_answered = rail->trial.answered;
+	report->frames_asked = rail->trial.frames_asked;
+	report->frames_back = rail->trial.frames_back;
 	spin_unlock(&link->lock);
+}
+
+static void probe(const struct weft_subject *subject, struct weft_link *link,
+		  struct weft_rail *rail, u32 kind)
+{
+	if (kind == WEFT_ASK_PROBE_BULK) {
+		*ration_clock(subject) += FRAME_COST;
+		weft_bulk_trial(link, rail);
+	} else {
+		*ration_clock(subject) += WEFT_ASK_PROBES * PROBE_COST;
+		weft_probe_trial(link, rail, WEFT_ASK_PROBES, kind == WEFT_ASK_PROBE_LARGE);
+	}
 }
 
 /* Any local user may list the links. Another node hears only of those that the job uses. */
@@ -263,10 +284,8 @@ static int report_rail(const struct weft_subject *subject, const struct weft_job
 	if (kind != WEFT_ASK_RAIL && report->number == subject->which &&
 	    link->session.phase == WEFT_PHASE_UP &&
 	    (report->state >= WEFT_RAIL_STANDBY ||
-	     (rail == &link->first && READ_ONCE(rail->vouches)))) {
-		*ration_clock(subject) += WEFT_ASK_PROBES * PROBE_COST;
-		weft_probe_trial(link, rail, WEFT_ASK_PROBES, kind == WEFT_ASK_PROBE_LARGE);
-	}
+	     (rail == &link->first && READ_ONCE(rail->vouches))))
+		probe(subject, link, rail, kind);
 	return 0;
 }
 
@@ -285,6 +304,7 @@ static int fill(const struct weft_subject *subject, u32 kind, union weft_report 
 	case WEFT_ASK_RAIL:
 	case WEFT_ASK_PROBE:
 	case WEFT_ASK_PROBE_LARGE:
+	case WEFT_ASK_PROBE_BULK:
 		return report_rail(subject, job, kind, &report->rail);
 	}
 	return -EOPNOTSUPP;

@@ -49,8 +49,7 @@ struct weft_rma_state {
 /* For a caller without the lock. Returns NULL if there is none. */
 static inline struct weft_rma_state *weft_rma_state(const struct weft_vc *vc)
 {
-	/* Pairs with weft_rma_widen(). */
-	return vc->path == WEFT_PATH_WIRE ? smp_load_acquire(&vc->wire.rma) : NULL;
+	return smp_load_acquire(&vc->wire.rma); /* pairs with weft_rma_widen() */
 }
 
 u32 weft_rma_bytes_moved(const struct weft_vc *vc);

@@ -24,7 +24,7 @@ int weft_rma(struct weft_cdm *cdm, struct weft_rma *rma)
 
 	if (bulk)
 		err = weft_move_call(cdm, vc, rma);
-	else if (vc->path == WEFT_PATH_LOCAL)
+	else if (READ_ONCE(vc->path) == WEFT_PATH_LOCAL)
 		err = weft_rma_local(vc, rma, offered);
 	else
 		err = offered ? -EOPNOTSUPP : weft_initiator_call(cdm, vc, rma);

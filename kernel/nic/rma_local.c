@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * One-sided operations within a node, done in the initiator's call with one copy.
+ * One-sided operations on the local path, done in the initiator's call with one copy.
  *
  * The target's pages stay locked while they are touched, and a page fault, in either
  * process, may take for ever. So faults are taken between attempts.
@@ -11,7 +11,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "local.h"
+#include "mailbox.h"
 #include "offer.h"
 #include "rma_local.h"
 #include "rx.h"
@@ -190,13 +190,13 @@ static int announce(struct weft_vc *twin, const struct weft_rma *rma, u32 counte
 
 int weft_rma_local(struct weft_vc *vc, const struct weft_rma *rma, bool offered)
 {
-	struct weft_vc *twin = weft_local_twin(vc);
+	struct weft_vc *twin = weft_mailbox_twin(vc);
 	struct attempt attempt;
 	struct weft_cdm *target;
 	int err;
 
-	if (!twin)
-		return -EPIPE;
+	if (IS_ERR(twin))
+		return PTR_ERR(twin);
 
 	attempt.offered_to = offered ? twin->handle : 0;
 	target = enter(twin, rma);

@@ -79,10 +79,10 @@ static noinline bool post_open(struct weft_vc *vc)
 		.id = vc->number,
 		.path = vc->path,
 		.flags = (vc->accepted ? WEFT_OPEN_ACCEPTED : 0) |
-			 (vc->chan.arq.encrypted ? WEFT_OPEN_ENCRYPTED : 0),
+			 (weft_vc_is_encrypted(vc) ? WEFT_OPEN_ENCRYPTED : 0),
 		.node = vc->peer.node,
 		.peer.id = vc->peer.id,
-		.peer_vc = vc->path == WEFT_PATH_LOCAL ? vc->local.peer_handle : 0,
+		.peer_vc = vc->peer_handle,
 		.epoch = be32_to_cpu(vc->peer_card.epoch),
 		.credit = be32_to_cpu(vc->peer_card.credit),
 		.offset = be32_to_cpu(vc->peer_card.offset),

@@ -59,8 +59,7 @@ static void vc_init(struct weft_vc *vc, struct weft_id *id, const struct weft_vc
 	vc->uid = cdm->uid;
 	vc->id = id;
 	RB_CLEAR_NODE(&vc->tree);
-	if (path == WEFT_PATH_WIRE)
-		INIT_LIST_HEAD(&vc->wire.signals);
+	INIT_LIST_HEAD(&vc->wire.signals);
 }
 
 static int give_handle(struct weft_cdm *cdm, struct weft_vc *vc)
@@ -162,7 +161,7 @@ void weft_vc_unclaim(struct weft_vc *vc)
 	RB_CLEAR_NODE(&vc->tree);
 }
 
-/* @link is NULL on the local path. */
+/* @link is NULL within a node. */
 void weft_vc_open(struct weft_vc *vc, const struct weft_card *card, struct weft_link *link,
 		  u64 peer_token)
 {
@@ -252,6 +251,9 @@ void weft_vc_close(struct weft_vc *vc, int error, const struct weft_tally *other
 {
 	u32 index = WEFT_VC_INDEX(vc->handle);
 
+	/* Entries that are stuck in the send queue are never a local VC's. */
+	if (error == -ECONNABORTED && vc->path == WEFT_PATH_LOCAL)
+		error = 0;
 	weft_vc_set_tally(vc, index < WEFT_TALLIES ? &vc->cdm->ctl->tallies[index] : otherwise);
 	detach(vc);
 	ops_of(vc)->hang_up(vc, error);

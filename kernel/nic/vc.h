@@ -9,7 +9,7 @@ struct weft_mailbox;
 struct weft_rma_state;
 struct weft_vc;
 
-/* What differs between the local path and the wire. All but @chan need the control lock. */
+/* What differs between a VC on a link and one within a node. All but @chan need the control lock. */
 struct weft_vc_ops {
 	struct weft_chan_ops chan;
 	/* Completes the unfinished operations with @error, under chan.lock. May be NULL. */
@@ -27,12 +27,13 @@ struct weft_vc_ops {
  *			  `----------> DRAINING -------'
  *			 close there
  *
- * A failure leads to ENDED from anywhere, and a local VC needs neither of the
+ * A failure leads to ENDED from anywhere, and a VC within a node needs neither of the
  * two states before it. The handle holds one reference until the VC is closed
  * here, and a wire VC's link holds one until it has ended.
  *
  * What is not constant changes under both the control lock and chan.lock, unless noted.
- * A local VC has a channel only for that lock and the reference count.
+ * A VC within a node has a channel only for that lock and the reference count. One that
+ * connects to a neighbour may change its path as it opens; see neighbour.c.
  */
 struct weft_vc {
 	struct weft_chan chan;
@@ -53,6 +54,8 @@ struct weft_vc {
 	struct weft_who peer;
 	struct in6_addr peer_ip;
 	struct weft_card peer_card;
+	struct weft_mailbox *mailbox;	/* these two once it has opened on the local path */
+	u32 peer_handle;
 	u32 number;		/* of its id */
 	u32 ptag;
 	kuid_t uid;
@@ -65,26 +68,22 @@ struct weft_vc {
 		struct rcu_head rcu;
 	};
 
-	union {
-		struct {
-			struct weft_caller caller;
-			u64 peer_serial;	/* connects from before this are stale */
-			u32 end[WEFT_LANES];	/* draining: where the peer's bytes stop */
-			bool by_identity;	/* connecting: only @peer.node will do */
-			bool close_owed;	/* lingering: there was no memory for the CLOSE */
-			bool encrypted;		/* as its channel is, or is about to be */
-			bool encrypt_owed;	/* the peer has yet to be told to */
-			struct list_head signals;	/* these two under chan.lock alone */
-			struct weft_rma_state *rma;
-		} wire;
-		struct {
-			struct weft_vc __rcu *twin;
-			struct weft_mailbox *mailbox;
-			u32 peer_handle;
-			u8 side;
-			bool mapped;
-		} local;
-	};
+	struct {
+		struct weft_caller caller;
+		u64 peer_serial;	/* connects from before this are stale */
+		u32 end[WEFT_LANES];	/* draining: where the peer's bytes stop */
+		u8 wanted;		/* connecting: the path that was asked for */
+		bool by_identity:1;	/* connecting: only @peer.node will do */
+		bool close_owed:1;	/* lingering: there was no memory for the CLOSE */
+		bool encrypted:1;	/* as its channel is, or is about to be */
+		bool encrypt_owed:1;	/* the peer has yet to be told to */
+
+		/* Under chan.lock alone. */
+		struct list_head signals;
+		struct weft_rma_state *rma;
+		struct weft_mailbox *invitation;	/* connecting: left by a neighbour, */
+		u64 inviter;				/* whose VC has this token */
+	} wire;
 };
 
 int weft_vcs_init(void);
@@ -119,6 +118,12 @@ static inline struct weft_node *weft_vc_node(const struct weft_vc *vc)
 static inline void weft_vc_put(struct weft_vc *vc)
 {
 	weft_chan_put(&vc->chan);
+}
+
+/* Under chan.lock. A neighbour's channel may be, but carries nothing. */
+static inline bool weft_vc_is_encrypted(const struct weft_vc *vc)
+{
+	return vc->path == WEFT_PATH_WIRE && vc->chan.arq.encrypted;
 }
 
 /* Under chan.lock: whether the wire VC takes new operations. */

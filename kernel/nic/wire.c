@@ -14,7 +14,9 @@
 #include "../transport/control.h"
 #include "initiator.h"
 #include "job.h"
+#include "mailbox.h"
 #include "move_data.h"
+#include "neighbour.h"
 #include "rma.h"
 #include "rx.h"
 #include "sq.h"
@@ -78,7 +80,7 @@ static bool send_close(struct weft_vc *vc, int error, bool flush)
 	return false;
 }
 
-static void introduce(struct weft_vc *vc, u8 type)
+static void introduce(struct weft_vc *vc, u8 type, u8 flags)
 {
 	struct weft_record record;
 
@@ -87,7 +89,7 @@ static void introduce(struct weft_vc *vc, u8 type)
 	record.token = cpu_to_be64(vc->chan.token);
 	record.echo = cpu_to_be64(vc->chan.peer_token);
 	record.card = vc->id->card;
-	record.flags = vc->wire.encrypted ? WEFT_REC_F_ENCRYPT : 0;
+	record.flags = flags | (vc->wire.encrypted ? WEFT_REC_F_ENCRYPT : 0);
 	vc->wire.encrypt_owed = false;
 	weft_control_send(vc->wire.caller.link, &record);
 }
@@ -106,7 +108,7 @@ static void encrypt(struct weft_vc *vc, bool tell)
 		chan->link->guarded = true;
 	spin_lock(&chan->lock);
 	chan->arq.encrypted = true;
-	if (vc->state == WEFT_VC_OPEN)
+	if (vc->state == WEFT_VC_OPEN && weft_vc_is_encrypted(vc))
 		weft_rx_event(vc, WEFT_RX_ENCRYPTED);
 	/* Any packet of the VC's tells the peer too, in case the record is kept from it. */
 	chan->arq.ping |= tell;
@@ -156,6 +158,10 @@ static void set_peer(struct weft_vc *vc, const struct weft_link *link)
 
 static void vc_ready(struct weft_caller *caller)
 {
+	static const u8 path_flags[WEFT_PATH_WIRE + 1] = {
+		[WEFT_PATH_ANY] = WEFT_REC_F_LOCAL,
+		[WEFT_PATH_LOCAL] = WEFT_REC_F_LOCAL | WEFT_REC_F_ONLY_LOCAL,
+	};
 	struct weft_vc *vc = vc_of(caller);
 
 	if (vc->wire.by_identity && vc->peer.node != weft_link_peer(caller->link)) {
@@ -169,7 +175,7 @@ static void vc_ready(struct weft_caller *caller)
 	}
 	weft_vc_claim(vc);
 	caller->link->guarded |= vc->wire.encrypted;
-	introduce(vc, WEFT_REC_CONNECT);
+	introduce(vc, WEFT_REC_CONNECT, path_flags[vc->wire.wanted]);
 }
 
 static void vc_lost(struct weft_caller *caller, struct weft_link *link, int error)
@@ -281,6 +287,7 @@ static int dial(struct weft_cdm *cdm, const struct weft_callee *callee,
 
 	vc->peer.node = callee->node;
 	vc->wire.by_identity = callee->node;
+	vc->wire.wanted = args->path;
 	link = way_back(cdm, callee->node);
 	if (link)
 		weft_call_by(link, &cdm->scope, &vc->wire.caller);
@@ -314,11 +321,36 @@ static bool prevails(const struct weft_vc *rival, const struct weft_record *reco
 {
 	struct weft_who self = { .node = rival->chan.transport->id, .id = rival->number };
 
-	if (rival->path == WEFT_PATH_LOCAL)
+	if (rival->chan.ops != &wire_ops.chan)
 		return true;
 	if (rival->state == WEFT_VC_CONNECTING)
 		return weft_who_cmp(&self, &rival->peer) >= 0;
 	return be64_to_cpu(record->serial) < rival->wire.peer_serial;
+}
+
+/* Puts @mailbox, which is NULL on the wire path. */
+static void open_on_link(struct weft_vc *vc, const struct weft_record *record,
+			 struct weft_mailbox *mailbox)
+{
+	struct weft_link *link = vc->wire.caller.link;
+	u64 token = be64_to_cpu(record->token);
+
+	if (mailbox)
+		weft_mailbox_open(mailbox, vc, &record->card, link, token);
+	else
+		weft_vc_open(vc, &record->card, link, token);
+	weft_mailbox_put(mailbox);
+}
+
+/* Returns NULL if the VC is to use the wire, as it may when there is no memory for a mailbox. */
+static struct weft_mailbox *offer_mailbox(struct weft_vc *vc, const struct weft_record *record)
+{
+	struct weft_mailbox *mailbox;
+
+	if (!(record->flags & WEFT_REC_F_LOCAL))
+		return NULL;
+	mailbox = weft_neighbour_invite(vc, be64_to_cpu(record->token));
+	return IS_ERR(mailbox) && !(record->flags & WEFT_REC_F_ONLY_LOCAL) ? NULL : mailbox;
 }
 
 static int take_connect(struct weft_link *link, const struct weft_record *record)
@@ -326,6 +358,7 @@ static int take_connect(struct weft_link *link, const struct weft_record *record
 	struct weft_who peer = { .node = weft_link_peer(link), .id = be32_to_cpu(record->from) };
 	struct weft_id *id = weft_id_addressed(weft_node_of(link->chan.transport), record);
 	u64 token = be64_to_cpu(record->token);
+	struct weft_mailbox *mailbox;
 	struct weft_vc *vc, *rival;
 
 	if (!id || !id->enabled || !weft_link_serves(link, &id->cdm->scope))
@@ -334,7 +367,9 @@ static int take_connect(struct weft_link *link, const struct weft_record *record
 	rival = weft_vc_to(id, &peer);
 	if (rival && rival->state == WEFT_VC_CONNECTING && rival->chan.token == token) {
 		/* An id has called itself, and its channel will hear its own packets. */
-		weft_vc_open(rival, &id->card, rival->wire.caller.link, token);
+		if (record->flags & WEFT_REC_F_ONLY_LOCAL)
+			return -EXDEV;
+		open_on_link(rival, record, NULL);
 		return 0;
 	}
 	if (rival && prevails(rival, record))
@@ -350,12 +385,17 @@ static int take_connect(struct weft_link *link, const struct weft_record *record
 		encrypt(vc, false);
 	vc->wire.peer_serial = be64_to_cpu(record->serial);
 	set_peer(vc, link);
+	mailbox = offer_mailbox(vc, record);
+	if (IS_ERR(mailbox)) {
+		weft_vc_discard(vc);
+		return mailbox == ERR_PTR(-ENOMEM) ? -EAGAIN : PTR_ERR(mailbox);
+	}
 	if (rival)
 		weft_vc_unclaim(rival);
 	weft_vc_claim(vc);
 	weft_link_join(link, &vc->wire.caller, weft_pairing_enter(&link->pairing, &id->cdm->scope));
-	weft_vc_open(vc, &record->card, link, token);
-	introduce(vc, WEFT_REC_ACCEPT);
+	open_on_link(vc, record, mailbox);
+	introduce(vc, WEFT_REC_ACCEPT, vc->mailbox ? WEFT_REC_F_LOCAL : 0);
 
 	/* An open rival has been closed at the other end, and will hear so itself. */
 	if (rival && rival->state == WEFT_VC_CONNECTING)
@@ -441,10 +481,17 @@ static void take_close(struct weft_vc *vc, const struct weft_record *record)
 static void take_accept(struct weft_vc *vc, struct weft_link *link,
 			const struct weft_record *record)
 {
+	struct weft_mailbox *mailbox = weft_neighbour_invitation(vc, be64_to_cpu(record->token));
+
+	if (!mailbox && (record->flags & WEFT_REC_F_LOCAL || vc->wire.wanted == WEFT_PATH_LOCAL)) {
+		send_refusal(link, record, -EPROTO);
+		weft_vc_end(vc, -EPROTO);
+		return;
+	}
 	vc->wire.peer_serial = be64_to_cpu(record->serial);
 	if (record->flags & WEFT_REC_F_ENCRYPT)
 		encrypt(vc, false);
-	weft_vc_open(vc, &record->card, link, be64_to_cpu(record->token));
+	open_on_link(vc, record, mailbox);
 	if (vc->wire.encrypt_owed)
 		send_encrypt(vc);
 }
@@ -527,6 +574,7 @@ static void wire_ended(struct weft_vc *vc)
 {
 	if (!vc->chan.hashed)
 		return;
+	weft_mailbox_leave(vc);
 	weft_chan_unhash(&vc->chan);
 	weft_call_end(&vc->wire.caller);
 	weft_vc_put(vc);
@@ -539,7 +587,7 @@ static __flatten void wire_deliver(struct weft_chan *chan, unsigned int lane,
 {
 	struct weft_vc *vc = weft_vc_of(chan);
 
-	if (unlikely(!vc->cdm))
+	if (unlikely(!vc->cdm || vc->path != WEFT_PATH_WIRE))
 		return;
 
 	if (unlikely(lane == WEFT_LANE_REQUEST))
@@ -589,8 +637,12 @@ static void wire_settle(struct weft_chan *chan)
 
 static void wire_release(struct weft_chan *chan)
 {
-	weft_rma_release(weft_vc_of(chan));
-	weft_vc_release(weft_vc_of(chan));
+	struct weft_vc *vc = weft_vc_of(chan);
+
+	weft_rma_release(vc);
+	weft_mailbox_put(vc->wire.invitation);
+	weft_mailbox_put(vc->mailbox);
+	weft_vc_release(vc);
 }
 
 static const struct weft_vc_ops wire_ops = {

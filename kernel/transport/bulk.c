@@ -440,6 +440,48 @@ void weft_bulk_await_resets(struct weft_link *link, unsigned long timeout)
 	wait_var_event_timeout(&link->conns, !has_doomed(link), timeout);
 }
 
+/* Trials */
+
+/* Has a frame go to the peer and back by @rail, unless the link can have no connection there. */
+void weft_bulk_trial(struct weft_link *link, struct weft_rail *rail)
+{
+	u8 tos = weft_tos(link->chan.transport, 0);
+	struct weft_conn *conn;
+
+	spin_lock(&link->lock);
+	if (!has_conn(link, rail, tos, false) && link->conns.count < DIALED_MAX && !link->translated)
+		dial(&link->chan, rail, tos);
+	if (has_conn(link, rail, tos, false)) {
+		rail->trial.frames_asked++;
+		WRITE_ONCE(rail->trial.frame_owed, true);
+	}
+	for_each_conn(link, conn)
+		if (conn->rail == rail)
+			weft_conn_kick(conn);
+	spin_unlock(&link->lock);
+}
+
+/* Returns whether @conn is to send its rail's. */
+bool weft_conns_take_trial(struct weft_conn *conn)
+{
+	bool owed;
+
+	if (likely(!READ_ONCE(conn->rail->trial.frame_owed)))
+		return false;
+	spin_lock_bh(&conn->link->lock);
+	owed = conn->rail->trial.frame_owed;
+	WRITE_ONCE(conn->rail->trial.frame_owed, false);
+	spin_unlock_bh(&conn->link->lock);
+	return owed;
+}
+
+void weft_conns_trial_is_back(struct weft_conn *conn)
+{
+	spin_lock_bh(&conn->link->lock);
+	conn->rail->trial.frames_back++;
+	spin_unlock_bh(&conn->link->lock);
+}
+
 /* Processes that serve connections */
 
 /* A process can lose its CPU while it has a connection, so it gets none that another job needs. */

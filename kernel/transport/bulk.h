@@ -91,7 +91,8 @@ void weft_bulk_leave(struct weft_link *link);
 void weft_bulk_await_resets(struct weft_link *link, unsigned long timeout);
 /* this link->lock, */
 bool weft_bulk_is_blocked(struct weft_link *link);
-/* and these nothing. */
+/* and these nothing, or for the first that softirqs are off. */
+void weft_bulk_trial(struct weft_link *link, struct weft_rail *rail);
 bool weft_bulk_is_open(const struct weft_link *link);
 bool weft_bulk_may_attend(const struct weft_chan *chan, u64 now);
 

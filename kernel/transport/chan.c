@@ -69,6 +69,14 @@ struct weft_chan *weft_chan_find(struct weft_transport *t, u64 token)
 	return chan && chan->transport == t && refcount_inc_not_zero(&chan->ref) ? chan : NULL;
 }
 
+/* The same, for a channel of any node on this machine */
+struct weft_chan *weft_chan_find_anywhere(u64 token)
+{
+	struct weft_chan *chan = rhashtable_lookup(&tokens, &token, token_params);
+
+	return chan && refcount_inc_not_zero(&chan->ref) ? chan : NULL;
+}
+
 /*
  * Ends a visit that may have freed window or left work for the control plane.
  * Called with the lock, which it drops, and a reference.

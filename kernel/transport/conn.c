@@ -317,7 +317,7 @@ struct weft_conn *weft_conn_create(struct weft_transport *t, enum weft_conn_stat
 	conn->transport = t;
 	conn->state = state;
 	conn->dialed = state == WEFT_CONN_DIALING;
-	conn->seal = alloc_page(gfp | __GFP_NOWARN);
+	conn->seal = alloc_page(gfp | __GFP_NOWARN | __GFP_ZERO);
 	if (!conn->seal || !weft_port_count(conn)) {
 		if (conn->seal)
 			put_page(conn->seal);

@@ -34,7 +34,7 @@ struct weft_conn {
 	struct delayed_work watchdog;
 	struct list_head list;	/* under the lock of struct weft_tcp_port */
 	struct rcu_head rcu;
-	struct page *seal;	/* every frame ends with its first bytes */
+	struct page *seal;	/* every frame ends with its first bytes; the rest are zeros */
 	struct weft_ends ends;
 
 	/* Constant once it is in a link's pool. */
@@ -67,6 +67,7 @@ struct weft_conn {
 	} in;
 	u32 have;		/* bytes of the ticket, or of the frame with its payload and seal */
 	bool gathered;		/* all of an encrypted frame has come */
+	bool echo_owed;
 
 	bool dialed;
 	u64 encrypted;		/* frames that have gone out so, */
@@ -91,6 +92,8 @@ struct weft_chan *weft_conns_next_chan(struct weft_conn *conn);
 bool weft_conns_watch(struct weft_conn *conn, bool timed_out, u64 now);
 void weft_conns_remove(struct weft_conn *conn, bool failed, bool proven);
 void weft_conns_review(struct weft_link *link, bool lost);
+bool weft_conns_take_trial(struct weft_conn *conn);
+void weft_conns_trial_is_back(struct weft_conn *conn);
 
 /* frames.c */
 int weft_frames_send(struct weft_conn *conn);

@@ -36,6 +36,7 @@ static const u8 why_errno[] = {
 	[WEFT_WHY_ALIGNMENT] = EINVAL,
 	[WEFT_WHY_UNSUPPORTED] = EOPNOTSUPP,
 	[WEFT_WHY_UNMAPPED] = EFAULT,
+	[WEFT_WHY_NOT_LOCAL] = EXDEV,
 };
 
 /* Error numbers differ between architectures, so they do not travel. */

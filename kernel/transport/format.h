@@ -205,6 +205,7 @@ struct weft_rekey {
 #define WEFT_WHY_ALIGNMENT	14
 #define WEFT_WHY_UNSUPPORTED	15
 #define WEFT_WHY_UNMAPPED	16
+#define WEFT_WHY_NOT_LOCAL	17
 
 #define WEFT_REC_OFFER		1	/* a bound datagram */
 #define WEFT_REC_ANSWER		2	/* the other half, or a reason */
@@ -230,6 +231,8 @@ struct weft_card {
 #define WEFT_REC_F_ENCRYPT	0x04	/* in a CONNECT or an ACCEPT: the VC is encrypted */
 #define WEFT_REC_F_NO_JOB	0x08	/* a CLOSE refuses a CONNECT whose job is not there */
 #define WEFT_REC_F_ADMIN	0x10	/* a QUESTION is an administrator's */
+#define WEFT_REC_F_LOCAL	0x20	/* a CONNECT may take the local path; an ACCEPT has */
+#define WEFT_REC_F_ONLY_LOCAL	0x40	/* the CONNECT may take no other */
 
 /* A union weft_report */
 struct weft_wire_report {
@@ -332,6 +335,8 @@ struct weft_lane_note {
 #define WEFT_TCP_ADMIT		0x41	/* and the other end */
 #define WEFT_TCP_FRAME		0x42
 #define WEFT_TCP_ENCRYPTED	0x43
+#define WEFT_TCP_TRIAL		0x4c	/* a frame for no channel, */
+#define WEFT_TCP_ECHO		0x4d	/* and the one that answers it */
 
 struct weft_ticket {
 	struct weft_envelope envelope;	/* has the link's token, and no count */

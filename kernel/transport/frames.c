@@ -64,21 +64,50 @@ static bool cut(struct weft_conn *conn, struct weft_chan *chan, struct weft_fram
 	return cut;
 }
 
+/* Returns the header to fill in, or NULL. */
+static struct weft_frame *add_head(struct weft_load *load)
+{
+	struct weft_frame *frame = netdev_alloc_frag(HEAD);
+
+	if (!frame)
+		return NULL;
+	weft_load_add(load, virt_to_page(frame), offset_in_page(frame), HEAD);
+	skb_free_frag(frame);
+	return frame;
+}
+
+/* A trial or its echo is as long as a frame can be. Without memory it is lost. */
+static void load_trial(struct weft_conn *conn, u8 type)
+{
+	struct weft_load *load = &conn->load;
+	struct weft_frame *frame;
+	u32 len;
+
+	load->first = 0;
+	load->count = 0;
+	frame = add_head(load);
+	if (!frame)
+		return;
+	load->more = false;
+	*frame = (struct weft_frame){ .type = type, .len = cpu_to_be32(WEFT_FRAME_MAX) };
+	for (len = 0; len < WEFT_FRAME_MAX; len += PAGE_SIZE)
+		weft_load_add(load, conn->seal, 0, min_t(u32, PAGE_SIZE, WEFT_FRAME_MAX - len));
+	weft_load_add(load, conn->seal, 0, SEAL);
+}
+
 /*
  * Returns the type of the frame that it has added, 0 if there was none, or an error. Without
  * memory, the watchdog's next visit tries again.
  */
 static int add_frame(struct weft_conn *conn)
 {
-	struct weft_frame *frame = netdev_alloc_frag(HEAD);
 	struct weft_load *load = &conn->load;
 	u16 count = load->count;
+	struct weft_frame *frame = add_head(load);
 	struct weft_chan *chan;
 
 	if (!frame)
 		return 0;
-	weft_load_add(load, virt_to_page(frame), offset_in_page(frame), HEAD);
-	skb_free_frag(frame);
 	while ((chan = weft_conns_next_chan(conn))) {
 		if (!cut(conn, chan, frame))
 			continue;
@@ -106,6 +135,11 @@ static int reload(struct weft_conn *conn)
 	int last = WEFT_TCP_FRAME;
 	u32 room;
 
+	if (unlikely(conn->echo_owed || weft_conns_take_trial(conn))) {
+		load_trial(conn, conn->echo_owed ? WEFT_TCP_ECHO : WEFT_TCP_TRIAL);
+		conn->echo_owed = false;
+		return 0;
+	}
 	if (!has_turns(conn))
 		return 0;
 	room = min_t(u32, weft_tcp_room(&conn->tcp, weft_conns_is_striped(conn)), BUDGET);
@@ -211,10 +245,29 @@ static int deliver_gathered(struct weft_conn *conn)
 	return span.view.bytes ? deliver(conn, 0, &span) : -EBADMSG;
 }
 
+static bool is_trial(const struct weft_frame *frame)
+{
+	return frame->type == WEFT_TCP_TRIAL || frame->type == WEFT_TCP_ECHO;
+}
+
 static bool is_well_formed(const struct weft_frame *frame)
 {
+	/* So that no echo is longer than what it answers */
+	if (is_trial(frame))
+		return be32_to_cpu(frame->len) == WEFT_FRAME_MAX;
 	return (frame->type == WEFT_TCP_FRAME || frame->type == WEFT_TCP_ENCRYPTED) && frame->len &&
 	       be32_to_cpu(frame->len) <= WEFT_FRAME_MAX;
+}
+
+static int end_trial(struct weft_conn *conn)
+{
+	if (conn->in.frame.type == WEFT_TCP_ECHO) {
+		weft_conns_trial_is_back(conn);
+		return 0;
+	}
+	conn->echo_owed = true;
+	set_bit(WEFT_CONN_PENDING, &conn->flags);
+	return 0;
 }
 
 /* Takes what @span has of the header, the payload or the seal. */
@@ -243,7 +296,7 @@ static int step(struct weft_conn *conn, struct weft_span *span)
 		have = conn->have - HEAD;
 		conn->have += part.len;
 		weft_span_read(span, NULL, part.len);
-		return deliver(conn, have, &part);
+		return is_trial(&conn->in.frame) ? 0 : deliver(conn, have, &part);
 	}
 
 	have = conn->have - HEAD - len;
@@ -255,7 +308,7 @@ static int step(struct weft_conn *conn, struct weft_span *span)
 	if (conn->in.seal != cpu_to_be64(WEFT_SEAL))
 		return -ECONNRESET;
 	conn->have = 0;
-	return deliver(conn, len, NULL);
+	return is_trial(&conn->in.frame) ? end_trial(conn) : deliver(conn, len, NULL);
 }
 
 static int take_skb(read_descriptor_t *desc, struct sk_buff *skb, unsigned int offset, size_t len)

@@ -38,7 +38,10 @@ struct weft_rail {
 	struct {
 		u32 sent;
 		u32 answered;
-	} trial;		/* see weft_probe_trial() */
+		u32 frames_asked;
+		u32 frames_back;
+		bool frame_owed;
+	} trial;		/* see weft_probe_trial() and weft_bulk_trial() */
 
 	/* Constant. */
 	u8 local;		/* the places of its addresses in struct weft_pairing */

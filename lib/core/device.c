@@ -93,10 +93,15 @@ int wl_device_attach(struct device *device, struct weft_attach *attach)
 
 static int explain(int err, uint32_t job)
 {
+	struct weft_node_info info = {};
+
 	if (err == -ENODEV)
 		wl_log(WL_LOG_ERROR, "there is no " WEFT_DEVICE "; load the module: modprobe weft");
-	else if (err == -EACCES && weft_probe() == -EACCES)
+	else if (err == -EACCES && wl_node_info(&info) == -EACCES)
 		wl_log(WL_LOG_ERROR, WEFT_DEVICE " is closed to this user; see 'weftctl doctor'");
+	else if (err == -EACCES && info.kept_to)
+		wl_log(WL_LOG_ERROR, "this process's cgroup keeps it to job %u, so it cannot use %u",
+		       info.kept_to, job);
 	else if (err == -EACCES)
 		wl_log(WL_LOG_ERROR, "user %u is not in job %u", geteuid(), job);
 	else if (err == -EPROTONOSUPPORT)

@@ -207,7 +207,7 @@ enum weft_path wl_vc_via(const struct vc *vc)
 
 const uint8_t *wl_vc_peer_ip(const struct vc *vc)
 {
-	return vc->via == WEFT_VIA_LOCAL ? NULL : vc->wire.peer.ip;
+	return vc->via == WEFT_VIA_LOCAL ? wl_local_peer_ip(vc) : vc->wire.peer.ip;
 }
 
 void wl_vc_release(struct vc *vc)

@@ -468,7 +468,7 @@ TEST_F(args, administration)
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.users[0] = UINT32_MAX));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.limit[WEFT_QUOTAS] = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.flags = WEFT_JOB_ENCRYPT << 1));
-	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.reserved = 1));
+	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_ADD, job, bad.cgroup_count = WEFT_JOB_CGROUPS_MAX + 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_DEL, name, bad.reserved = 1));
 	EXPECT_EQ(-EINVAL, spoilt(fd, JOB_DEL, name, bad.ptag = WEFT_PTAG_DEFAULT));
 	EXPECT_EQ(-EINVAL, spoilt(fd, LIST, list, bad.kind = WEFT_LIST_RAILS + 1));

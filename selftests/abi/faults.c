@@ -421,6 +421,11 @@ static const struct operation between_nodes[] = {
 	OPERATION(joined, hang_up),
 };
 
+static const struct operation between_neighbours[] = {
+	OPERATION(opened, dial),
+	OPERATION(joined, hang_up),
+};
+
 FIXTURE(faults) {
 };
 
@@ -436,6 +441,7 @@ FIXTURE_SETUP(faults)
 
 FIXTURE_TEARDOWN_PARENT(faults)
 {
+	test_share_machine(false);
 	test_write_number(FAILSLAB "probability", 0);
 	test_write_number(FAILSLAB "ignore-gfp-wait", 1);
 	EXPECT_TRUE(raw_all_idle(_metadata));
@@ -479,6 +485,10 @@ TEST_F(faults, in_the_receive_path_and_the_timers)
 	for (size_t i = 0; i < ARRAY_SIZE(between_nodes); i++)
 		sweep(_metadata, &between_nodes[i]);
 	EXPECT_LT(0, test_node_stat(&net.node[1], WEFT_STAT_DROP_MEMORY));
+
+	test_share_machine(true);
+	for (size_t i = 0; i < ARRAY_SIZE(between_neighbours); i++)
+		sweep(_metadata, &between_neighbours[i]);
 }
 
 int main(int argc, char **argv)

@@ -271,7 +271,7 @@ static const struct pin {
 	FIELD(tunables, user_namespaces, 208, 4),
 	FIELD(tunables, reserved, 212, 4),
 
-	SIZE(node_info, 840),
+	SIZE(node_info, 848),
 	FIELD(node_info, abi, 0, 4),
 	FIELD(node_info, wire_version, 4, 2),
 	FIELD(node_info, port, 6, 2),
@@ -284,20 +284,23 @@ static const struct pin {
 	FIELD(node_info, stat, 48, 384),
 	FIELD(node_info, traffic, 432, 192),
 	FIELD(node_info, tunables, 624, 216),
+	FIELD(node_info, kept_to, 840, 4),
+	FIELD(node_info, reserved, 844, 4),
 
 	SIZE(keys, 40),
 	FIELD(keys, count, 0, 4),
 	FIELD(keys, reserved, 4, 4),
 	FIELD(keys, key, 8, 32),
 
-	SIZE(job_spec, 216),
+	SIZE(job_spec, 472),
 	FIELD(job_spec, ptag, 0, 4),
 	FIELD(job_spec, user_count, 4, 4),
 	FIELD(job_spec, cookie, 8, 8),
 	FIELD(job_spec, users, 16, 64),
 	FIELD(job_spec, limit, 80, 128),
 	FIELD(job_spec, flags, 208, 4),
-	FIELD(job_spec, reserved, 212, 4),
+	FIELD(job_spec, cgroup_count, 212, 4),
+	FIELD(job_spec, cgroups, 216, 256),
 
 	SIZE(job_name, 8),
 	FIELD(job_name, ptag, 0, 4),
@@ -310,9 +313,9 @@ static const struct pin {
 	FIELD(list, count, 12, 4),
 	FIELD(list, entries, 16, 8),
 
-	SIZE(job_info, 344),
-	FIELD(job_info, spec, 0, 216),
-	FIELD(job_info, used, 216, 128),
+	SIZE(job_info, 600),
+	FIELD(job_info, spec, 0, 472),
+	FIELD(job_info, used, 472, 128),
 
 	SIZE(cdm_info, 256),
 	FIELD(cdm_info, serial, 0, 8),
@@ -426,7 +429,9 @@ static const struct pin {
 	FIELD(rail_report, senders, 88, 4),
 	FIELD(rail_report, probes_sent, 92, 4),
 	FIELD(rail_report, probes_answered, 96, 4),
-	FIELD(rail_report, reserved1, 100, 28),
+	FIELD(rail_report, frames_asked, 100, 4),
+	FIELD(rail_report, frames_back, 104, 4),
+	FIELD(rail_report, reserved1, 108, 20),
 
 	SIZE(ask, 160),
 	FIELD(ask, node, 0, 8),
@@ -485,11 +490,11 @@ TEST(every_ioctl_keeps_its_number)
 	EXPECT_EQ(0xc010d711, WEFT_IOC_VC_POLL);
 	EXPECT_EQ(0x4008d712, WEFT_IOC_VC_PAUSE);
 	EXPECT_EQ(0x4188d713, WEFT_IOC_LOCALS);
-	EXPECT_EQ(0x8348d720, WEFT_IOC_NODE_INFO);
+	EXPECT_EQ(0x8350d720, WEFT_IOC_NODE_INFO);
 	EXPECT_EQ(0xc018d721, WEFT_IOC_LIST);
 	EXPECT_EQ(0x40d8d722, WEFT_IOC_NODE_SET);
 	EXPECT_EQ(0x4028d723, WEFT_IOC_KEY_SET);
-	EXPECT_EQ(0x40d8d724, WEFT_IOC_JOB_ADD);
+	EXPECT_EQ(0x41d8d724, WEFT_IOC_JOB_ADD);
 	EXPECT_EQ(0x4008d725, WEFT_IOC_JOB_DEL);
 	EXPECT_EQ(0xc0a0d726, WEFT_IOC_ASK);
 }

@@ -36,7 +36,7 @@ owns_only_its_own() {
 
 	for package in weft weft-dkms libweft-dev; do
 		paths=$(query "$package" --qf '[%{FILEUSERNAME} %{FILENAMES}\n]') &&
-			! grep -Ev '^root (/.*weft|/usr/lib64/libfabric$)' <<<"$paths" || return
+			! grep -Ev '^root (/.*weft|/usr/lib64/libfabric$|/etc/cdi$)' <<<"$paths" || return
 	done
 }
 

@@ -54,6 +54,7 @@ static void unstall(const struct stalled *stalled)
 
 PAIR_FIXTURE(fault);
 ON_EVERY_PATH(fault);
+ON_NEIGHBOURS(fault);
 ON_VERBS(fault);
 
 TEST_F(fault, a_killed_receiver_is_an_error_with_no_timeout_and_others_go_on)

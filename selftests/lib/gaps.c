@@ -37,6 +37,7 @@ static void lose_numbers(struct side *a, struct side *b)
 
 PAIR_FIXTURE(gap);
 ON_EVERY_PATH(gap);
+ON_NEIGHBOURS(gap);
 ON_VERBS(gap);
 
 TEST_F(gap, injects_that_a_killed_peer_had_not_read_wake_their_sender)

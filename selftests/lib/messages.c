@@ -8,6 +8,7 @@
 
 PAIR_FIXTURE(messages);
 ON_EVERY_PATH(messages);
+ON_NEIGHBOURS(messages);
 ON_VERBS(messages);
 
 TEST_F(messages, sizes_around_every_power_of_two_arrive_whole)

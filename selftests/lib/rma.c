@@ -8,6 +8,7 @@
 
 PAIR_FIXTURE(rma);
 ON_EVERY_PATH(rma);
+ON_NEIGHBOURS(rma);
 ON_VERBS(rma);
 
 TEST_F(rma, a_put_that_hints_at_more_completes_even_if_none_follows)

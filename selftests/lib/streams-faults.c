@@ -103,6 +103,7 @@ static int read_error(struct weft_stream *stream)
 
 PAIR_FIXTURE(fault);
 ON_EVERY_PATH(fault);
+ON_NEIGHBOURS(fault);
 
 TEST_F(fault, bad_terms_from_a_client_fail_only_its_connection)
 {

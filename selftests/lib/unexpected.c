@@ -219,6 +219,7 @@ TEST_F(refusal, writes_that_wait_for_a_full_queue_hold_up_their_own_sender_alone
 
 PAIR_FIXTURE(recall);
 ON_EVERY_PATH(recall);
+ON_NEIGHBOURS(recall);
 ON_VERBS(recall);
 
 TEST_F(recall, a_cancelled_send_ends_once_and_is_never_received)

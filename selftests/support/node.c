@@ -419,3 +419,8 @@ void test_node_keys(const struct test_node *node, const char *names)
 		test_fill(keys.key[i], WEFT_KEY_SIZE, names[i]);
 	node_ioctl(node, WEFT_IOC_KEY_SET, &keys);
 }
+
+void test_share_machine(bool on)
+{
+	test_write("/sys/module/weft/parameters/local", on ? "machine" : "namespace");
+}

@@ -22,6 +22,7 @@ struct route {
 #define ROUTE(fixture, name, ...)	FIXTURE_VARIANT_ADD(fixture, name) { { __VA_ARGS__ } }
 
 #define ON_LOCAL(fixture)	ROUTE(fixture, local, WEFT_VIA_LOCAL, 0, 0, false)
+#define ON_NEIGHBOURS(fixture)	ROUTE(fixture, neighbours, WEFT_VIA_LOCAL, 0, 1, false)
 #define ON_WIRE(fixture)	ROUTE(fixture, wire, WEFT_VIA_WIRE, 0, 1, false)
 /* The program must ask raw_main() for four nodes. */
 #define ON_LOSSY_WIRE(fixture)	ROUTE(fixture, lossy_wire, WEFT_VIA_WIRE, 2, 3, true)
@@ -41,6 +42,7 @@ struct route {
 	};								\
 	FIXTURE_SETUP(fixture)						\
 	{								\
+		test_share_machine(is_neighbourly(&variant->route));	\
 		self->before = holdings();				\
 		pair_open(&self->a, &self->b, &variant->route);		\
 	}								\
@@ -99,6 +101,11 @@ static inline bool leaked_since(const struct holdings *before)
 		return true;
 	}
 	return now.heap > before->heap && __lsan_do_recoverable_leak_check();
+}
+
+static inline bool is_neighbourly(const struct route *route)
+{
+	return route->path == WEFT_VIA_LOCAL && route->from != route->to;
 }
 
 static inline const struct test_node *route_node(const struct route *route, bool far)

@@ -80,11 +80,22 @@ static inline bool raw_all_idle(struct __test_metadata *test)
 	return idle;
 }
 
+static pid_t raw_harness_pid;
+
+/* For the next program, however this one's tests have ended */
+static inline void raw_stop_sharing(void)
+{
+	if (getpid() == raw_harness_pid)
+		test_share_machine(false);
+}
+
 /* @nodes is 2, or 4 to have the lossy pair. */
 static inline void raw_nodes_create(int nodes)
 {
 	static const struct test_netem lossy = { .loss = 5, .duplicate = 5, .reorder = 5 };
 
+	raw_harness_pid = getpid();
+	atexit(raw_stop_sharing);
 	test_net_create(&net, nodes);
 	for (int i = 0; i < nodes; i++) {
 		/* Until then a namespace has no weft. */

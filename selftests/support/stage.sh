@@ -76,6 +76,18 @@ stage_module() {
 	rm -r "$stage/source"
 }
 
+# stage_podman: that and weft, for the guest's set_up_podman, with an image's two layers
+stage_podman() {
+	build module-6.12 vm-tools install DESTDIR="$stage/tree" KDIR=/nonexistent
+	stage_tree podman crun netavark iptables
+	"$top/tools/vm/root" bullseye >"$stage/root"
+	cp -r "$top/selftests/install/image" "$stage"
+	cp "$top/tools/vm/mpi-env" "$stage/image"
+	# No package's script has run, and libfabric needs this alternative.
+	mkdir "$stage/image/usr/lib"
+	ln -s libpsm1/libpsm_infinipath.so.1.16 "$stage/image/usr/lib/libpsm_infinipath.so.1"
+}
+
 # boot KERNEL [OPTION]...: with none of the variables that lead to the build
 boot() {
 	local name

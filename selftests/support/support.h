@@ -115,6 +115,9 @@ void test_node_encrypt(const struct test_node *node, bool on);
 /* Each letter of @names stands for a key, which is the start of that letter's pattern. */
 void test_node_keys(const struct test_node *node, const char *names);
 
+/* Sets the tunable "local" to machine, or back to namespace, as a guest has it. */
+void test_share_machine(bool on);
+
 /* What a node sends */
 
 unsigned int test_ifindex(const struct test_node *node, const char *iface);

@@ -143,6 +143,17 @@ no_tcp() {
 		ip -n b rule del pref 1
 }
 
+# tcp_chokes HOOK: on what b takes in, or on what it sends
+tcp_chokes() {
+	in_node b nft "add table inet choke; add chain inet choke c { type filter hook $1 priority 0; };
+		       add rule inet choke c meta l4proto tcp meta length gt 1000 drop" &&
+		eventually 60 diagnoses 0 bulk warning no-tcp 'it connects, but data does not pass' \
+			in_node a weftctl doctor --timeout 500ms 10.88.0.2 &&
+		in_node b nft delete table inet choke &&
+		eventually 60 expect 0 'ok +bulk +128 KiB go there and back' \
+			in_node a weftctl doctor 10.88.0.2
+}
+
 full_queue() {
 	local status
 
@@ -241,6 +252,8 @@ check "a way that loses packets" lossy
 check "a list of hosts" takes_lists
 check "a blocked port" blocked
 check "a blocked TCP port" no_tcp
+check "TCP that connects, and takes no data there" tcp_chokes input
+check "or brings none back" tcp_chokes output
 check "a queue that refuses packets" full_queue
 check "the chosen interface is kept to" keeps_to_its_iface
 check "a peer in a VRF" works_in_a_vrf

@@ -94,6 +94,16 @@ chain_on_one_node() {
 	eventually 60 expect 1 "$answer" why "${ranks[1]}" --json
 }
 
+stopped_neighbour() {
+	local status=0
+
+	weftctl set local=machine && rank b 2 receives && rank a 1 receives 10.88.0.2 2 &&
+		eventually 60 holds '[.vcs[].path] == ["local"]' in_node a weftctl status --pid "${ranks[1]}" &&
+		kill -STOP "${ranks[2]}" && blames "pid ${ranks[2]} \\(rank\\) on node-b is stopped.*" ||
+		status=1
+	weftctl set local=namespace && return $status
+}
+
 check "a job that runs has no cause" healthy
 check "another user hears nothing of it" only_for_its_users
 check "a lossy link" lossy
@@ -103,4 +113,5 @@ check "a rank that posts no receive" hoards
 check "a full quota" full_quota
 check "a dead node" then_end_ranks dead_node
 check "a chain of waits on one node" then_end_ranks chain_on_one_node
+check "a stopped rank in another container, on the local path" then_end_ranks stopped_neighbour
 finish

@@ -212,6 +212,27 @@ sets_the_poller() {
 		expect 0 'poller=off' ctl set && ctl set poller=auto
 }
 
+sets_the_local_paths_reach() {
+	ctl set local = Machine && expect 2 "local: 'far'" ctl set poller=off local=far &&
+		expect 0 'poller=auto local=machine ' ctl set && ctl set local=namespace
+}
+
+gives_a_job_cgroups() {
+	local cgroup=/sys/fs/cgroup/red
+
+	mkdir -p $cgroup/{a,'b c'} && at_exit+="rmdir $cgroup/{a,'b c',};" &&
+		weftctl job add 11 --cgroup /red/a --cgroup "$cgroup/b c" &&
+		weftctl --json job list | jq -e '.jobs[0] | .users == [] and .cgroups == ["/red/a", "/red/b c"]' &&
+		expect 0 '11 +\(cgroup\) ' weftctl status &&
+		weftctl job add 12 --user root && expect 1 'cgroup keeps it to job 11' \
+			sh -c "echo 0 >$cgroup/a/cgroup.procs && WEFT_JOB=12 weftctl ping 127.0.0.1" &&
+		expect 1 'another job has that cgroup' weftctl job add 12 --cgroup red/a &&
+		expect 1 '/sys/fs/cgroup/none: No such file' weftctl job add 12 --cgroup none &&
+		expect 1 'the root cgroup' weftctl job add 12 --cgroup '' &&
+		expect 1 "only in the machine's own network namespace" ctl job add 12 --cgroup red &&
+		weftctl job del 11 && weftctl job del 12
+}
+
 pings_hosts() {
 	local host
 
@@ -263,6 +284,8 @@ check "a bad folder is named, with its file" names_bad_folders
 check "settings are read as people type them" reads_settings_as_typed
 check "a bad setting is named, with its line" names_bad_lines
 check "the poller is set" sets_the_poller
+check "so is the reach of the local path" sets_the_local_paths_reach
+check "a job is given cgroups, and a wrong one is named" gives_a_job_cgroups
 check "ping takes names and addresses" pings_hosts
 check "a bad host is named" names_bad_hosts
 check "the commands print JSON" prints_json

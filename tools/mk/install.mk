@@ -20,7 +20,8 @@ load:
 	$(Q)$(B)/bin/weftctl apply || { rmmod weft; false; }
 
 install: all
-	$(Q)$(installer) runtime development provider-link $(if $(wildcard $(KDIR)/Makefile),module boot)
+	$(Q)$(installer) runtime development provider-link cdi \
+		$(if $(wildcard $(KDIR)/Makefile),module boot)
 
 install-user: lib provider tools
 	$(Q)$(installer) runtime development

@@ -40,7 +40,7 @@ $(B)/rpm.options: FORCE
 	$(call record,'$(subst ','\'',options: $(RPMFLAGS))')
 
 # For debian/rules and the spec: these copy what has been built, and list it.
-package-weft: parts := runtime
+package-weft: parts := runtime cdi
 package-weft-dkms: parts := dkms boot
 package-libweft-dev: parts := development
 package-weft package-weft-dkms package-libweft-dev: package-%:
@@ -48,4 +48,4 @@ package-weft package-weft-dkms package-libweft-dev: package-%:
 	$(Q)MANIFEST=$(B)/$*.manifest $(installer) $(parts)
 
 check-packages:
-	@selftests/run install/lintian install/first-job
+	@selftests/run install/lintian install/first-job install/containers

@@ -10,6 +10,7 @@
 #define ROUNDS		12	/* of WEFT_ASK_PROBES */
 #define PROBE_PAUSE_US	2000
 #define PATIENCE_US	300000	/* for late answers, beside four round trips */
+#define BULK_AGAIN_US	1000000
 #define LOST_MIN	3
 
 int ask(const struct asker *asker, uint64_t node, uint32_t kind, uint64_t which,
@@ -84,6 +85,28 @@ void measure_loss(const struct asker *asker, struct trial *trials, unsigned int 
 	sent_us = now_us();
 	for (struct trial *trial = trials; trial < trials + count; trial++)
 		settle(asker, trial, sent_us);
+}
+
+enum bulk_outcome try_bulk(const struct asker *asker, struct trial *trial)
+{
+	uint64_t start = now_us(), asked = start;
+	struct weft_rail_report before, now;
+
+	if (!look(asker, trial, WEFT_ASK_PROBE_BULK, &before))
+		return BULK_UNTRIED;
+	for (bool late = false; !late; usleep(10 * PROBE_PAUSE_US)) {
+		/* A connection that was just closing has taken the frame with it. */
+		bool again = now_us() > asked + BULK_AGAIN_US;
+
+		late = now_us() > start + asker->timeout_ms * 1000ULL;
+		asked = again ? now_us() : asked;
+		if (!look(asker, trial, again ? WEFT_ASK_PROBE_BULK : WEFT_ASK_RAIL, &now) ||
+		    now.frames_asked == before.frames_asked)
+			return BULK_UNTRIED;
+		if (now.frames_back != before.frames_back)
+			return BULK_BACK;
+	}
+	return BULK_LOST;
 }
 
 unsigned int loss_percent(const struct trial *trial)

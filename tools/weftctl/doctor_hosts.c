@@ -99,6 +99,8 @@ static void check_job(const struct asker *asker, const struct host *host, uint64
 			      host->text, "or has another cookie there");
 		problem_remedy(&problem, "have root run the same 'weftctl job add' there as here");
 		report("job", FAULT, &problem);
+	} else if (asker->ptag == asker->dev->info.kept_to) {
+		report_ok("job", "job %u is there", asker->ptag);
 	} else if (!(there.job.flags & WEFT_JOB_ADMITS)) {
 		problem_cause(&problem, "user-id", "job %u is on %s; user %u is not in it there",
 			      asker->ptag, host->text, asker->uid);
@@ -170,31 +172,44 @@ static int dial(int fd, const struct weft_rail_info *rail, uint16_t port, uint32
 	return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len) ? -errno : -error;
 }
 
-static void check_bulk(const struct asker *asker, const struct ways *ways)
+static void explain_bulk(const struct asker *asker, const struct weft_rail_info *rail)
 {
+	int fd = socket(is_ipv4(rail->remote) ? AF_INET : AF_INET6,
+			SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	unsigned int port = asker->dev->info.port;
+	int error = fd < 0 ? -errno : dial(fd, rail, port, asker->timeout_ms);
 	struct problem problem;
 
-	for (const struct weft_rail_info *rail = ways->rail; rail < ways->rail + ways->count;
-	     rail++) {
-		int fd = socket(is_ipv4(rail->remote) ? AF_INET : AF_INET6,
-				SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-		int error = fd < 0 ? -errno : dial(fd, rail, port, asker->timeout_ms);
+	if (fd >= 0)
+		close(fd);
+	problem_cause(&problem, "no-tcp", "TCP port %u of %s: %s; %s", port,
+		      address_word(rail->remote).s,
+		      error ? strerror(-error) : "it connects, but data does not pass",
+		      "large transfers will go by UDP, which is slower");
+	problem_remedy(&problem, "let TCP to port %u through, %s", port,
+		       error ? "and see that node's kernel log" :
+			       "with packets as large as the MTU, and past no proxy");
+	report("bulk", WARNING, &problem);
+}
 
-		if (fd >= 0)
-			close(fd);
-		if (!error)
-			continue;
-		problem_cause(&problem, "no-tcp", "TCP port %u of %s: %s; %s", port,
-			      address_word(rail->remote).s, strerror(-error),
-			      "large transfers will go by UDP, which is slower");
-		problem_remedy(&problem, "let TCP to port %u through, %s", port,
-			       "and see that node's kernel log");
-		report("bulk", WARNING, &problem);
-		return;
+static void check_bulk(const struct asker *asker, struct ways *ways)
+{
+	unsigned int passed = 0;
+
+	for (unsigned int i = 0; i < ways->count; i++) {
+		enum bulk_outcome outcome = try_bulk(asker, &ways->trial[i]);
+
+		if (outcome == BULK_LOST) {
+			explain_bulk(asker, &ways->rail[i]);
+			return;
+		}
+		passed += outcome == BULK_BACK;
 	}
-	if (ways->count)
-		report_ok("bulk", "TCP port %u takes connections, for large transfers", port);
+	if (passed)
+		report_ok("bulk", "128 KiB go there and back as in a put and a get, on %u rail%s",
+			  passed, passed > 1 ? "s" : "");
+	else if (ways->count)
+		report_ok("bulk", "this link does not use TCP, so large transfers go by UDP too");
 }
 
 static void check_host(const struct pinger *pinger, const struct host *host, struct pong *pong)

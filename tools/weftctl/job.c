@@ -29,7 +29,7 @@ void out_user(const char *name, uint32_t uid)
 static void show_job(const struct weft_job_info *job)
 {
 	char names[WEFT_JOB_USERS_MAX][LOGIN_NAME_MAX];
-	const char *users[WEFT_JOB_USERS_MAX];
+	const char *users[WEFT_JOB_USERS_MAX], *cgroups[WEFT_JOB_CGROUPS_MAX];
 	unsigned int count;
 
 	for (count = 0; count < job->spec.user_count && count < WEFT_JOB_USERS_MAX; count++) {
@@ -43,6 +43,10 @@ static void show_job(const struct weft_job_info *job)
 	out_string("encrypt", job->spec.flags & WEFT_JOB_ENCRYPT ? "on" : "off");
 	for (int i = 0; i < WEFT_QUOTAS; i++)
 		out_quota(quota_names[i], job->used[i], job->spec.limit[i]);
+	for (count = 0; count < job->spec.cgroup_count && count < WEFT_JOB_CGROUPS_MAX; count++)
+		cgroups[count] = cgroup_path(job->spec.cgroups[count]);
+	if (count || json)
+		out_words("cgroups", cgroups, count);
 	out_record_end();
 }
 
@@ -82,8 +86,18 @@ static void parse_users(struct weft_job_spec *spec, const char *text)
 		spec->users[spec->user_count++] = parse_user(name);
 	}
 	free(copy);
-	if (!spec->user_count)
-		die(EXIT_USAGE, "a job needs at least one --user");
+}
+
+static void parse_members(struct weft_job_spec *spec, const struct args *args)
+{
+	parse_users(spec, args->users ?: "");
+	if (!spec->user_count && !args->cgroups.count)
+		die(EXIT_USAGE, "a job needs at least one --user or --cgroup");
+	if (args->cgroups.count > WEFT_JOB_CGROUPS_MAX)
+		die(EXIT_USAGE, "--cgroup: a job has at most %d; name one that is above several",
+		    WEFT_JOB_CGROUPS_MAX);
+	for_each(path, &args->cgroups)
+		spec->cgroups[spec->cgroup_count++] = cgroup_open(*path);
 }
 
 static int job_add(const struct args *args)
@@ -94,7 +108,7 @@ static int job_add(const struct args *args)
 	int error;
 
 	spec.flags = args->encrypt ? WEFT_JOB_ENCRYPT : 0;
-	parse_users(&spec, args->users ?: "");
+	parse_members(&spec, args);
 	if (args->cookie)
 		spec.cookie = parse_number("--cookie", args->cookie, 0, UINT64_MAX);
 	settings_of_words(&quotas, args->word + 1, args->count - 1);
@@ -109,6 +123,12 @@ static int job_add(const struct args *args)
 	error = device_change(&dev, WEFT_IOC_JOB_ADD, &spec);
 	if (error == EEXIST)
 		die(EXIT_FAILURE, "job %u exists with another cookie; delete it first", spec.ptag);
+	if (error == EBUSY)
+		die(EXIT_FAILURE, "another job has that cgroup; see 'weftctl job list'");
+	if (error == EOPNOTSUPP)
+		die(EXIT_FAILURE, "--cgroup works only in the machine's own network namespace");
+	if (error == EINVAL && spec.cgroup_count)
+		die(EXIT_FAILURE, "--cgroup: the root cgroup would keep every process to this job");
 	if (error == ENOSPC)
 		die(EXIT_FAILURE, "this node has %d jobs, which is the most", WEFT_JOBS_MAX);
 	if (error)
@@ -141,14 +161,16 @@ const struct command job_list_command = {
 
 const struct command job_add_command = {
 	.name = "job add",
-	.options = "uCe",
+	.options = "ugCe",
 	.min_words = 1,
 	.max_words = INT_MAX,
 	.run = job_add,
-	.synopsis = "PTAG --user USER[,USER]... [--cookie NUMBER] [--encrypt] [QUOTA=LIMIT]...",
+	.synopsis = "PTAG [--user USER[,USER]...] [--cgroup PATH]... [--cookie NUMBER]\n"
+		    "                       [--encrypt] [QUOTA=LIMIT]...",
 	.help =
-	"Create a job, or replace all its settings. Programs join it by setting\n"
-	"WEFT_JOB=PTAG. Its PTAG and cookie (0 by default) must be the same on all nodes.\n"
+	"Create a job, or replace all its settings. Its users' programs join it by setting\n"
+	"WEFT_JOB=PTAG. Programs in its cgroups join it unasked, and can join no other.\n"
+	"Its PTAG and cookie (0 by default) must be the same on all nodes.\n"
 	"With --encrypt, all that the job sends to other nodes is encrypted.\n"
 	"A limit is written 4096, 4k or 4KiB; 'weftctl set' shows the defaults.\n"
 	"\n"

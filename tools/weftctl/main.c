@@ -16,12 +16,13 @@ static const struct command *const commands[] = {
 	NULL
 };
 
-static const char short_options[] = ":hju:C:ec:i:t:J:p:P:a46";
+static const char short_options[] = ":hju:g:C:ec:i:t:J:p:P:a46";
 static const struct option long_options[] = {
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ "json", no_argument, NULL, 'j' },
 	{ "user", required_argument, NULL, 'u' },
+	{ "cgroup", required_argument, NULL, 'g' },
 	{ "cookie", required_argument, NULL, 'C' },
 	{ "encrypt", no_argument, NULL, 'e' },
 	{ "count", required_argument, NULL, 'c' },
@@ -61,6 +62,8 @@ static void take_option(struct args *args, int letter)
 		    letter == 'u' ? "; put commas between users" : "");
 	if (values[letter])
 		*values[letter] = optarg;
+	else if (letter == 'g')
+		*append(&args->cgroups) = optarg;
 	else if (letter == '4' || letter == '6')
 		args->family = letter == '4' ? AF_INET : AF_INET6;
 	given[letter] = true;

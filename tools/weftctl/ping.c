@@ -20,7 +20,7 @@ uint64_t now_us(void)
 	return now.tv_sec * 1000000ULL + now.tv_nsec / 1000;
 }
 
-static void explain_job(struct problem *problem, int error, uint32_t ptag)
+static void explain_job(struct problem *problem, int error, uint32_t ptag, uint32_t kept_to)
 {
 	if (error == EDQUOT && ptag == WEFT_PTAG_DEFAULT) {
 		problem_cause(problem, "quota", "the default job of user %u is at a quota",
@@ -28,9 +28,13 @@ static void explain_job(struct problem *problem, int error, uint32_t ptag)
 		problem_remedy(problem, "find it with 'weftctl job list'; raise it with %s",
 			       "'weftctl set'");
 	} else if (error == EDQUOT) {
-		problem_cause(problem, "quota", "job %u (WEFT_JOB) is at a quota", ptag);
+		problem_cause(problem, "quota", "job %u is at a quota", ptag);
 		problem_remedy(problem, "find it with 'weftctl job list'; raise it with %s",
 			       "'weftctl job add'");
+	} else if (error == EACCES && kept_to) {
+		problem_cause(problem, "job", "job %u (WEFT_JOB) is closed to this process, %s %u",
+			      ptag, "whose cgroup keeps it to job", kept_to);
+		problem_remedy(problem, "unset WEFT_JOB");
 	} else if (error == ENOENT || error == EACCES) {
 		problem_cause(problem, "job", "job %u (WEFT_JOB) %s", ptag,
 			      error == ENOENT ? "is not on this node" : "is closed to this user");
@@ -71,13 +75,14 @@ bool pinger_init(struct pinger *pinger, const struct device *dev, const struct a
 	};
 	int err;
 
+	attr.job = attr.job ?: dev->info.kept_to;
 	pinger->dev = dev;
 	pinger->ptag = attr.job;
 	pinger->id = WEFT_ID_AUTO;
 	pinger->timeout_ms = parse_ms("--timeout", args->timeout ?: "3s", 1, WEFT_TIMEOUT_MAX_MS);
 	err = weft_raw_open(&attr, &pinger->raw) ?: weft_raw_ids_alloc(pinger->raw, &pinger->id, 1);
 	if (err)
-		explain_job(problem, -err, attr.job);
+		explain_job(problem, -err, attr.job, dev->info.kept_to);
 	return !err;
 }
 

@@ -10,7 +10,16 @@
 
 #include "weftctl.h"
 
-#define POLLER_PARAMETER	"/sys/module/weft/parameters/poller"
+#define REACHES	"machine or namespace"
+
+/* Two tunables are parameters of the module. */
+static FILE *open_parameter(const char *name, const char *mode)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "/sys/module/weft/parameters/%s", name);
+	return fopen(path, mode);
+}
 
 static void out_ms(const char *name, uint32_t ms)
 {
@@ -27,15 +36,15 @@ static void out_ms(const char *name, uint32_t ms)
 	}
 }
 
-static void out_poller(void)
+static void out_parameter(const char *name)
 {
-	FILE *file = fopen(POLLER_PARAMETER, "re");
+	FILE *file = open_parameter(name, "re");
 	char text[32];
 
 	if (!file)
 		return;
 	if (fscanf(file, "%31s", text) == 1)
-		out_string("poller", text);
+		out_string(name, text);
 	fclose(file);
 }
 
@@ -47,7 +56,8 @@ static void show_tunables(const struct weft_tunables *tunables)
 	out_string("iface", tunables->iface);
 	out_number("dscp", tunables->dscp);
 	out_string("encrypt", tunables->encrypt ? "on" : "off");
-	out_poller();
+	out_parameter("poller");
+	out_parameter("local");
 	out_string("user_namespaces", tunables->user_namespaces ? "on" : "off");
 	out_record_end();
 
@@ -57,15 +67,25 @@ static void show_tunables(const struct weft_tunables *tunables)
 	out_record_end();
 }
 
-static void set_poller(const char *value)
+static void set_parameter(const struct setting *setting, const char *values)
 {
-	FILE *file = fopen(POLLER_PARAMETER, "we");
+	const char *value = *setting->value ? lower_case(setting->value) : " ";
+	FILE *file = open_parameter(setting->name, "we");
 
+	error_line = setting->line;
 	if (file && fputs(value, file) >= 0 && !fclose(file))
 		return;
 	if (errno == EINVAL || errno == ERANGE)
-		die(EXIT_USAGE, "poller: '%s' is not auto, off or the number of a CPU", value);
-	die(EXIT_FAILURE, "poller: %s: %s", POLLER_PARAMETER, strerror(errno));
+		die(EXIT_USAGE, "%s: '%s' is not %s", setting->name, value, values);
+	die(EXIT_FAILURE, "%s: cannot set the module's parameter: %s", setting->name,
+	    strerror(errno));
+}
+
+static const struct setting *check_local(const struct setting *setting)
+{
+	if (strcasecmp(setting->value, "machine") && strcasecmp(setting->value, "namespace"))
+		die(EXIT_USAGE, "local: '%s' is not " REACHES, setting->value);
+	return setting;
 }
 
 static uint32_t parse_timeout(const char *name, const char *value)
@@ -143,7 +163,7 @@ static void assign(struct weft_tunables *tunables, const char *name, const char 
 
 void set_tunables(const struct settings *settings)
 {
-	const struct setting *poller = NULL;
+	const struct setting *poller = NULL, *local = NULL;
 	struct device dev;
 	int error;
 
@@ -152,14 +172,16 @@ void set_tunables(const struct settings *settings)
 		error_line = s->line;
 		if (!strcmp(s->name, "poller"))
 			poller = s;
+		else if (!strcmp(s->name, "local"))
+			local = check_local(s);
 		else
 			assign(&dev.info.tunables, s->name, s->value);
 	}
 	/* First, because it is the one value that only the module can check */
-	if (poller) {
-		error_line = poller->line;
-		set_poller(*poller->value ? lower_case(poller->value) : " ");
-	}
+	if (poller)
+		set_parameter(poller, "auto, off or the number of a CPU");
+	if (local)
+		set_parameter(local, REACHES);
 	error_line = 0;
 	error = device_change(&dev, WEFT_IOC_NODE_SET, &dev.info.tunables);
 	if (error)
@@ -197,6 +219,9 @@ const struct command set_command = {
 	"  encrypt=on|off\n"
 	"                whether all that goes to other nodes is encrypted\n"
 	"  poller=MODE   auto, off or a CPU's number; for the whole machine\n"
+	"  local=machine|namespace\n"
+	"                whether containers on this machine share memory with each other,\n"
+	"                once they have met over their network; for the whole machine\n"
 	"  user_namespaces=on|off\n"
 	"                whether network namespaces that unprivileged users made get\n"
 	"                the cluster keys; for the whole machine\n"

@@ -71,13 +71,6 @@ static void show_stats(const struct weft_node_info *info, bool drops)
 	putchar('\n');
 }
 
-static struct word users_word(const struct weft_job_spec *spec)
-{
-	struct word first = user_word(spec->users[0]);
-
-	return spec->user_count > 1 ? word_of("%s+%u", first.s, spec->user_count - 1) : first;
-}
-
 static void show_job_table(const struct snapshot *s)
 {
 	struct table t;

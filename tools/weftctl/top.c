@@ -177,7 +177,7 @@ static void name_row(struct table *t, enum subject level, const void *of)
 
 	if (level == JOBS) {
 		cell(t, word_of("%u", job->spec.ptag));
-		cell(t, user_word(job->spec.users[0]));
+		cell(t, users_word(&job->spec));
 	} else if (level == PROCESSES) {
 		cell(t, word_of("%u", cdm->pid));
 		cell(t, name_word(cdm->comm, sizeof(cdm->comm)));
@@ -264,7 +264,8 @@ static void out_name(enum subject level, const void *of)
 
 	if (level == JOBS) {
 		out_number("ptag", job->spec.ptag);
-		out_user("user", job->spec.users[0]);
+		if (job->spec.user_count)
+			out_user("user", job->spec.users[0]);
 	} else if (level == PROCESSES) {
 		out_number("serial", cdm->serial);
 		out_number("pid", cdm->pid);

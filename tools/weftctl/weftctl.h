@@ -38,6 +38,7 @@ struct args {
 	char **word;
 	const char *users;
 	const char *cookie;
+	list_of(const char *, cgroups);
 	const char *repeat;
 	const char *interval;
 	const char *timeout;
@@ -108,6 +109,7 @@ struct word ms_word(uint64_t ms);
 struct word quota_word(unsigned int quota, uint64_t amount);
 struct word address_word(const uint8_t *ip);
 struct word iface_word(uint32_t ifindex);
+struct word users_word(const struct weft_job_spec *spec);
 struct word user_word(uint32_t uid);
 
 /* table.c */
@@ -287,6 +289,11 @@ void format_fingerprint(char text[FINGERPRINT_TEXT], const struct weft_node_info
 /* For a node that has no cluster key */
 void explain_no_key(struct problem *problem, const struct weft_node_info *info);
 
+/* cgroup.c */
+
+int cgroup_open(const char *path);
+const char *cgroup_path(uint64_t id);
+
 /* job.c */
 
 void out_user(const char *name, uint32_t uid);
@@ -338,6 +345,9 @@ struct trial {
 /* As WEFT_IOC_ASK, but it waits while the node is busy. Returns 0 or an errno. */
 int ask(const struct asker *asker, uint64_t node, uint32_t kind, uint64_t which,
 	union weft_report *report);
+enum bulk_outcome { BULK_UNTRIED, BULK_LOST, BULK_BACK };
+/* Sends what a large put sends, and waits for what a large get brings. */
+enum bulk_outcome try_bulk(const struct asker *asker, struct trial *trial);
 void measure_loss(const struct asker *asker, struct trial *trials, unsigned int count, bool large);
 /* 0 if too few were lost to mean anything */
 unsigned int loss_percent(const struct trial *trial);

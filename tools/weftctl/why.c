@@ -468,7 +468,7 @@ static void choose_job(struct inquiry *q, const struct snapshot *s, const struct
 		    word ? "job or attached process" : named.pid ? "attached process" : "job",
 		    named.pid ?: named.ptag);
 	q->pid = named.pid;
-	q->asker.ptag = cdm ? cdm->ptag : named.ptag;
+	q->asker.ptag = cdm ? cdm->ptag : named.ptag ?: q->asker.dev->info.kept_to;
 	q->asker.uid = cdm && cdm->ptag == WEFT_PTAG_DEFAULT ? cdm->uid : geteuid();
 }
 

@@ -103,3 +103,12 @@ struct word user_word(uint32_t uid)
 
 	return user ? name_word(user->pw_name, SIZE_MAX) : word_of("%u", uid);
 }
+
+struct word users_word(const struct weft_job_spec *spec)
+{
+	struct word first = user_word(spec->users[0]);
+
+	if (!spec->user_count)
+		return word_of("(cgroup)");
+	return spec->user_count > 1 ? word_of("%s+%u", first.s, spec->user_count - 1) : first;
+}

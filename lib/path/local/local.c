@@ -30,6 +30,7 @@ struct mailbox {
 	struct weft_bell *peer_bell;
 	void *map;
 	size_t map_size;
+	uint8_t peer_ip[16];	/* of a peer on another node; else zeros */
 };
 
 static wl_noinline void ring_bell(struct mailbox *mailbox)
@@ -177,7 +178,8 @@ void wl_local_answer_bell(struct paths *paths)
 int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *open)
 {
 	bool accepted = open->flags & WEFT_OPEN_ACCEPTED;
-	bool self = !accepted && open->peer.id == open->id;
+	bool same_node = open->node == vc->paths->device.node;
+	bool self = !accepted && same_node && open->peer.id == open->id;
 	struct mailbox *mailbox = calloc(1, sizeof(*mailbox));
 	struct weft_vc_map args = { .vc = handle };
 	struct ring *rings;
@@ -198,8 +200,17 @@ int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *ope
 	mailbox->peer_bell = wl_pointer(args.map + args.bell_offset);
 	mailbox->map = rings;
 	mailbox->map_size = args.map_size;
+	if (!same_node)
+		memcpy(mailbox->peer_ip, open->peer.ip, sizeof(mailbox->peer_ip));
 	vc->mailbox = mailbox;
 	return 0;
+}
+
+const uint8_t *wl_local_peer_ip(const struct vc *vc)
+{
+	static const uint8_t none[sizeof(vc->mailbox->peer_ip)];
+
+	return memcmp(vc->mailbox->peer_ip, none, sizeof(none)) ? vc->mailbox->peer_ip : NULL;
 }
 
 void wl_local_close(struct vc *vc)
