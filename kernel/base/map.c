@@ -33,20 +33,30 @@ int weft_area_init(struct weft_area *area, size_t size, gfp_t gfp)
 }
 
 /* Sizes are multiples of the page size. */
-int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_t size, gfp_t gfp)
+int weft_area_charge(struct weft_area *area, const struct weft_payer *payer, size_t size)
 {
 	if (!weft_charge(payer->account, WEFT_QUOTA_BYTES, size))
 		return -EDQUOT;
 	area->charged += size;
+	return 0;
+}
 
+/* Adds pages that have been charged. After a failure it has some of them. */
+int weft_area_fill(struct weft_area *area, size_t size)
+{
 	for (; size; size -= PAGE_SIZE) {
-		struct page *page = alloc_page(weft_gfp_mappable(gfp) | __GFP_ZERO);
+		struct page *page = alloc_page(weft_gfp_mappable(WEFT_GFP_USER) | __GFP_ZERO);
 
 		if (!page)
 			return -ENOMEM;
 		area->pages[area->count++] = page;
 	}
 	return 0;
+}
+
+int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_t size)
+{
+	return weft_area_charge(area, payer, size) ?: weft_area_fill(area, size);
 }
 
 /* Adds the last @size bytes again, which makes a ring of them. */

@@ -20,7 +20,9 @@ struct weft_map_ops {
 };
 
 int weft_area_init(struct weft_area *area, size_t size, gfp_t gfp);
-int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_t size, gfp_t gfp);
+int weft_area_charge(struct weft_area *area, const struct weft_payer *payer, size_t size);
+int weft_area_fill(struct weft_area *area, size_t size);
+int weft_area_grow(struct weft_area *area, const struct weft_payer *payer, size_t size);
 void weft_area_repeat(struct weft_area *area, size_t size);
 void weft_area_free(struct weft_area *area, const struct weft_payer *payer);
 

@@ -63,11 +63,11 @@ static int make_queues(struct weft_cdm *cdm, struct weft_attach *args)
 	args->map_size = args->rx_offset + 2 * args->rx_size;
 
 	err = weft_area_init(area, args->map_size, WEFT_GFP_USER) ?:
-	      weft_area_grow(area, &cdm->payer, args->sq_offset + args->sq_size, WEFT_GFP_USER);
+	      weft_area_grow(area, &cdm->payer, args->sq_offset + args->sq_size);
 	if (err)
 		return err;
 	weft_area_repeat(area, args->sq_size);
-	err = weft_area_grow(area, &cdm->payer, args->rx_size, WEFT_GFP_USER);
+	err = weft_area_grow(area, &cdm->payer, args->rx_size);
 	if (err)
 		return err;
 	weft_area_repeat(area, args->rx_size);

@@ -93,7 +93,7 @@ int weft_local_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
 	if (IS_ERR(mailbox))
 		return PTR_ERR(mailbox);
 
-	err = weft_cdm_lock(cdm);
+	err = weft_mailbox_fill(mailbox) ?: weft_cdm_lock(cdm);
 	if (!err) {
 		err = dial(cdm, ip, args, mailbox);
 		weft_cdm_unlock(cdm);

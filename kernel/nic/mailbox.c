@@ -9,6 +9,8 @@
 
 #include "mailbox.h"
 
+#define SIZE	PAGE_ALIGN(WEFT_MAILBOX_SIZE)
+
 struct end {
 	struct weft_vc __rcu *vc;	/* while that is open */
 	struct page *bell;
@@ -20,6 +22,8 @@ struct end {
 struct weft_mailbox {
 	refcount_t ref;		/* for each VC and each mapping */
 	struct weft_payer payer;
+	struct mutex filling;
+	bool filled;		/* @area has all its pages */
 	struct weft_area area;
 	struct end end[2];	/* by the VC's @accepted */
 };
@@ -45,24 +49,38 @@ void weft_mailbox_put(struct weft_mailbox *mailbox)
 	kfree(mailbox);
 }
 
+/* It has no pages yet, since those of a softirq would pass the memory cgroup's limit. */
 struct weft_mailbox *weft_mailbox_create(struct weft_cdm *cdm, gfp_t gfp)
 {
 	struct mem_cgroup *old = set_active_memcg(cdm->payer.memcg);
 	struct weft_mailbox *mailbox = kzalloc(sizeof(*mailbox), gfp);
-	size_t size = PAGE_ALIGN(WEFT_MAILBOX_SIZE);
 	int err = -ENOMEM;
 
 	if (mailbox) {
 		refcount_set(&mailbox->ref, 1);
 		weft_payer_copy(&mailbox->payer, &cdm->payer);
-		err = weft_area_init(&mailbox->area, size, gfp) ?:
-		      weft_area_grow(&mailbox->area, &mailbox->payer, size, gfp);
+		mutex_init(&mailbox->filling);
+		err = weft_area_init(&mailbox->area, SIZE, gfp) ?:
+		      weft_area_charge(&mailbox->area, &mailbox->payer, SIZE);
 	}
 	set_active_memcg(old);
 	if (!err)
 		return mailbox;
 	weft_mailbox_put(mailbox);
 	return ERR_PTR(weft_cdm_blame(cdm, WEFT_QUOTA_BYTES, err));
+}
+
+/* Gives it its pages, at the calling process's expense, unless it has them. */
+int weft_mailbox_fill(struct weft_mailbox *mailbox)
+{
+	int err = mutex_lock_killable(&mailbox->filling);
+
+	if (err)
+		return err;
+	err = weft_area_fill(&mailbox->area, SIZE - weft_area_size(&mailbox->area));
+	smp_store_release(&mailbox->filled, !err); /* pairs with weft_mailbox_waits() */
+	mutex_unlock(&mailbox->filling);
+	return err;
 }
 
 static struct end *own_end(struct weft_mailbox *mailbox, const struct weft_vc *vc)
@@ -142,6 +160,8 @@ static bool starved(const struct weft_mailbox *mailbox, unsigned int side)
 /* The WEFT_WAIT_* of an open VC, as its two processes tell it. */
 u32 weft_mailbox_waits(const struct weft_vc *vc)
 {
+	if (!smp_load_acquire(&vc->mailbox->filled)) /* pairs with weft_mailbox_fill() */
+		return 0;
 	return (starved(vc->mailbox, vc->accepted) ? WEFT_WAIT_PEER : 0) |
 	       (starved(vc->mailbox, !vc->accepted) ? WEFT_WAIT_READER : 0);
 }
@@ -211,9 +231,10 @@ int weft_mailbox_map(struct weft_cdm *cdm, struct weft_vc_map *args)
 	err = set_mapped(vc, true);
 	if (!err) {
 		mailbox = vc->mailbox;
-		args->bell_offset = weft_area_size(&mailbox->area);
-		args->map_size = args->bell_offset + PAGE_SIZE;
-		err = weft_map(&mailbox->area, far_end(mailbox, vc)->bell, &mailbox_map_ops,
+		args->bell_offset = SIZE;
+		args->map_size = SIZE + PAGE_SIZE;
+		err = weft_mailbox_fill(mailbox) ?:
+		      weft_map(&mailbox->area, far_end(mailbox, vc)->bell, &mailbox_map_ops,
 			       weft_mailbox_get(mailbox), &args->map);
 		if (err)
 			set_mapped(vc, false);

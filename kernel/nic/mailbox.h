@@ -5,6 +5,7 @@
 #include "vc.h"
 
 struct weft_mailbox *weft_mailbox_create(struct weft_cdm *cdm, gfp_t gfp);
+int weft_mailbox_fill(struct weft_mailbox *mailbox);
 struct weft_mailbox *weft_mailbox_get(struct weft_mailbox *mailbox);
 void weft_mailbox_put(struct weft_mailbox *mailbox);
 

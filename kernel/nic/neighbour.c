@@ -8,6 +8,7 @@
  */
 #include <linux/moduleparam.h>
 
+#include "job.h"
 #include "mailbox.h"
 #include "neighbour.h"
 
@@ -21,10 +22,11 @@ bool weft_neighbours_are_local(void)
 	return READ_ONCE(reach) == REACH_MACHINE;
 }
 
-/* Under the lock of @caller, whose CDM keeps its node */
+/* Under the lock of @caller, which keeps its CDM, and so its job and its node */
 static bool is_calling(const struct weft_vc *caller, const struct weft_vc *callee)
 {
-	return caller->cdm && caller->state == WEFT_VC_CONNECTING && caller->ptag == callee->ptag &&
+	return caller->cdm && caller->state == WEFT_VC_CONNECTING &&
+	       caller->ptag == callee->ptag && caller->cdm->job->cookie == callee->cdm->job->cookie &&
 	       caller->chan.transport->id == callee->peer.node && caller->number == callee->peer.id &&
 	       caller->peer.node == callee->chan.transport->id && caller->peer.id == callee->number;
 }
@@ -79,7 +81,10 @@ struct weft_mailbox *weft_neighbour_invitation(struct weft_vc *vc, u64 peer_toke
 
 	spin_lock(&vc->chan.lock);
 	if (vc->wire.inviter == peer_token)
-		swap(mailbox, vc->wire.invitation);
+		mailbox = vc->wire.invitation;
+	else
+		weft_mailbox_put(vc->wire.invitation);
+	vc->wire.invitation = NULL;
 	spin_unlock(&vc->chan.lock);
 	return mailbox;
 }

@@ -218,7 +218,8 @@ bool weft_conns_watch(struct weft_conn *conn, bool timed_out, u64 now)
 	appoint(conn, now);
 	if (timed_out)
 		weft_rails_doubt(link, true, now);
-	works = conn->rail->grade;
+	/* A trial may be on a rail that has never been tested. */
+	works = conn->rail->grade || (!conn->used && !conn->rail->flows.proven);
 	spin_unlock_bh(&link->lock);
 	return works;
 }
@@ -269,7 +270,8 @@ bool weft_conns_is_striped(struct weft_conn *conn)
 
 	spin_lock_bh(&link->lock);
 	for_each_conn(link, other)
-		striped |= other != conn && other->sends && other->tos == conn->tos;
+		striped |= other != conn && other->sends && other->tos == conn->tos &&
+			   (other->used || other->rail->grade >= conn->rail->grade);
 	spin_unlock_bh(&link->lock);
 	return striped;
 }

@@ -68,6 +68,7 @@ struct weft_conn {
 	u32 have;		/* bytes of the ticket, or of the frame with its payload and seal */
 	bool gathered;		/* all of an encrypted frame has come */
 	bool echo_owed;
+	bool tried;		/* the last load was a trial or an echo */
 
 	bool dialed;
 	u64 encrypted;		/* frames that have gone out so, */

@@ -135,7 +135,9 @@ static int reload(struct weft_conn *conn)
 	int last = WEFT_TCP_FRAME;
 	u32 room;
 
-	if (unlikely(conn->echo_owed || weft_conns_take_trial(conn))) {
+	conn->tried = !(conn->tried && has_turns(conn)) &&
+		      (conn->echo_owed || weft_conns_take_trial(conn));
+	if (unlikely(conn->tried)) {
 		load_trial(conn, conn->echo_owed ? WEFT_TCP_ECHO : WEFT_TCP_TRIAL);
 		conn->echo_owed = false;
 		return 0;

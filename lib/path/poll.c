@@ -42,7 +42,8 @@ static void take_close(struct vc *vc, const struct weft_rx_close *close)
 		vc->error = error;
 		vc->peer_tally = close->tally;
 		vc->has_peer_tally = close->flags & WEFT_CLOSED_TALLY;
-		vc->all_acked = vc->via == WEFT_VIA_WIRE && close->acked == vc->wire.sent;
+		vc->all_acked = vc->via == WEFT_VIA_LOCAL ? wl_local_is_read(vc) :
+				vc->via == WEFT_VIA_WIRE && close->acked == vc->wire.sent;
 	}
 }
 

@@ -469,6 +469,10 @@ TEST_F(faults, in_each_call_between_nodes)
 	scene.to = 1;
 	for (size_t i = 0; i < ARRAY_SIZE(between_nodes); i++)
 		sweep(_metadata, &between_nodes[i]);
+
+	/* A neighbour's mailbox gets its pages only now. */
+	test_share_machine(true);
+	sweep(_metadata, &(struct operation)OPERATION(joined, map_mailbox));
 }
 
 TEST_F(faults, in_the_receive_path_and_the_timers)

@@ -335,8 +335,10 @@ static uint64_t ms_for_timers(unsigned int count)
 {
 	uint64_t start = test_now_ms(), goal = timer_softirqs() + count;
 
-	if (!raw_eventually(timer_softirqs() >= goal))
-		test_die("the queue's timer has stopped");
+	/* Under PREEMPT_RT a sleep's timer would count too. */
+	for (uint64_t deadline = test_deadline(RAW_PATIENCE_MS); timer_softirqs() < goal;)
+		if (test_expired(deadline) && timer_softirqs() < goal)
+			test_die("the queue's timer has stopped");
 	return test_now_ms() - start;
 }
 

@@ -259,6 +259,29 @@ TEST_F(partition, a_timeout_that_loses_nothing_stops_nothing)
 	ASSERT_TRUE(soon(held_bytes(&self->b)));
 }
 
+TEST_F(partition, neighbours_that_time_out_have_lost_only_what_was_not_read)
+{
+	struct side c, d;
+
+	test_share_machine(true);
+	side_open(&c, &self->net.node[0], &(struct side_attr){});
+	side_open(&d, &self->net.node[1], &(struct side_attr){});
+	sides_meet(&c, &d);
+	ASSERT_TRUE(converse(&c, &d));
+	test_share_machine(false);
+	ASSERT_EQ(WEFT_VIA_LOCAL, peer_info(c.peer).path);
+
+	test_node_blackhole(&self->net.node[1], true);
+	test_node_death_ms(&self->net.node[0], WEFT_TIMEOUT_MIN_MS);
+	ASSERT_TRUE(is_gap(next(&c), WEFT_EV_RECV_GAP, c.peer));
+	ASSERT_EQ(0, inject_number(d.peer, 0));
+	ASSERT_TRUE(times_out(&self->net, 0, c.peer));
+	ASSERT_EQ(0, outcome(&c, weft_send(c.peer, "x", 1, NULL)));
+	ASSERT_TRUE(is_gap(next(&d), WEFT_EV_SEND_GAP, d.peer));
+	side_close(&c);
+	side_close(&d);
+}
+
 TEST_F(partition, the_receiver_is_told_of_what_an_exited_sender_could_not_deliver)
 {
 	struct weft_node_info info;

@@ -42,7 +42,8 @@ struct route {
 	};								\
 	FIXTURE_SETUP(fixture)						\
 	{								\
-		test_share_machine(is_neighbourly(&variant->route));	\
+		if (is_neighbourly(&variant->route))			\
+			test_share_machine(true);			\
 		self->before = holdings();				\
 		pair_open(&self->a, &self->b, &variant->route);		\
 	}								\
@@ -148,6 +149,8 @@ static inline void pair_reopen(struct side *side, struct side *other, const stru
 static inline void pair_finish(struct __test_metadata *_metadata, struct side *a, struct side *b,
 			       const struct route *route, const struct holdings *before)
 {
+	if (is_neighbourly(route))
+		test_share_machine(false);
 	if (!__test_passed(_metadata))
 		return;
 	side_close(a);

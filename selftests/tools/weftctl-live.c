@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
+#include <sys/prctl.h>
 
 #include "support/side.h"
 #include "support/two_lans.h"
@@ -400,5 +401,7 @@ TEST_F(weftctl, doctor_names_a_peer_of_another_version_and_a_port_in_use)
 
 int main(int argc, char **argv)
 {
+	/* The file's name has a suffix on some kernels. */
+	prctl(PR_SET_NAME, "weftctl-live");
 	return raw_main(argc, argv, 2);
 }

@@ -195,6 +195,7 @@ static void explain_bulk(const struct asker *asker, const struct weft_rail_info 
 static void check_bulk(const struct asker *asker, struct ways *ways)
 {
 	unsigned int passed = 0;
+	struct problem problem;
 
 	for (unsigned int i = 0; i < ways->count; i++) {
 		enum bulk_outcome outcome = try_bulk(asker, &ways->trial[i]);
@@ -205,11 +206,16 @@ static void check_bulk(const struct asker *asker, struct ways *ways)
 		}
 		passed += outcome == BULK_BACK;
 	}
-	if (passed)
+	if (passed && passed == ways->count) {
 		report_ok("bulk", "128 KiB go there and back as in a put and a get, on %u rail%s",
 			  passed, passed > 1 ? "s" : "");
-	else if (ways->count)
-		report_ok("bulk", "this link does not use TCP, so large transfers go by UDP too");
+	} else if (ways->count) {
+		problem_cause(&problem, "not-tried", "TCP was tried on %u of %u rails", passed,
+			      ways->count);
+		problem_remedy(&problem, "if that host is behind NAT, run this there; %s",
+			       "a tunnel and a user's own namespace have only UDP");
+		report("bulk", UNKNOWN, &problem);
+	}
 }
 
 static void check_host(const struct pinger *pinger, const struct host *host, struct pong *pong)

@@ -206,6 +206,11 @@ int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *ope
 	return 0;
 }
 
+bool wl_local_is_read(const struct vc *vc)
+{
+	return load_acquire(&vc->mailbox->tx.ring->head) == vc->mailbox->tx.position;
+}
+
 const uint8_t *wl_local_peer_ip(const struct vc *vc)
 {
 	static const uint8_t none[sizeof(vc->mailbox->peer_ip)];

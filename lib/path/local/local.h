@@ -8,6 +8,8 @@
 /* WAIT_RETRY leaves things as they were. */
 int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *open);
 void wl_local_close(struct vc *vc);
+/* Whether the peer has read all that was written */
+bool wl_local_is_read(const struct vc *vc);
 /* NULL within a node */
 const uint8_t *wl_local_peer_ip(const struct vc *vc);
 

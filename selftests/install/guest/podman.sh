@@ -10,10 +10,13 @@ set_up_podman() {
 		mkdir -p /var/lib/containers && mount -t tmpfs none /var/lib/containers &&
 		weftctl set local=machine || return
 	cat >/etc/containers/containers.conf <<-EOT
+		[containers]
+		dns_servers = ["none"]
 		[engine]
 		cgroup_manager = "cgroupfs"
 		events_logger = "none"
 		[network]
+		network_backend = "netavark"
 		default_subnet = "$1"
 	EOT
 	mkdir /run/{layer,work,image} && cp -r image/. /run/layer &&
