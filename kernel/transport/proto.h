@@ -100,7 +100,8 @@ struct weft_cc {
 	u32 rttvar;
 	u32 in_flight;
 	bool limited;		/* the window, not the senders, set the pace */
-	bool delivered;		/* some data has been acknowledged */
+	bool ecn_passes;	/* data that offered it has been acknowledged */
+	u8 ecn_retries;
 	u8 disorder;		/* rises when packets overtake each other, and falls with losses */
 
 	u64 reduced;		/* when congestion last shrank the window */

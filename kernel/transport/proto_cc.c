@@ -38,6 +38,9 @@
 #define CONTEST		2000000U	/* doubled by each trial that fails, */
 #define CONTESTS_MAX	3		/* so many times */
 
+#define ECN_RETRY	4000000ULL	/* doubled by each, */
+#define ECN_RETRIES_MAX	10		/* so many times */
+
 #define BURST_TIME	1000U
 #define DISORDER_MAX	8
 #define RTT_UNKNOWN	2000U
@@ -266,13 +269,25 @@ static void grow(struct weft_cc *cc, u32 bytes, u64 now)
 		cubic_grow(cc, bytes, now);
 }
 
+/* The first data may have been lost for another reason, so ECN is tried again now and then. */
+static void judge_ecn(struct weft_cc *cc, u64 sent, u64 now)
+{
+	/* Bytes that offered ECN have arrived after all, and were only slow. */
+	if (sent && sent < cc->no_ecn)
+		cc->no_ecn = 0;
+	if (cc->no_ecn && now > cc->no_ecn + (ECN_RETRY << cc->ecn_retries)) {
+		cc->no_ecn = 0;
+		cc->ecn_retries += cc->ecn_retries < ECN_RETRIES_MAX;
+	}
+	/* After a retry there is no telling what the acknowledged bytes offered. */
+	cc->ecn_passes = !cc->no_ecn && !cc->ecn_retries;
+}
+
 /* @sent is when the packet that drew the ACK left. */
 void weft_cc_acked(struct weft_cc *cc, u32 bytes, u64 sent, u64 now)
 {
-	/* Bytes that offered ECN have arrived after all, and were only slow. */
-	if (unlikely(sent < cc->no_ecn) && sent)
-		cc->no_ecn = 0;
-	cc->delivered = true;
+	if (unlikely(!cc->ecn_passes))
+		judge_ecn(cc, sent, now);
 	if (!cc->limited)
 		return;
 

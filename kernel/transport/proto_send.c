@@ -370,7 +370,7 @@ static void ask(struct weft_arq *arq, struct weft_lane *lane)
 
 static void fall_silent(struct weft_arq *arq, struct weft_lane *lane, struct weft_cc *cc, u64 now)
 {
-	if (!cc->delivered && !cc->no_ecn)
+	if (!cc->ecn_passes && !cc->no_ecn)
 		cc->no_ecn = now;
 	if (cc->heard <= lane->progress)
 		weft_cc_collapse(cc, now);

@@ -192,6 +192,20 @@ TEST_F(sim, a_path_that_drops_what_offers_ecn_is_used_without)
 	EXPECT_LT(sim.now, 50 * MS);
 }
 
+TEST_F(sim, ecn_is_tried_again_and_kept_only_once_the_path_lets_it_through)
+{
+	sim.drops_ect = true;
+	flow_of(2000 * 8192, 8192, 10 * MS);
+	sim_run(6 * SECOND);
+	EXPECT_EQ(1, cc()->ecn_retries);
+	EXPECT_LT(4 * SECOND, cc()->no_ecn);
+
+	sim.drops_ect = false;
+	ASSERT_TRUE(sim_finish(20 * SECOND));
+	EXPECT_EQ(2, cc()->ecn_retries);
+	EXPECT_FALSE(cc()->no_ecn);
+}
+
 TEST_F(sim, a_long_path_is_not_taken_for_one_that_drops_what_offers_ecn)
 {
 	sim.delay = 40 * MS;
