@@ -31,7 +31,7 @@ container() {
 		options+=("$1")
 		shift
 	done
-	timeout 600 podman run "${options[@]}" --device weft.io/nic=all --rootfs /run/image "${@:2}"
+	timeout -s KILL 300 podman run "${options[@]}" --device weft.io/nic=all --rootfs /run/image "${@:2}"
 }
 
 # Starts a container that runs what a launcher sends it, and prints its address.
