@@ -356,7 +356,7 @@ union weft_report {
 #define WEFT_ASK_RAIL		3	/* the first rail whose number is @which or more */
 #define WEFT_ASK_PROBE		4	/* and probes it, if it is @which and may work */
 #define WEFT_ASK_PROBE_LARGE	5	/* the same, with packets as large as its MTU */
-#define WEFT_ASK_PROBE_BULK	6	/* the same, with one frame by TCP if the link may use that */
+#define WEFT_ASK_PROBE_BULK	6	/* the same, with a frame by TCP if it can dial */
 #define WEFT_ASK_KINDS		7
 
 #define WEFT_ASK_PROBES		16	/* sent for each such question */

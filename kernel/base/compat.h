@@ -41,9 +41,9 @@ static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 #endif
 
 #ifdef HAVE_MREMAP_FLAGS
-#define WEFT_MREMAP_ARGS(vma) struct vm_area_struct *vma, unsigned long flags
+#define WEFT_MREMAP_ARGS struct vm_area_struct *vma, unsigned long flags
 #else
-#define WEFT_MREMAP_ARGS(vma) struct vm_area_struct *vma
+#define WEFT_MREMAP_ARGS struct vm_area_struct *vma
 #endif
 
 /* weft maps a page only where it may not sleep anyway. */

@@ -98,7 +98,7 @@ static int mapping_may_split(struct vm_area_struct *vma, unsigned long address)
 	return -EINVAL;
 }
 
-static int mapping_mremap(WEFT_MREMAP_ARGS(vma))
+static int mapping_mremap(WEFT_MREMAP_ARGS)
 {
 	return -EINVAL;
 }

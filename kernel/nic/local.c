@@ -84,6 +84,18 @@ static int dial(struct weft_cdm *cdm, const struct in6_addr *ip, struct weft_vc_
 	return 0;
 }
 
+static int lock_and_dial(struct weft_cdm *cdm, const struct in6_addr *ip,
+			 struct weft_vc_connect *args, struct weft_mailbox *mailbox)
+{
+	int err = weft_cdm_lock(cdm);
+
+	if (err)
+		return err;
+	err = dial(cdm, ip, args, mailbox);
+	weft_cdm_unlock(cdm);
+	return err;
+}
+
 int weft_local_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
 		       struct weft_vc_connect *args)
 {
@@ -93,11 +105,7 @@ int weft_local_connect(struct weft_cdm *cdm, const struct in6_addr *ip,
 	if (IS_ERR(mailbox))
 		return PTR_ERR(mailbox);
 
-	err = weft_mailbox_fill(mailbox) ?: weft_cdm_lock(cdm);
-	if (!err) {
-		err = dial(cdm, ip, args, mailbox);
-		weft_cdm_unlock(cdm);
-	}
+	err = weft_mailbox_fill(mailbox) ?: lock_and_dial(cdm, ip, args, mailbox);
 	weft_mailbox_put(mailbox);
 	return err;
 }

@@ -22,7 +22,7 @@ struct end {
 struct weft_mailbox {
 	refcount_t ref;		/* for each VC and each mapping */
 	struct weft_payer payer;
-	struct mutex filling;
+	struct mutex filling;	/* guards these two */
 	bool filled;		/* @area has all its pages */
 	struct weft_area area;
 	struct end end[2];	/* by the VC's @accepted */

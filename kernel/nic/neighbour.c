@@ -22,13 +22,17 @@ bool weft_neighbours_are_local(void)
 	return READ_ONCE(reach) == REACH_MACHINE;
 }
 
+static bool is_peer_of(const struct weft_vc *one, const struct weft_vc *other)
+{
+	return other->peer.node == one->chan.transport->id && other->peer.id == one->number;
+}
+
 /* Under the lock of @caller, which keeps its CDM, and so its job and its node */
 static bool is_calling(const struct weft_vc *caller, const struct weft_vc *callee)
 {
-	return caller->cdm && caller->state == WEFT_VC_CONNECTING &&
-	       caller->ptag == callee->ptag && caller->cdm->job->cookie == callee->cdm->job->cookie &&
-	       caller->chan.transport->id == callee->peer.node && caller->number == callee->peer.id &&
-	       caller->peer.node == callee->chan.transport->id && caller->peer.id == callee->number;
+	return caller->cdm && caller->state == WEFT_VC_CONNECTING && caller->ptag == callee->ptag &&
+	       caller->cdm->job->cookie == callee->cdm->job->cookie &&
+	       is_peer_of(caller, callee) && is_peer_of(callee, caller);
 }
 
 static int leave_with(struct weft_vc *caller, struct weft_vc *callee, struct weft_mailbox *mailbox)

@@ -9,7 +9,7 @@ struct weft_mailbox;
 struct weft_rma_state;
 struct weft_vc;
 
-/* What differs between a VC on a link and one within a node. All but @chan need the control lock. */
+/* What differs between VCs on a link and within a node. All but @chan need the control lock. */
 struct weft_vc_ops {
 	struct weft_chan_ops chan;
 	/* Completes the unfinished operations with @error, under chan.lock. May be NULL. */

@@ -451,7 +451,8 @@ void weft_bulk_trial(struct weft_link *link, struct weft_rail *rail)
 	struct weft_conn *conn;
 
 	spin_lock(&link->lock);
-	if (!has_conn(link, rail, tos, false) && link->conns.count < DIALED_MAX && !link->translated)
+	if (!has_conn(link, rail, tos, false) && link->conns.count < DIALED_MAX &&
+	    !link->translated)
 		dial(&link->chan, rail, tos);
 	if (has_conn(link, rail, tos, false)) {
 		rail->trial.frames_asked++;

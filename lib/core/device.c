@@ -100,7 +100,8 @@ static int explain(int err, uint32_t job)
 	else if (err == -EACCES && wl_node_info(&info) == -EACCES)
 		wl_log(WL_LOG_ERROR, WEFT_DEVICE " is closed to this user; see 'weftctl doctor'");
 	else if (err == -EACCES && info.kept_to)
-		wl_log(WL_LOG_ERROR, "this process's cgroup keeps it to job %u, so it cannot use %u",
+		wl_log(WL_LOG_ERROR,
+		       "this process's cgroup keeps it to job %u, so it cannot use %u",
 		       info.kept_to, job);
 	else if (err == -EACCES)
 		wl_log(WL_LOG_ERROR, "user %u is not in job %u", geteuid(), job);

@@ -19,7 +19,7 @@ static int add(const struct test_node *node, uint32_t ptag, bool by_user, const 
 	       const char *second)
 {
 	struct weft_job_spec spec = { .ptag = ptag, .user_count = by_user, .users = { ALICE } };
-	const char *paths[] = { folder, second };
+	const char *const paths[] = { folder, second };
 	int err;
 
 	for (; spec.cgroup_count < 2 && paths[spec.cgroup_count]; spec.cgroup_count++)

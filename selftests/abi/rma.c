@@ -408,7 +408,7 @@ TEST_F(region, queued_pieces_share_packets_and_keep_their_order_with_calls)
 
 	ASSERT_EQ(0, raw_register(&self->b, self->buf, self->page, RW, &self->key));
 	ASSERT_EQ(0, raw_rma(&self->near, numbered_add(self, old, 0)));
-	/* A delayed ACK in mid-drain would take along what is there, as would each answer to that. */
+	/* A delayed ACK in mid-drain would take along what is there, and so would its answer. */
 	ASSERT_TRUE(raw_eventually(!raw_waits(&net.node[0]) && !raw_waits(&net.node[1])));
 	capture = wire_capture(&net.node[0], SOCK_DGRAM);
 	for (uint64_t i = 1; i < RAW_CQ; i++) {

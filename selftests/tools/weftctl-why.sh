@@ -101,7 +101,7 @@ stopped_neighbour() {
 		eventually 60 holds '[.vcs[].path] == ["local"]' in_node a weftctl status --pid "${ranks[1]}" &&
 		kill -STOP "${ranks[2]}" && blames "pid ${ranks[2]} \\(rank\\) on node-b is stopped.*" ||
 		status=1
-	weftctl set local=namespace && return $status
+	weftctl set local=namespace && return "$status"
 }
 
 check "a job that runs has no cause" healthy

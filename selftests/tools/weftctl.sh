@@ -220,7 +220,7 @@ sets_the_local_paths_reach() {
 gives_a_job_cgroups() {
 	local cgroup=/sys/fs/cgroup/red
 
-	mkdir -p $cgroup/{a,'b c'} && at_exit+="rmdir $cgroup/{a,'b c',};" &&
+	mkdir -p "$cgroup"/{a,'b c'} && at_exit+="rmdir $cgroup/{a,'b c',};" &&
 		weftctl job add 11 --cgroup /red/a --cgroup "$cgroup/b c" &&
 		weftctl --json job list | jq -e '.jobs[0] | .users == [] and .cgroups == ["/red/a", "/red/b c"]' &&
 		expect 0 '11 +\(cgroup\) ' weftctl status &&

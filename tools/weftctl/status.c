@@ -88,12 +88,25 @@ static void show_job_table(const struct snapshot *s)
 	table_finish(&t);
 }
 
+static int by_job_and_pid(const void *a, const void *b)
+{
+	const struct weft_cdm_info *x = a, *y = b;
+
+	return compare(x->ptag, y->ptag) ?: compare(x->pid, y->pid) ?:
+	       compare(x->serial, y->serial);
+}
+
 static void show_processes(const struct snapshot *s)
 {
+	unsigned int count = s->cdms.count;
+	struct weft_cdm_info *sorted = must_have(calloc(count + 1, sizeof(*sorted)));
 	struct table t;
 
+	for (unsigned int i = 0; i < count; i++)
+		sorted[i] = s->cdms.at[i];
+	qsort(sorted, count, sizeof(*sorted), by_job_and_pid);
 	table_init(&t, 1, "PID <COMMAND <USER JOB ID VCS TX RX PUT GOT UNSENT UNREAD");
-	for_each(cdm, &s->cdms) {
+	for (const struct weft_cdm_info *cdm = sorted; cdm < sorted + count; cdm++) {
 		struct weft_traffic traffic = cdm_traffic(cdm);
 
 		cell(&t, word_of("%u", cdm->pid));
@@ -110,6 +123,7 @@ static void show_processes(const struct snapshot *s)
 		cell(&t, bytes_word(cdm->rx_bytes));
 	}
 	table_finish(&t);
+	free(sorted);
 }
 
 static bool is_notable(const struct weft_vc_info *vc)

@@ -38,7 +38,6 @@ struct args {
 	char **word;
 	const char *users;
 	const char *cookie;
-	list_of(const char *, cgroups);
 	const char *repeat;
 	const char *interval;
 	const char *timeout;
@@ -48,6 +47,8 @@ struct args {
 	int family;
 	bool encrypt;
 	bool all;
+
+	list_of(const char *, cgroups);
 };
 
 struct command {

@@ -151,6 +151,9 @@ finds_man_pages() {
 check_installation() {
 	check "modprobe loads the module" modprobe weft
 	make_nodes a b
+	check "by default, a user's fi_pingpong between two namespaces takes the local path" \
+		moves a local tx_messages b local tx_messages -- ping_pong
+	weftctl set local=namespace
 	check "a user runs fi_pingpong between two nodes" \
 		moves a wire tx_messages b wire tx_messages -- ping_pong
 	remove_nodes

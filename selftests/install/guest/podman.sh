@@ -38,7 +38,7 @@ container() {
 start_worker() {
 	local id
 
-	id=$(container --detach "$@" -- busybox nc -ll -p 514 -e sh) &&
+	id=$(container --detach -- busybox nc -ll -p 514 -e sh) &&
 		podman inspect --format '{{.NetworkSettings.IPAddress}}' "$id"
 }
 
