@@ -124,7 +124,7 @@ enum weft_path {
 
 struct weft_domain_attr {
 	uint32_t flags;
-	uint32_t job;		/* a ptag; 0 is the user's default job */
+	uint32_t job;		/* a ptag; 0 is the cgroup's job, or else the user's */
 	enum weft_path path;
 	/*
 	 * Bytes of memory in messages that nobody has asked for yet. Above the
@@ -139,7 +139,7 @@ struct weft_domain_attr {
 
 /*
  * Fails as weft_probe() does, or with ENOENT (no such job), EACCES (not one of
- * its users), EDQUOT, ENOSPC (too many VRFs), or EINVAL for a malformed WEFT_JOB
+ * its members), EDQUOT, ENOSPC (too many VRFs), or EINVAL for a malformed WEFT_JOB
  * or WEFT_PATH. The domain uses the addresses that weft_ifaces() lists now.
  */
 int weft_domain_open(const struct weft_domain_attr *attr, struct weft_domain **domain);

@@ -17,6 +17,8 @@ struct end {
 	u32 handle;
 	bool left;
 	bool mapped;
+	bool has_farewell;
+	struct weft_record farewell;	/* a neighbour's CLOSE */
 };
 
 struct weft_mailbox {
@@ -145,6 +147,35 @@ struct weft_vc *weft_mailbox_twin(struct weft_vc *vc)
 		twin = ERR_PTR(-EAGAIN);
 	rcu_read_unlock();
 	return twin;
+}
+
+/* A neighbour's CLOSE does not wait for the network, which may have gone with its container. */
+void weft_mailbox_bid_farewell(struct weft_vc *vc, const struct weft_record *close)
+{
+	struct end *end = own_end(vc->mailbox, vc);
+	struct weft_vc *twin;
+
+	if (end->has_farewell)
+		return;
+	end->farewell = *close;
+	smp_store_release(&end->has_farewell, true); /* pairs with weft_mailbox_farewell() */
+
+	twin = weft_mailbox_twin(vc);
+	if (IS_ERR(twin))
+		return;
+	spin_lock(&twin->chan.lock);
+	if (twin->chan.running)
+		weft_chan_settle_by(&twin->chan, weft_now());
+	spin_unlock(&twin->chan.lock);
+	weft_vc_put(twin);
+}
+
+/* The other end's, or NULL */
+const struct weft_record *weft_mailbox_farewell(const struct weft_vc *vc)
+{
+	const struct end *end = far_end(vc->mailbox, vc);
+
+	return smp_load_acquire(&end->has_farewell) ? &end->farewell : NULL; /* see above */
 }
 
 static bool starved(const struct weft_mailbox *mailbox, unsigned int side)

@@ -14,6 +14,8 @@ void weft_mailbox_name(struct weft_mailbox *mailbox, const struct weft_vc *vc);
 void weft_mailbox_open(struct weft_mailbox *mailbox, struct weft_vc *vc,
 		       const struct weft_card *card, struct weft_link *link, u64 peer_token);
 void weft_mailbox_leave(struct weft_vc *vc);
+void weft_mailbox_bid_farewell(struct weft_vc *vc, const struct weft_record *close);
+const struct weft_record *weft_mailbox_farewell(const struct weft_vc *vc);
 
 struct weft_vc *weft_mailbox_twin(struct weft_vc *vc);
 u32 weft_mailbox_waits(const struct weft_vc *vc);

@@ -74,6 +74,8 @@ static bool send_close(struct weft_vc *vc, int error, bool flush)
 		record.close.sent = cpu_to_be32(vc->tally.sent);
 		record.close.taken = cpu_to_be32(vc->tally.taken);
 	}
+	if (vc->mailbox)
+		weft_mailbox_bid_farewell(vc, &record);
 	if (weft_control_send(vc->wire.caller.link, &record))
 		return true;
 	weft_chan_settle_later(&vc->chan);
@@ -623,7 +625,10 @@ static void wire_settle(struct weft_chan *chan)
 	struct weft_vc *vc = weft_vc_of(chan);
 
 	spin_lock(&chan->transport->lock);
-	settle(vc);
+	if (vc->mailbox && vc->state == WEFT_VC_OPEN && weft_mailbox_farewell(vc))
+		start_draining(vc, weft_mailbox_farewell(vc));
+	else
+		settle(vc);
 	spin_unlock(&chan->transport->lock);
 	weft_sq_collect(vc);
 	if (!weft_rma_state(vc))

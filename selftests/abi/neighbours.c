@@ -130,6 +130,20 @@ TEST_F(neighbours, part_when_their_network_does)
 	EXPECT_EQ(-EPIPE, raw_put(&self->far, key, 0, "x", 1));
 }
 
+TEST_F(neighbours, hear_of_a_death_though_their_network_has_gone)
+{
+	struct weft_rx_close close;
+	struct test_net own;
+
+	raw_open_own(&own, &self->a, &self->b);
+	ASSERT_EQ(WEFT_PATH_LOCAL, meet(self, WEFT_PATH_ANY));
+	test_node_blackhole(&own.node[1], true);
+	raw_close(&self->b);
+	close = raw_expect(&self->a, WEFT_RX_CLOSE).close;
+	EXPECT_EQ(ECONNRESET, close.error);
+	EXPECT_EQ(WEFT_CLOSED_TALLY, close.flags);
+}
+
 /* The callee opens first, and here its ACCEPT is slow. */
 TEST_F(neighbours, a_put_waits_for_a_caller_that_has_yet_to_open)
 {

@@ -248,7 +248,7 @@ TEST_F(weftctl, status_and_doctor_show_what_is_encrypted)
 	run_in(&own.node[0], "weftctl set encrypt=on");
 	ASSERT_TRUE(tabulates(self, &own.node[0], "weftctl status; weftctl doctor | grep encrypt"));
 	EXPECT_TRUE(shows(self, "0x%016lx * on", a.dev.node));
-	EXPECT_TRUE(shows(self, "ok encrypt all traffic with other nodes is encrypted"));
+	EXPECT_TRUE(shows(self, "ok encrypt all traffic with other machines is encrypted"));
 }
 
 TEST_F(weftctl, metrics_have_series_only_for_the_busiest_jobs)

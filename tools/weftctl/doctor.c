@@ -108,7 +108,7 @@ static void check_encryption(const struct device *dev)
 		vcs_on += !!(vcs[i].flags & WEFT_VC_ENCRYPTED);
 	}
 	if (dev->info.flags & WEFT_NODE_ENCRYPTS)
-		report_ok("encrypt", "all traffic with other nodes is encrypted");
+		report_ok("encrypt", "all traffic with other machines is encrypted");
 	else if (jobs_on || vcs_on)
 		report_ok("encrypt", "%u of %u jobs ask for it, and %u of %u connections have it",
 			  jobs_on, job_count, vcs_on, wired);

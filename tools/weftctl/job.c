@@ -171,13 +171,13 @@ const struct command job_add_command = {
 	"Create a job, or replace all its settings. Its users' programs join it by setting\n"
 	"WEFT_JOB=PTAG. Programs in its cgroups join it unasked, and can join no other.\n"
 	"Its PTAG and cookie (0 by default) must be the same on all nodes.\n"
-	"With --encrypt, all that the job sends to other nodes is encrypted.\n"
+	"With --encrypt, all that the job sends to other machines is encrypted.\n"
 	"A limit is written 4096, 4k or 4KiB; 'weftctl set' shows the defaults.\n"
 	"\n"
 	"  cdms     attached processes      dgrams   datagrams posted\n"
 	"  ids      endpoints               parked   datagrams that wait for a post\n"
 	"  cqes     completion entries      bytes    of queues and data in transit\n"
-	"  mrs      memory regions          pinned   bytes of registered memory\n"
+	"  mrs      memory regions          pinned   all bytes that are pinned\n"
 	"  vcs      connections             windows  bytes pinned while messages move\n",
 };
 

@@ -217,7 +217,7 @@ const struct command set_command = {
 	"  iface=NAME    the interface or subnet to keep to when WEFT_IFACE is not set\n"
 	"  dscp=CLASS    for packets whose program sets none: 0 to 63, or e.g. AF21\n"
 	"  encrypt=on|off\n"
-	"                whether all that goes to other nodes is encrypted\n"
+	"                whether all that goes to other machines is encrypted\n"
 	"  poller=MODE   auto, off or a CPU's number; for the whole machine\n"
 	"  local=machine|namespace\n"
 	"                whether containers on this machine share memory with each other,\n"

@@ -372,6 +372,8 @@ static void print_answer(const struct inquiry *q)
 		printf("Also: %u more, which --json lists\n", q->causes.count - OTHERS_SHOWN - 1);
 	if (q->causes.count)
 		printf("Cause: %s.\n", sentence(q, q->causes.at).s);
+	else if (!q->now->processes.count)
+		puts("The job has no process here, or on a node that this one has a link with.");
 	else
 		puts("Nothing is stuck in weft: the processes are busy, or wait to receive.");
 }
@@ -434,7 +436,8 @@ static const struct weft_cdm_info *of_only_job(const struct snapshot *s)
 	const struct weft_cdm_info *first = s->cdms.at;
 
 	if (!s->cdms.count)
-		die(EXIT_FAILURE, "no process that this user may see uses weft on this node");
+		die(EXIT_FAILURE, "no process that this user may see uses weft on this node; %s",
+		    "for a container's, run this under 'nsenter --net'");
 	for_each(cdm, &s->cdms)
 		if (cdm->ptag != first->ptag || (!cdm->ptag && cdm->uid != first->uid))
 			die(EXIT_USAGE, "several jobs run here; name one, or a pid of it, %s",
