@@ -27,6 +27,7 @@ struct weft_mailbox {
 	struct mutex filling;	/* guards these two */
 	bool filled;		/* @area has all its pages */
 	struct weft_area area;
+	spinlock_t lock;	/* for the farewells: an end that opens finds one, or is found */
 	struct end end[2];	/* by the VC's @accepted */
 };
 
@@ -62,6 +63,7 @@ struct weft_mailbox *weft_mailbox_create(struct weft_cdm *cdm, gfp_t gfp)
 		refcount_set(&mailbox->ref, 1);
 		weft_payer_copy(&mailbox->payer, &cdm->payer);
 		mutex_init(&mailbox->filling);
+		spin_lock_init(&mailbox->lock);
 		err = weft_area_init(&mailbox->area, SIZE, gfp) ?:
 		      weft_area_charge(&mailbox->area, &mailbox->payer, SIZE);
 	}
@@ -157,8 +159,10 @@ void weft_mailbox_bid_farewell(struct weft_vc *vc, const struct weft_record *clo
 
 	if (end->has_farewell)
 		return;
+	spin_lock(&vc->mailbox->lock);
 	end->farewell = *close;
-	smp_store_release(&end->has_farewell, true); /* pairs with weft_mailbox_farewell() */
+	end->has_farewell = true;
+	spin_unlock(&vc->mailbox->lock);
 
 	twin = weft_mailbox_twin(vc);
 	if (IS_ERR(twin))
@@ -174,8 +178,12 @@ void weft_mailbox_bid_farewell(struct weft_vc *vc, const struct weft_record *clo
 const struct weft_record *weft_mailbox_farewell(const struct weft_vc *vc)
 {
 	const struct end *end = far_end(vc->mailbox, vc);
+	const struct weft_record *close;
 
-	return smp_load_acquire(&end->has_farewell) ? &end->farewell : NULL; /* see above */
+	spin_lock(&vc->mailbox->lock);
+	close = end->has_farewell ? &end->farewell : NULL;
+	spin_unlock(&vc->mailbox->lock);
+	return close;
 }
 
 static bool starved(const struct weft_mailbox *mailbox, unsigned int side)

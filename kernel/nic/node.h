@@ -17,6 +17,7 @@
  *	rx->lock, cq->lock
  *			one ring each
  *	pool->lock	the chunks that a CDM keeps for its next sends
+ *	mailbox->lock	the last words of a mailbox's two ends
  *	keys_lock	the cluster keys
  *
  * A bulk connection's mutex, and then its socket's lock, are outside all of these.

@@ -480,6 +480,19 @@ static void take_close(struct weft_vc *vc, const struct weft_record *record)
 	}
 }
 
+/* Takes a CLOSE that a neighbour has left in the mailbox. Returns whether there was one. */
+static bool take_farewell(struct weft_vc *vc)
+{
+	const struct weft_record *close;
+
+	if (!vc->mailbox || (vc->state != WEFT_VC_OPEN && vc->state != WEFT_VC_LINGERING))
+		return false;
+	close = weft_mailbox_farewell(vc);
+	if (close)
+		take_close(vc, close);
+	return close;
+}
+
 static void take_accept(struct weft_vc *vc, struct weft_link *link,
 			const struct weft_record *record)
 {
@@ -496,6 +509,7 @@ static void take_accept(struct weft_vc *vc, struct weft_link *link,
 	open_on_link(vc, record, mailbox);
 	if (vc->wire.encrypt_owed)
 		send_encrypt(vc);
+	take_farewell(vc);
 }
 
 /* The VC that a record answers, if it is on that link. The link's reference keeps it. */
@@ -625,9 +639,7 @@ static void wire_settle(struct weft_chan *chan)
 	struct weft_vc *vc = weft_vc_of(chan);
 
 	spin_lock(&chan->transport->lock);
-	if (vc->mailbox && vc->state == WEFT_VC_OPEN && weft_mailbox_farewell(vc))
-		start_draining(vc, weft_mailbox_farewell(vc));
-	else
+	if (!take_farewell(vc))
 		settle(vc);
 	spin_unlock(&chan->transport->lock);
 	weft_sq_collect(vc);

@@ -488,13 +488,15 @@ static int accept_vc(struct weft_domain *domain, uint32_t handle, const struct w
 		wl_vc_refuse(&domain->paths, handle);
 		return 0;
 	}
-	conn = err ? NULL : new_conn(peer);
-	if (!conn)
+	if (err)
 		return WAIT_RETRY;
 
-	err = start(conn, handle, open);
-	if (err)
+	conn = new_conn(peer);
+	err = conn ? start(conn, handle, open) : WAIT_RETRY;
+	if (err) {
 		free(conn);
+		wl_peer_forget(peer);
+	}
 	return err;
 }
 

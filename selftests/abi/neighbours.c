@@ -142,6 +142,8 @@ TEST_F(neighbours, hear_of_a_death_though_their_network_has_gone)
 	close = raw_expect(&self->a, WEFT_RX_CLOSE).close;
 	EXPECT_EQ(ECONNRESET, close.error);
 	EXPECT_EQ(WEFT_CLOSED_TALLY, close.flags);
+	/* Nor does the dead end linger. */
+	EXPECT_TRUE(raw_becomes_idle(&own.node[1], RAW_PATIENCE_MS));
 }
 
 /* The callee opens first, and here its ACCEPT is slow. */

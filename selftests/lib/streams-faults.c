@@ -362,6 +362,27 @@ TEST_F(mailbox, credit_that_found_no_memory_is_given_later)
 	part(ends);
 }
 
+TEST_F(mailbox, an_accept_that_keeps_finding_no_memory_holds_no_more_of_it)
+{
+	struct weft_stream *listener = listener_in(&self->b, NULL, 0), *caller;
+	size_t heap;
+
+	side_pause(&self->b);
+	caller = call(&self->a, NULL, name_of(listener));
+	heap = holdings().heap;
+	for (int i = 0; i < 100; i++) {
+		/* The first is for the peer. */
+		test_fail_allocation(2);
+		weft_progress(self->b.domain);
+		ASSERT_TRUE(test_allocation_failed());
+	}
+	test_fail_allocation(0);
+	EXPECT_GE(heap + KIB, holdings().heap);
+	side_resume(&self->b);
+	ASSERT_EQ(0, weft_stream_close(caller));
+	ASSERT_EQ(0, weft_stream_close(listener));
+}
+
 TEST_F(mailbox, deleting_the_job_ends_every_wait)
 {
 	struct weft_stream *listener, *caller, *stream;

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/iov.h"
+#include "base/log.h"
 #include "base/memcheck.h"
 #include "path/local/local.h"
 #include "path/local/ring.h"
@@ -175,6 +176,13 @@ void wl_local_answer_bell(struct paths *paths)
 	full_barrier();
 }
 
+static void log_shortage(struct device *device)
+{
+	if (!device->shortage_logged)
+		wl_log(WL_LOG_ERROR, "a connection waits for memory; is the cgroup at its limit?");
+	device->shortage_logged = true;
+}
+
 int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *open)
 {
 	bool accepted = open->flags & WEFT_OPEN_ACCEPTED;
@@ -188,6 +196,8 @@ int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *ope
 	err = mailbox ? wl_call(&vc->paths->device, WEFT_IOC_VC_MAP, &args) : -ENOMEM;
 	if (err) {
 		free(mailbox);
+		if (err == -ENOMEM)
+			log_shortage(&vc->paths->device);
 		return err == -ENOMEM || err == -EINTR ? WAIT_RETRY : err;
 	}
 
