@@ -62,15 +62,18 @@ static bool is_marked_and_sent_once(FIXTURE_DATA(congestion) * self)
 	       test_node_stat(self->here, WEFT_STAT_RETRANSMITS) == again;
 }
 
-/* netem would drop the packets that it cannot mark, and so a rule does the marking. */
+/*
+ * netem would drop the packets that it cannot mark, and so a rule does the marking. It is at
+ * ingress, since the newest kernels let no later one set IPv6's ECN bits.
+ */
 TEST_F(congestion, marks_shrink_the_window_and_nothing_is_sent_again)
 {
 	test_node_netem(self->here, &(struct test_netem){ .delay_us = 2000 });
 	ASSERT_TRUE(raw_eventually(window_after_a_transfer(self) > FIRST_WINDOW));
 	ASSERT_EQ(0, test_node_stat(self->there, WEFT_STAT_CONGESTED));
 
-	run_in(self->there, "nft 'table inet test { chain test { %s; %s; %s; }; }'",
-	       "type filter hook prerouting priority 0", "ip ecn ect0 ip ecn set ce",
+	run_in(self->there, "nft 'table netdev test { chain test { %s; %s; %s; }; }'",
+	       "type filter hook ingress device eth0 priority 0", "ip ecn ect0 ip ecn set ce",
 	       "ip6 ecn ect0 ip6 ecn set ce");
 	ASSERT_TRUE(raw_eventually(window_after_a_transfer(self) < FIRST_WINDOW / 2));
 	ASSERT_TRUE(raw_eventually(is_marked_and_sent_once(self)));
