@@ -133,6 +133,12 @@ static void dial(struct weft_chan *chan, struct weft_rail *rail, u8 tos)
 }
 
 /* Under link->lock. What is behind NAT has to dial for itself. */
+static bool may_dial(struct weft_link *link, struct weft_rail *rail, u8 tos)
+{
+	return !has_conn(link, rail, tos, false) && link->conns.count < DIALED_MAX &&
+	       !link->translated;
+}
+
 static void dial_missing(struct weft_chan *chan)
 {
 	u8 tos = weft_tos(chan->transport, chan->dscp);
@@ -141,8 +147,8 @@ static void dial_missing(struct weft_chan *chan)
 	unsigned int i;
 
 	weft_for_each_rail(link, i, rail)
-		if (!has_conn(link, rail, tos, false) && link->conns.count < DIALED_MAX &&
-		    !link->translated && is_best(chan, rail) && weft_now() >= rail->tcp.redial)
+		if (may_dial(link, rail, tos) && is_best(chan, rail) &&
+		    weft_now() >= rail->tcp.redial)
 			dial(chan, rail, tos);
 }
 
@@ -451,8 +457,7 @@ void weft_bulk_trial(struct weft_link *link, struct weft_rail *rail)
 	struct weft_conn *conn;
 
 	spin_lock(&link->lock);
-	if (!has_conn(link, rail, tos, false) && link->conns.count < DIALED_MAX &&
-	    !link->translated)
+	if (may_dial(link, rail, tos))
 		dial(&link->chan, rail, tos);
 	if (has_conn(link, rail, tos, false)) {
 		rail->trial.frames_asked++;

@@ -147,10 +147,10 @@ bool wl_shortage(struct device *device, int err)
 {
 	if (err != -EDQUOT || load_relaxed(&device->ctl->quota_hit) != WEFT_QUOTA_BYTES)
 		return err == -ENOMEM;
-	if (!device->shortage_logged)
+	if (!device->quota_logged)
 		wl_log(WL_LOG_ERROR, "job %u waits for its quota of bytes; see 'weftctl job list'",
 		       device->job);
-	device->shortage_logged = true;
+	device->quota_logged = true;
 	return true;
 }
 

@@ -42,7 +42,8 @@ struct device {
 		uint32_t mask;
 		uint32_t head;
 	} cq;
-	bool shortage_logged;
+	bool quota_logged;
+	bool memory_logged;
 };
 
 /* @attach has the job and the queues' sizes, and gets the module's answer. Logs nothing. */

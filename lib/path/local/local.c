@@ -178,9 +178,9 @@ void wl_local_answer_bell(struct paths *paths)
 
 static void log_shortage(struct device *device)
 {
-	if (!device->shortage_logged)
+	if (!device->memory_logged)
 		wl_log(WL_LOG_ERROR, "a connection waits for memory; is the cgroup at its limit?");
-	device->shortage_logged = true;
+	device->memory_logged = true;
 }
 
 int wl_local_open(struct vc *vc, uint32_t handle, const struct weft_rx_open *open)
