@@ -160,6 +160,10 @@ static int finish(struct weft_vc *vc, struct weft_cursor *cursor)
 	if (err)
 		return err;
 
+	/* A process on another CPU must find a put landed before the next, */
+	smp_wmb();
+	/* and what it wrote in order must be read in order. No lock lies between requests. */
+	smp_rmb();
 	if (!t->status)
 		weft_rx_count(vc, &t->rma, weft_mr_count(vc->cdm, cursor->mr, &t->rma));
 	t->have = 0;

@@ -22,7 +22,7 @@ never() {
 # twin_fails TEST LETTER
 twin_fails() {
 	sed -E "\\|// $2\$| {
-		/smp_mb/d
+		/smp_[rw]?mb/d
 		s/smp_store_release\\(/WRITE_ONCE(*/
 		s/smp_load_acquire\\(/READ_ONCE(*/
 		s/_return_release/_return_relaxed/
@@ -37,6 +37,8 @@ in_the_code() {
 	case $(grep "// $2\$" "$1") in
 	*after_atomic*)	barrier='smp_mb__after_atomic\(|__atomic_load_n\(.*SEQ_CST' ;;
 	*smp_mb*)	barrier='(smp_mb|full_barrier)\(' ;;
+	*smp_rmb*)	barrier='smp_rmb\(' ;;
+	*smp_wmb*)	barrier='smp_wmb\(' ;;
 	*_release*)	barrier='(store|return)_release\(' ;;
 	*_acquire*)	barrier='load_acquire\(' ;;
 	*)		return 1 ;;
