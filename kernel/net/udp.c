@@ -534,10 +534,12 @@ int weft_udp_open(struct weft_udp *udp)
 
 static bool is_gone(struct net *net, u32 vrf)
 {
-	struct net_device *dev = dev_get_by_index(net, vrf);
+	bool gone;
 
-	dev_put(dev);
-	return !dev;
+	rcu_read_lock();
+	gone = !dev_get_by_index_rcu(net, vrf);
+	rcu_read_unlock();
+	return gone;
 }
 
 /* The set that @vrf has, or else one that is free, or NULL */
