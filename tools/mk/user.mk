@@ -113,7 +113,8 @@ their_homes := -Wl,--push-state,--no-as-needed $(B)/obj/moved.so -l:libdl.so.2 -
 $(B)/obj/moved.so: tools/mk/user.mk $(B)/obj/flags
 	$(call say,LD)
 	$(Q)printf 'void %s(void) {}\n' $(moved) | \
-		$(CC) -w -shared -nostdlib -Wl,-soname=libpthread.so.0 -o $@ -xc -
+		$(CC) $(CFLAGS) $(LDFLAGS) -w -shared -nostdlib -Wl,-soname=libpthread.so.0 \
+		-o $@ -xc -
 
 $(B)/lib/libweft-fi.so: $(call fast_objects,$(lib_sources) lib/fabric/*.c) $(lib_folders:=/.) \
 			lib/fabric/. $(B)/obj/moved.so
