@@ -46,5 +46,6 @@ check "the packages have their names" expect 0 '^libweft-dev weft weft-dkms$' \
 check "they have all that make install has" has_all_files
 check "they name what they need and provide" has_dependencies
 check "root owns their files, and they claim no folder of the system's" owns_only_its_own
+check "an upgrade keeps an edited file in /etc" expect 0 '^/etc/cdi/weft.json$' query weft -c
 check "their tools run" expect 0 '^weftctl [0-9]' "$root/usr/bin/weftctl" --version
 finish

@@ -27,5 +27,5 @@ has_installation() {
 		diff -r -x tests {"$top","$1"/usr/src/weft-*}/kernel &&
 		ls "$1"/usr/src/weft-*/dkms.conf "$1"/etc/{weft,cdi/weft.json} \
 		   "$1"/usr/lib/{modules-load.d/weft.conf,modprobe.d/weft-apply.conf} \
-		   "$1/usr/lib/udev/rules.d/60-weft.rules"
+		   "$1/usr/lib/udev/rules.d/60-weft.rules" "$1/usr/libexec/weft/unload"
 }

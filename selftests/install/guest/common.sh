@@ -164,4 +164,5 @@ check_installation() {
 	check "at boot the module is loaded, with its key and tunables" boots_with_settings
 	check "with a faulty key file the module does not stay" refuses_a_bad_key
 	check "modprobe passes parameters on" takes_a_parameter
+	check "the metrics' timer can be enabled" systemctl enable weft-metrics.timer
 }
