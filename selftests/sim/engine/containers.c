@@ -110,7 +110,7 @@ static const void *key_of(const struct rhash_head *item, struct rhashtable_param
 static struct rhash_head **place(struct rhashtable *table, const void *key,
 				 struct rhashtable_params p)
 {
-	struct rhash_head **at = &table->bucket[(u16)p.hashfn(key, p.key_len, 0)];
+	struct rhash_head **at = &table->bucket[p.hashfn(key, p.key_len, 0) % BUCKETS];
 	struct rhashtable_compare_arg arg = { .key = key };
 
 	while (*at && p.obj_cmpfn(&arg, (char *)*at - p.head_offset))

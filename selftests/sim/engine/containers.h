@@ -91,8 +91,10 @@ struct rhashtable_params {
 	bool automatic_shrinking;
 };
 
+#define BUCKETS	(1U << 22)	/* a thousand nodes have millions of channels */
+
 struct rhashtable {
-	struct rhash_head *bucket[1 << 16];
+	struct rhash_head *bucket[BUCKETS];
 };
 
 #define rhashtable_init(table, params)	0
