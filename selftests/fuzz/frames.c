@@ -88,7 +88,8 @@ static void read_all(uint64_t vector, unsigned int count)
 
 static void get(const struct weft_rma *piece)
 {
-	assert(piece->op == WEFT_RMA_GET && piece->len && piece->len <= WEFT_RMA_MAX);
+	assert(piece->op == WEFT_RMA_GET && piece->len);
+	assert(piece->len <= (piece->flags & WEFT_RMA_BULK ? WEFT_MOVE_MAX : WEFT_RMA_MAX));
 	memset(wl_pointer(piece->result), 1, piece->len);
 	module->cq[module->ctl.cq_tail++ % CQES] =
 		(struct weft_cqe){ piece->cookie, state.get_status, piece->vc };
