@@ -265,8 +265,10 @@ static void vc_open(struct sim_vc *vc, const struct weft_record *record)
 	progress(vc->flow);
 }
 
+/* A connect is tried again if it found no memory, or a link that the peer has forgotten. */
 static void vc_end(struct sim_vc *vc, int error)
 {
+	bool repeated = error == -ENOMEM || (error == -ECONNRESET && !vc->chan.running);
 	struct sim_flow *flow = vc->flow;
 
 	weft_call_end(&vc->caller);
@@ -279,8 +281,7 @@ static void vc_end(struct sim_vc *vc, int error)
 	list_del(&vc->list);
 
 	flow->vc[vc->side] = NULL;
-	/* A connect that found no memory is tried again. */
-	flow->failures += error != -ENOMEM;
+	flow->failures += !repeated;
 	flow->error = error;
 	if (!flow->finished)
 		sim_schedule(&flow->dial, sim.now + REDIAL_DELAY);
