@@ -83,7 +83,7 @@ struct weft_link {
 	u64 heard;		/* as in struct weft_cc, of the first rail while that works */
 	struct weft_rail first;	/* which carried the handshake */
 	struct weft_rail *rail[WEFT_RAILS_MAX];
-	u64 asked;		/* when the peer last reported a doubt */
+	u64 asked;		/* when the peer last had cause for a test of the flows */
 	struct weft_timer timer;
 	struct weft_conns conns;
 	struct weft_cipher cipher;

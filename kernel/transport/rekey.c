@@ -124,9 +124,18 @@ static void repeat_question(struct weft_link *link)
 		say(link, rail, own, NULL);
 }
 
-/* Draws an ACK, so that each end sees the other use the new keys. */
+/*
+ * Draws an ACK, so that each end sees the other use the new keys. Until then the peer may be
+ * unable to ask for a test of this end's flows, so its silence counts as asking.
+ */
 static void announce(struct weft_link *link, u64 now)
 {
+	if (link->rekey.tries) {
+		spin_lock(&link->lock);
+		link->asked = now;
+		weft_rails_doubt(link, false, now);
+		spin_unlock(&link->lock);
+	}
 	spin_lock(&link->chan.lock);
 	link->chan.arq.ping = true;
 	weft_chan_pump(&link->chan, now);

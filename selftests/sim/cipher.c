@@ -169,6 +169,39 @@ TEST_F(cipher, a_resumed_snapshot_goes_on_under_new_keys_at_any_step_of_an_excha
 	}
 }
 
+/* The callee has nothing to send, and the caller cannot tell it that its answers are lost. */
+TEST_F(cipher, a_snapshot_resumed_in_mid_handshake_gets_through_a_firewall)
+{
+	for (unsigned int round = 0; round < 200; round++) {
+		struct sim_flow *flow = start(1, 0);
+
+		sim.random = round;
+		sim.hosts[0].firewall = SIM_STATELESS;
+		for (unsigned int i = 0; i < round % 20; i++)
+			sim_step(SECOND);
+		sim_resume_snapshots();
+		ASSERT_TRUE(finishes(flow));
+		restart();
+	}
+}
+
+TEST_F(cipher, a_resumed_snapshot_calls_an_idle_peer_whose_flow_has_died)
+{
+	for (unsigned int round = 0; round < 20; round++) {
+		struct sim_flow *flow = start(1, 0);
+
+		sim.random = round;
+		ASSERT_TRUE(finishes(flow));
+		sim_run(100 * MS);
+		sim_flow_stop(flow);
+		sim.hosts[1].dead_ports = link_at(1)->first.flows.good;
+		sim_resume_snapshots();
+		sim_set_keys(&sim.hosts[1], 1, 2);
+		ASSERT_TRUE(finishes(start(1, 0)));
+		restart();
+	}
+}
+
 TEST_F(cipher, a_resumed_snapshot_hears_that_its_peer_has_forgotten_it)
 {
 	struct sim_flow *flow = start(1000, MS);
