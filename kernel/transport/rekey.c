@@ -133,7 +133,7 @@ static void announce(struct weft_link *link, u64 now)
 	if (link->rekey.tries) {
 		spin_lock(&link->lock);
 		link->asked = now;
-		weft_rails_doubt(link, false, now);
+		weft_rails_doubt(link, true, now);
 		spin_unlock(&link->lock);
 	}
 	spin_lock(&link->chan.lock);

@@ -202,6 +202,23 @@ TEST_F(cipher, a_resumed_snapshot_calls_an_idle_peer_whose_flow_has_died)
 	}
 }
 
+TEST_F(cipher, new_keys_that_draw_no_answer_have_an_idle_peer_replace_its_dead_flow)
+{
+	struct sim_flow *flow = start(1, 0);
+
+	ASSERT_TRUE(finishes(flow));
+	sim_run(100 * MS);
+	sim_flow_stop(flow);
+	sim.hosts[1].dead_ports = link_at(1)->first.flows.good;
+	sim_set_keys(&sim.hosts[0], 1, 2);
+	sim_run(100 * MS);
+	EXPECT_EQ(0, link_at(1)->first.flows.good & sim.hosts[1].dead_ports);
+
+	flow = start(1, 0);
+	sim_run(5 * MS);
+	EXPECT_NE(0, flow->finished);
+}
+
 TEST_F(cipher, a_resumed_snapshot_hears_that_its_peer_has_forgotten_it)
 {
 	struct sim_flow *flow = start(1000, MS);
