@@ -34,6 +34,7 @@ struct weft_target {
 	int status;
 	enum weft_stall stall;
 	bool starved;		/* of room for responses */
+	u8 last_op;		/* see keep_order() */
 	void *operands;
 };
 

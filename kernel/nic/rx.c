@@ -219,9 +219,8 @@ static void advance_counter(struct weft_cdm *cdm, u32 counter, const struct weft
 	count = &cdm->ctl->remote[counter];
 	word = as_read ? &count->reads : &count->writes;
 	spin_lock(&cdm->rx->lock);
-	/* Whoever load-acquires either of these also sees what the operation wrote. */
-	smp_wmb();
-	WRITE_ONCE(*word, READ_ONCE(*word) + 1);
+	/* Whoever load-acquires either of these finds the operation done. */
+	smp_store_release(word, READ_ONCE(*word) + 1);
 	smp_store_release(&cdm->ctl->remote_events, ++cdm->rx->remote_events); /* as above */
 	spin_unlock(&cdm->rx->lock);
 	weft_cdm_wake(cdm);

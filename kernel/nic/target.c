@@ -23,6 +23,20 @@ void weft_target_release(struct weft_vc *vc)
 		weft_payer_free(&vc->chan.payer, operands, OPERANDS_ROOM);
 }
 
+/* A process on another CPU must see requests take effect in turn. A lock does not see to that. */
+static void keep_order(struct weft_target *t, u8 next)
+{
+	u8 last = t->last_op;
+
+	t->last_op = next;
+	if (last == WEFT_RMA_PUT && next == WEFT_RMA_PUT)
+		smp_wmb(); /* for the process that waits for the second */
+	else if (last == WEFT_RMA_GET && next == WEFT_RMA_GET)
+		smp_rmb(); /* for the process that wrote in order */
+	else
+		smp_mb(); /* for the process that writes one place and reads the other */
+}
+
 /* From here on, an error means "not yet", unless it is in the request's status. */
 
 static int begin(struct weft_vc *vc)
@@ -31,6 +45,7 @@ static int begin(struct weft_vc *vc)
 	void *operands;
 
 	weft_request_read(&t->header, &t->rma);
+	keep_order(t, t->rma.op);
 	t->status = 0;
 	if (weft_rma_check(&t->rma)) {
 		weft_chan_fail(&vc->chan, -EPROTO);
@@ -160,10 +175,6 @@ static int finish(struct weft_vc *vc, struct weft_cursor *cursor)
 	if (err)
 		return err;
 
-	/* A process on another CPU must find a put landed before the next, */
-	smp_wmb();
-	/* and what it wrote in order must be read in order. No lock lies between requests. */
-	smp_rmb();
 	if (!t->status)
 		weft_rx_count(vc, &t->rma, weft_mr_count(vc->cdm, cursor->mr, &t->rma));
 	t->have = 0;
@@ -259,6 +270,7 @@ static bool take_lone(struct weft_vc *vc, const struct weft_request *request, u3
 	at = IS_ERR(response) ? NULL : weft_cursor_map(&cursor, &len);
 	if (!at)
 		return false;
+	keep_order(&vc->wire.rma->target, rma.op);
 	if (len == rma.len)
 		memcpy(results ? response + 1 : at, results ? at : request + 1, len);
 	kunmap_local(at);
