@@ -66,7 +66,7 @@ struct weft_mailbox *weft_neighbour_invite(struct weft_vc *vc, u64 peer_token)
 		return mailbox;
 
 	rcu_read_lock();
-	chan = weft_chan_find(NULL, peer_token);
+	chan = weft_chan_find_anywhere(peer_token);
 	rcu_read_unlock();
 	if (chan && chan->ops == vc->chan.ops)
 		mailbox = weft_mailbox_create(vc->cdm, WEFT_GFP_ATOMIC);

@@ -61,14 +61,20 @@ void weft_chan_unhash(struct weft_chan *chan)
 	chan->hashed = false;
 }
 
-/* Under RCU. Returns the channel with a reference, or NULL. With no @t, any node's will do. */
+/* Under RCU. Returns the channel with a reference, or NULL. */
 struct weft_chan *weft_chan_find(struct weft_transport *t, u64 token)
 {
 	struct weft_chan *chan = rhashtable_lookup(&tokens, &token, token_params);
 
-	if (!chan || (t && chan->transport != t))
-		return NULL;
-	return refcount_inc_not_zero(&chan->ref) ? chan : NULL;
+	return chan && chan->transport == t && refcount_inc_not_zero(&chan->ref) ? chan : NULL;
+}
+
+/* The same, whichever network namespace the channel is in */
+struct weft_chan *weft_chan_find_anywhere(u64 token)
+{
+	struct weft_chan *chan = rhashtable_lookup(&tokens, &token, token_params);
+
+	return chan && refcount_inc_not_zero(&chan->ref) ? chan : NULL;
 }
 
 /*

@@ -152,6 +152,7 @@ void weft_chan_add_lane(struct weft_chan *chan, unsigned int lane, struct weft_p
 int weft_chan_hash(struct weft_chan *chan);
 void weft_chan_unhash(struct weft_chan *chan);
 struct weft_chan *weft_chan_find(struct weft_transport *t, u64 token);
+struct weft_chan *weft_chan_find_anywhere(u64 token);
 bool weft_chan_decrypt(struct weft_chan *chan, void *packet, u32 clear, u32 size);
 void weft_chan_start(struct weft_chan *chan, struct weft_link *link, u16 locals, u64 peer_token);
 void weft_chan_free_ooo(struct weft_chan *chan, struct weft_pipe *pipe, struct weft_ooo *piece);
