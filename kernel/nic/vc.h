@@ -5,6 +5,7 @@
 #include "../transport/link.h"
 #include "id.h"
 
+struct weft_callee;
 struct weft_mailbox;
 struct weft_rma_state;
 struct weft_vc;
@@ -70,6 +71,7 @@ struct weft_vc {
 
 	struct {
 		struct weft_caller caller;
+		struct weft_callee *callee;	/* connecting: for a repeat */
 		u64 peer_serial;	/* connects from before this are stale */
 		u32 end[WEFT_LANES];	/* draining: where the peer's bytes stop */
 		u8 wanted;		/* connecting: the path that was asked for */

@@ -182,20 +182,18 @@ static void vc_ready(struct weft_caller *caller)
 
 static void vc_lost(struct weft_caller *caller, struct weft_link *link, int error)
 {
-	struct weft_callee again = { .count = 1, .at[0] = link->first.ends.remote };
 	struct weft_vc *vc = vc_of(caller);
 
 	/* Whatever the peer made of the connect has gone with its link, so it can be repeated. */
 	if (vc->state == WEFT_VC_CONNECTING && error == -ECONNRESET) {
 		weft_vc_unclaim(vc);
-		error = weft_call(vc->chan.transport, &again, &vc->cdm->scope, caller,
+		error = weft_call(vc->chan.transport, vc->wire.callee, &vc->cdm->scope, caller,
 				  &vc->chan.payer);
-		if (!error) {
-			weft_link_poke(caller->link);
-			return;
-		}
 	}
-	weft_vc_end(vc, error);
+	if (error)
+		weft_vc_end(vc, error);
+	else if (caller->link)
+		weft_link_poke(caller->link);
 }
 
 static const struct weft_caller_ops caller_ops = {
@@ -273,6 +271,17 @@ static struct weft_link *way_back(struct weft_cdm *cdm, u64 node)
 	return NULL;
 }
 
+/* Kept apart from the VC, since an open one has no use for it. */
+static struct weft_callee *copy_callee(const struct weft_callee *callee,
+				       const struct weft_payer *payer)
+{
+	struct mem_cgroup *old = set_active_memcg(payer->memcg);
+	struct weft_callee *copy = kmemdup(callee, sizeof(*callee), WEFT_GFP_ATOMIC);
+
+	set_active_memcg(old);
+	return copy;
+}
+
 static int dial(struct weft_cdm *cdm, const struct weft_callee *callee,
 		struct weft_vc_connect *args)
 {
@@ -290,8 +299,11 @@ static int dial(struct weft_cdm *cdm, const struct weft_callee *callee,
 	vc->peer.node = callee->node;
 	vc->wire.by_identity = callee->node;
 	vc->wire.wanted = args->path;
+	vc->wire.callee = copy_callee(callee, &cdm->payer);
 	link = way_back(cdm, callee->node);
-	if (link)
+	if (!vc->wire.callee)
+		err = -ENOMEM;
+	else if (link)
 		weft_call_by(link, &cdm->scope, &vc->wire.caller);
 	else
 		err = weft_call(vc->chan.transport, callee, &cdm->scope, &vc->wire.caller,
@@ -337,6 +349,8 @@ static void open_on_link(struct weft_vc *vc, const struct weft_record *record,
 	struct weft_link *link = vc->wire.caller.link;
 	u64 token = be64_to_cpu(record->token);
 
+	kfree(vc->wire.callee);
+	vc->wire.callee = NULL;
 	if (mailbox)
 		weft_mailbox_open(mailbox, vc, &record->card, link, token);
 	else
@@ -657,6 +671,7 @@ static void wire_release(struct weft_chan *chan)
 	struct weft_vc *vc = weft_vc_of(chan);
 
 	weft_rma_release(vc);
+	kfree(vc->wire.callee);
 	weft_mailbox_put(vc->wire.invitation);
 	weft_mailbox_put(vc->mailbox);
 	weft_vc_release(vc);

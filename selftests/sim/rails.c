@@ -421,6 +421,24 @@ TEST_F(sim, a_call_that_was_given_up_half_way_fails_no_call_back)
 	EXPECT_EQ(0, back->failures);
 }
 
+TEST_F(sim, a_connect_on_a_forgotten_link_is_repeated_by_the_rail_that_works)
+{
+	struct sim_flow *flow = flow_over(0x3, 8 << 20);
+
+	ASSERT_TRUE(sim_finish(SECOND));
+	sim_flow_stop(flow);
+	sim_run(10 * MS);
+	ASSERT_EQ(2, link_out()->rail_count);
+	sim.hosts[1].nic[0].down = true;
+	sim.current = &sim.hosts[1];
+	weft_link_end(sim_link(&sim.hosts[1], &sim.hosts[0]), -EKEYREJECTED);
+
+	flow = flow_over(0x3, 1000);
+	flow->by_identity = true;
+	ASSERT_TRUE(sim_finish(5 * SECOND));
+	EXPECT_EQ(0, flow->failures);
+}
+
 TEST_F(sim, later_calls_by_identity_share_the_link_that_was_found)
 {
 	u64 links;

@@ -265,10 +265,8 @@ static void vc_open(struct sim_vc *vc, const struct weft_record *record)
 	progress(vc->flow);
 }
 
-/* A connect is tried again if it found no memory, or a link that the peer has forgotten. */
 static void vc_end(struct sim_vc *vc, int error)
 {
-	bool repeated = error == -ENOMEM || (error == -ECONNRESET && !vc->chan.running);
 	struct sim_flow *flow = vc->flow;
 
 	weft_call_end(&vc->caller);
@@ -281,7 +279,8 @@ static void vc_end(struct sim_vc *vc, int error)
 	list_del(&vc->list);
 
 	flow->vc[vc->side] = NULL;
-	flow->failures += !repeated;
+	/* A connect that found no memory is tried again. */
+	flow->failures += error != -ENOMEM;
 	flow->error = error;
 	if (!flow->finished)
 		sim_schedule(&flow->dial, sim.now + REDIAL_DELAY);
@@ -312,9 +311,27 @@ static void ready(struct weft_caller *caller)
 	sim_check(tell(vc, WEFT_REC_CONNECT, vc->flow->serial));
 }
 
+static int call(struct sim_vc *vc)
+{
+	struct sim_flow *flow = vc->flow;
+	struct weft_scope scope = sim_scope(flow->host[0], flow->nics[0], flow->only);
+
+	return weft_call(vc->chan.transport, &vc->callee, &scope, &vc->caller, &vc->chan.payer);
+}
+
+/* As the module does, it repeats a connect whose link the peer has forgotten. */
 static void lost(struct weft_caller *caller, struct weft_link *link, int error)
 {
-	vc_end(container_of(caller, struct sim_vc, caller), error);
+	struct sim_vc *vc = container_of(caller, struct sim_vc, caller);
+
+	if (error == -ECONNRESET && !vc->chan.running && !vc->flow->vc[1]) {
+		vc->flow->serial++;
+		error = call(vc);
+	}
+	if (error)
+		vc_end(vc, error);
+	else if (caller->link)
+		weft_link_poke(caller->link);
 }
 
 static const struct weft_chan_ops chan_ops = {
@@ -398,12 +415,19 @@ static struct weft_callee callee_of(const struct sim_flow *flow)
 	return callee;
 }
 
+static void start_call(struct sim_vc *vc)
+{
+	vc->callee = callee_of(vc->flow);
+	if (call(vc))
+		vc_end(vc, -ENOMEM);
+	else if (vc->caller.link)
+		weft_link_run(vc->caller.link);
+}
+
 static void dial(struct sim_event *event)
 {
 	struct sim_flow *flow = container_of(event, struct sim_flow, dial);
 	struct weft_transport *t = &flow->host[0]->transport;
-	struct weft_scope scope = sim_scope(flow->host[0], flow->nics[0], flow->only);
-	struct weft_callee callee = callee_of(flow);
 	struct sim_vc *vc;
 
 	if (flow->vc[0] || flow->vc[1])
@@ -413,12 +437,10 @@ static void dial(struct sim_event *event)
 		sim_fail("flow %td keeps failing: %s", flow - sim.flows, strerror(-flow->error));
 	spin_lock(&t->lock);
 	vc = vc_create(flow, 0);
-	if (!vc)
+	if (vc)
+		start_call(vc);
+	else
 		sim_schedule(event, sim.now + REDIAL_DELAY);
-	else if (weft_call(t, &callee, &scope, &vc->caller, &t->payer))
-		vc_end(vc, -ENOMEM);
-	else if (vc->caller.link)
-		weft_link_run(vc->caller.link);
 	spin_unlock(&t->lock);
 }
 

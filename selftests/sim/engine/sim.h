@@ -113,6 +113,7 @@ struct sim_vc {
 	struct list_head list;
 	struct sim_flow *flow;
 	unsigned int side;
+	struct weft_callee callee;
 	struct sim_event write;
 	struct sim_event read;
 	u64 sent[WEFT_LANES];
