@@ -43,7 +43,7 @@ stage_tree() {
 
 # stage_dkms dkms [PACKAGE]...: stage_tree, and the rest for the guest's set_up_dkms
 #
-# An emulated guest takes ten minutes to compile the module. So unless WEFT_SOAK is set,
+# An emulated guest takes a quarter of an hour to compile the module. So unless WEFT_SOAK is set,
 # DKMS is told to take one that the host has compiled, which is the checkout's at first.
 stage_dkms() {
 	local folder
@@ -90,12 +90,13 @@ stage_podman() {
 
 # boot KERNEL [OPTION]...: with none of the variables that lead to the build
 boot() {
-	local name
+	local name timeout=1700
 
+	[ -z "${WEFT_SOAK:-}" ] || timeout=7200
 	name=$(basename "$0" .sh)
 	env -C "$top" cp -r --parents selftests/{support,install/guest} tools/vm "$stage"
 	trap - ERR
-	env -C "$stage" "$top/tools/vm/run" --no-build --timeout 1700 --kernel "$@" -- \
+	env -C "$stage" "$top/tools/vm/run" --no-build --timeout "$timeout" --kernel "$@" -- \
 		env -i HOME=/root PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin \
 		version="$version" checkout="$top" build="$WEFT_BUILD" \
 		kernel="$("$top/tools/vm/kernel" "$1")" bash "selftests/install/guest/$name"
