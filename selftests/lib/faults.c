@@ -269,7 +269,7 @@ static void scribble(const struct raw_vc *vc, int round, uint64_t *state)
 	memset(vc->peer_bell, 0xff, sizeof(*vc->peer_bell));
 }
 
-TEST_F(mailbox, a_peer_that_scribbles_on_it_breaks_only_its_own_connection)
+TEST_F_TIMEOUT(mailbox, a_peer_that_scribbles_on_it_breaks_only_its_own_connection, TEST_SOAK_LIMIT)
 {
 	struct weft_addr victim = raw_addr(self->b.name.ip, self->b.name.id);
 	uint64_t state = test_seed();

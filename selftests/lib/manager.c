@@ -268,7 +268,7 @@ static int take_next(void *context, const struct weft_cm_message *message)
 	return 0;
 }
 
-TEST_F(manager, a_burst_arrives_in_order_on_a_bounded_stack)
+TEST_F_TIMEOUT(manager, a_burst_arrives_in_order_on_a_bounded_stack, TEST_SOAK_LIMIT)
 {
 	for (int to_self = 0; to_self < 2; to_self++) {
 		const struct side *target = to_self ? &self->a : &self->b;

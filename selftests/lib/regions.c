@@ -231,7 +231,7 @@ static void hammer(const struct route *route, const struct weft_name *name, uint
 	_exit(entry.status != -ENOKEY);
 }
 
-TEST_F(region, nothing_touches_it_once_close_has_returned)
+TEST_F_TIMEOUT(region, nothing_touches_it_once_close_has_returned, TEST_SOAK_LIMIT)
 {
 	const size_t len = 256 * KIB;
 

@@ -56,7 +56,7 @@ static bool random_step(struct transfer *transfer, uint64_t *state, unsigned int
 	return moved;
 }
 
-TEST_F(load, random_writes_reads_and_rings_give_back_the_bytes_sent)
+TEST_F_TIMEOUT(load, random_writes_reads_and_rings_give_back_the_bytes_sent, TEST_SOAK_LIMIT)
 {
 	unsigned long rounds = test_soak() ? 1000 : 1 + test_count(variant->route.ipv6 ? 5 : 11);
 	uint64_t state = test_seed();
