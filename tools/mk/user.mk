@@ -18,6 +18,8 @@ endif
 
 # A module needs the compiler of its kernel, so CC does not reach Kbuild.
 $(B)/module/%/weft.ko: MAKEOVERRIDES := $(filter V=%,$(MAKEOVERRIDES))
+# With this in its environment, make 4.4 would not pass on even its own arguments.
+unexport MAKEOVERRIDES
 
 # $(call have,HEADER)
 have = $(shell $(CC) $(CPPFLAGS) -E -include $(1) -xc /dev/null >/dev/null 2>&1 && echo y)
