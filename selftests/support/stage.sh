@@ -92,7 +92,7 @@ stage_podman() {
 boot() {
 	local name timeout=1700
 
-	[ -z "${WEFT_SOAK:-}" ] || timeout=7200
+	[ -z "${WEFT_SOAK:-}" ] || timeout=3500
 	name=$(basename "$0" .sh)
 	env -C "$top" cp -r --parents selftests/{support,install/guest} tools/vm "$stage"
 	trap - ERR
