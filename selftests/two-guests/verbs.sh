@@ -12,14 +12,23 @@ export OMPI_MCA_plm_rsh_agent=on
 make_devices
 cd "$scratch" || exit
 
-# by_device PACKETS COMMAND...: it succeeds, and the device carries that many but the wire few
-by_device() {
-	local before wire
+# payload PATH: the bytes of this guest's messages, puts and gets. The module's own count of bytes
+# has PINGs too, of which a slow guest's timeouts bring any number.
+payload() {
+	weftctl status --json | jq -en "input.$1 | .tx_bytes + .rx_bytes + .put_bytes + .get_bytes"
+}
 
-	before=$(packets) wire=$(counter "" counters tx_bytes)
+# by_device PACKETS COMMAND...: it succeeds, and the wire carries little. The device carries that
+# many, and enough for all that the library says it gave it, at 1 KiB each.
+by_device() {
+	local carried verbs wire
+
+	carried=$(packets) verbs=$(payload verbs) wire=$(payload wire)
 	"${@:2}" || return
-	echo "device: $(($(packets) - before)) packets; wire: $(($(counter "" counters tx_bytes) - wire)) bytes"
-	(($(packets) - before >= $1 && $(counter "" counters tx_bytes) - wire < 100 * $1))
+	carried=$(($(packets) - carried))
+	verbs=$(($(payload verbs) - verbs)) wire=$(($(payload wire) - wire))
+	echo "device: $carried packets for $verbs bytes; wire: $wire bytes"
+	((carried >= $1 && carried * 1024 >= verbs && verbs > 0 && wire < 100 * $1))
 }
 
 # by_wire COMMAND...
