@@ -40,12 +40,23 @@ owns_only_its_own() {
 	done
 }
 
+# A folder stays if the last package with a file in it does not own it.
+owns_its_folders() {
+	local package paths
+
+	for package in weft weft-dkms libweft-dev; do
+		paths=$(query "$package" --list) &&
+			! xargs dirname <<<"$paths" | grep weft | grep -Fvx "$paths" || return
+	done
+}
+
 check "make rpm" mk rpm RPMFLAGS="--nodeps -D '_libdir /usr/lib64'"
 check "the packages have their names" expect 0 '^libweft-dev weft weft-dkms$' \
 	sh -c "ls '$rpms'/*.rpm | sed 's|.*/||; s/-[0-9].*//' | LC_ALL=C sort | xargs"
 check "they have all that make install has" has_all_files
 check "they name what they need and provide" has_dependencies
 check "root owns their files, and they claim no folder of the system's" owns_only_its_own
+check "each owns the folders of weft's in which it has files" owns_its_folders
 check "an upgrade keeps an edited file in /etc" expect 0 '^/etc/cdi/weft.json$' query weft -c
 check "their tools run" expect 0 '^weftctl [0-9]' "$root/usr/bin/weftctl" --version
 finish
