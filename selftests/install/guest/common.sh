@@ -104,8 +104,9 @@ as_user() {
 		setpriv --reuid nobody --regid nogroup --clear-groups "${@:2}"
 }
 
+# On fi_pingpong's port. The module has one of its own.
 listens() {
-	[[ $(in_node "$1" ss -Hltn) ]]
+	[[ $(in_node "$1" ss -Hltn sport 47592) ]]
 }
 
 ping_pong() {
