@@ -45,6 +45,8 @@ set_up_dkms() {
 	echo 1 >/run/dpkg/info/format
 	touch /run/dpkg/info/{dkms,kmod,{libc6,libc6-dev,libfabric1}:amd64}.list
 	export DPKG_ADMINDIR=/run/dpkg
+	# dpkg knows few packages here, and would remove a folder of theirs that is empty.
+	install -D /dev/null /usr/lib/modules-load.d/other.conf
 	[ ! -e weft.conf ] || cp weft.conf /etc/dkms
 }
 
