@@ -45,6 +45,24 @@ perf() {
 	sh -c "$2 weft-perf -p weft -t 20 ${*:3} node2" && wait $!
 }
 
+# accesses PATH: how many puts and gets the status on standard input has for it
+accesses() {
+	jq -en "input.$1 | .puts + .gets"
+}
+
+# The library counts by the connection's path, so only the target's module knows which it has served.
+few_by_module() {
+	local posted served
+
+	posted=$(weftctl status --json | accesses verbs)
+	served=$(on node2 weftctl status --json | accesses counters)
+	"$@" || return
+	posted=$(($(weftctl status --json | accesses verbs) - posted))
+	served=$(($(on node2 weftctl status --json | accesses counters) - served))
+	echo "the module has served $served of $posted"
+	((served * 4 < posted))
+}
+
 pingpong() {
 	local command=(env WEFT_PATH=verbs fi_pingpong -p weft -e rdm -m tagged -c -S 4096 -I 100)
 
@@ -117,6 +135,8 @@ check "NetPIPE finds its data intact" by_device 2000 \
 	env $forced weft-run mpirun --mca pml cm --host node1,node2 \
 	NPopenmpi -i -n 2 -u 262144 -o np.out
 check "messages, puts and gets cross intact" by_device 2000 perf $forced $forced -o msg,put,get -s 64,200k
+check "small puts and gets go by the device" \
+	few_by_module perf $forced $forced -o put,get -s 64 -t 500
 check "atomics work beside it" perf $forced $forced -o atomic
 check "a stream crosses intact" by_device 200 pipe
 check "a device that is named is used without being forced" by_device 500 perf $named $named -s 64,64k
